@@ -1,0 +1,1 @@
+"""Decisions as pure functions of values. Nothing here does I/O."""

@@ -1,0 +1,66 @@
+"""All that was known at a death, frozen before any clean-up."""
+
+from dataclasses import dataclass
+
+from .incident import MemoryUse
+from .status import Status
+
+
+@dataclass(frozen=True)
+class Frame:
+    file: str
+    line: int
+    function: str
+    source: str = ""
+    in_cell: bool = False
+
+
+@dataclass(frozen=True)
+class Evidence:
+    status: Status = Status()
+    #: The kernel had answered its first request.
+    was_ready: bool = True
+    in_cell: bool = False
+    #: Native code called exit(), as Fortran's STOP does.
+    native_exit: bool = False
+    #: The process that died was the launcher, and the interpreter behind it still ran.
+    launcher_died: bool = False
+    #: What the kernel wrote in its last seconds. Older output says nothing about the death.
+    last_stderr: str = ""
+    last_stdout: str = ""
+    #: The crashing thread's Python stack, outermost call first.
+    frames: tuple[Frame, ...] = ()
+    #: The first signal that the interpreter's own fault handler saw.
+    fault_signal: str | None = None
+
+    memory: MemoryUse | None = None
+    #: OOM kills in the kernel's cgroup since it was last seen well; None if unreadable.
+    oom_kills: int | None = None
+    #: The same count for the whole machine.
+    host_oom_kills: int | None = None
+    #: The last reading was close to the tightest limit.
+    near_limit: bool = False
+    #: The machine had almost no memory free.
+    host_starved: bool = False
+    killed_by_guard: bool = False
+    #: We ended it because restoring a snapshot hung.
+    restore_hung: bool = False
+    shm_full: bool = False
+    cpu_seconds: float | None = None
+    cpu_limit: int | None = None
+
+    kernel_name: str = ""
+    executable: str = ""
+    launch_error: str | None = None
+    #: Files in the kernel's folder that are named after a standard module.
+    shadowing: tuple[str, ...] = ()
+
+    @property
+    def signal(self) -> str | None:
+        """The signal that began the death, which need not be the one in the exit status.
+
+        The fault handler reads other threads' stacks while they run, and can crash on them.
+        """
+        if self.fault_signal and self.status.signal in ("SIGSEGV", "SIGBUS"):
+            return self.fault_signal
+        return self.status.signal

@@ -1,0 +1,90 @@
+"""The words for what a death cost: in the cell, in the notice and in a refusal."""
+
+from collections.abc import Sequence
+
+from .health import VariableSize
+from .incident import Incident, Variables
+from .sizes import format_share, format_size
+from .text import listing, one_line
+from .words import Cause
+
+_LANGUAGES = {"javascript": "JavaScript", "typescript": "TypeScript"}
+_ENDINGS = {
+    Cause.QUIT: "it quit",
+    Cause.FAILED_TO_START: "a failed start",
+    Cause.SERVER_LOST: "its server was lost",
+}
+
+NOT_RUN = "This cell was not run."
+STOPPED = "This cell was stopped and was not run again."
+MAY_HAVE_RUN = "This cell may have run, wholly or in part. It was not run again."
+OUTPUT_MISSING = "The kernel ended just after this cell, so the last of its output may be missing."
+OLD_MAY_RUN = "The old kernel could not be reached, and may still be running."
+STUCK = (
+    "The old kernel was killed but is stuck in the operating system. A new one starts when it "
+    "has gone, or now if you restart the kernel; the old one may then still run."
+)
+AUTO_RESTART_OFF = "Automatic restarts are off (KernelRecovery.auto_restart). Restart the kernel."
+START_FAILED = "It is not started again until you run a cell or restart it."
+BUDGET_SPENT = (
+    "It is not restarted again on its own, because it used up its automatic restarts "
+    "(KernelRecovery.restart_limit) with no new cell in between. Run a cell or restart it."
+)
+
+
+def restart_notice(incident: Incident, language: str, variables: Variables) -> str:
+    """What the first cell on a replacement is told."""
+    name = one_line(language, 40)
+    name = _LANGUAGES.get(name.lower(), name[:1].upper() + name[1:])
+    return (
+        f"The kernel was restarted after {_ENDINGS.get(incident.cause, 'it died')}. "
+        f"{incident.summary}\nA new {name + ' ' if name else ''}kernel is ready. "
+        f"{describe_variables(variables)}"
+    )
+
+
+def recycled(used: int, ceiling: int) -> str:
+    return (
+        f"The kernel was restarted while idle, because it held {format_size(used)}, more than "
+        f"the {format_size(ceiling)} that KernelRecovery.recycle_above allows."
+    )
+
+
+def describe_variables(variables: Variables) -> str:
+    note = f" {variables.note}" if variables.note else ""
+    if variables.as_of is None:
+        return f"Every global is lost: run the cells that made them again.{note}"
+    count = len(variables.restored)
+    text = f"{count} variable{' is' if count == 1 else 's are'} back as of cell [{variables.as_of}]"
+    text += f" ({listing(map(_quoted, variables.restored), 8)})." if count else "."
+    if variables.lost:
+        lost = (f"{_quoted(v.name)} ({one_line(v.reason, 160)})" for v in variables.lost)
+        text += f" Lost: {listing(lost, 20)}."
+    if variables.copies:
+        copies = listing(map(_quoted, variables.copies))
+        text += (
+            f" Now a copy, no longer shared with the array or module that it came from: {copies}."
+        )
+    if variables.later_cells:
+        cells = listing(f"[{number}]" for number in variables.later_cells)
+        text += f" What ran later is not included: run {cells} again if you need it."
+    return text + note
+
+
+def memory_warning(total: int, limit: int, largest: Sequence[VariableSize]) -> str:
+    sizes = listing(f"{_quoted(v.name)} ({format_size(v.bytes)})" for v in largest)
+    return f"Memory is running low: {format_share(total, limit)} is in use." + (
+        f" The largest variables are {sizes}." if sizes else ""
+    )
+
+
+def memory_stop(total: int, limit: int) -> str:
+    return (
+        f"This cell was stopped because memory was about to run out: {format_share(total, limit)} "
+        "was in use. The kernel and its variables are still here. Delete what you no longer need, "
+        "or work on less data at once."
+    )
+
+
+def _quoted(name: str) -> str:
+    return f"`{one_line(name, 80)}`"

@@ -1,0 +1,90 @@
+"""What is known about a kernel now, and the verdict that follows from it."""
+
+from dataclasses import dataclass, replace
+
+from .words import Level, LimitSource, Phase, Verdict
+
+#: Seconds without a heartbeat before a kernel with no other proof of life is doubted.
+SILENCE = 12.0
+
+
+@dataclass(frozen=True)
+class VariableSize:
+    name: str
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Memory:
+    used_bytes: int
+    limit_bytes: int
+    level: Level
+    #: Use by everything that shares the limit: the server and other kernels too.
+    total_bytes: int
+    limit_source: LimitSource
+    largest: tuple[VariableSize, ...] = ()
+
+
+@dataclass(frozen=True)
+class SnapshotInfo:
+    as_of: int
+    time: str
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Progress:
+    done_bytes: int
+    total_bytes: int
+
+
+@dataclass(frozen=True)
+class Health:
+    kernel_id: str
+    verdict: Verdict
+    detail: str | None
+    phase: Phase
+    generation: int
+    pid: int | None
+    memory: Memory | None
+    snapshot: SnapshotInfo | None
+    #: Why there is no snapshot, or why the last attempt failed.
+    snapshot_detail: str | None
+    offer: SnapshotInfo | None
+    restore: Progress | None
+    incident_id: str | None
+    #: News of a restart that was not a death, until the next cell runs.
+    notice: str | None
+
+    @property
+    def gist(self) -> "Health":
+        """Without the numbers of a memory reading, which change all the time and are no news."""
+        memory = self.memory and replace(self.memory, used_bytes=0, total_bytes=0, limit_bytes=0)
+        return replace(self, memory=memory)
+
+
+@dataclass(frozen=True)
+class Signs:
+    """Signs of life in a kernel whose exit the host has not reported."""
+
+    #: Seconds that the server was awake and the kernel said nothing.
+    silent_for: float = 0.0
+    stopped: bool = False
+    frozen: bool = False
+    #: The host shows a process at work. R answers no heartbeat while it computes.
+    working: bool = False
+    #: Why the launcher or provisioner can no longer vouch for the kernel.
+    lost_contact: str | None = None
+
+
+def doubt(signs: Signs) -> str | None:
+    """Why the kernel is `unverifiable`, or None if it is `live`."""
+    if signs.lost_contact:
+        return signs.lost_contact
+    if signs.stopped:
+        return "The kernel was stopped by a signal. It carries on if it gets SIGCONT."
+    if signs.frozen:
+        return "The kernel is frozen by the system. It carries on when it is thawed."
+    if signs.silent_for >= SILENCE and not signs.working:
+        return f"The kernel has sent no heartbeat for {SILENCE:.0f} s. It may still be running."
+    return None

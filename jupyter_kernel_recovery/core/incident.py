@@ -1,0 +1,112 @@
+"""The record of one death."""
+
+from dataclasses import dataclass
+
+from .words import Cause, Certainty, RecoveryState
+
+
+@dataclass(frozen=True)
+class CellRef:
+    msg_id: str
+    cell_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Cells:
+    running: CellRef | None = None
+    may_have_run: tuple[CellRef, ...] = ()
+    not_run: tuple[CellRef, ...] = ()
+    handed_over: tuple[CellRef, ...] = ()
+
+
+@dataclass(frozen=True)
+class CellMarks:
+    """Ids of notebook cells, from this incident and earlier ones, that had not been run since."""
+
+    died: tuple[str, ...] = ()
+    not_run: tuple[str, ...] = ()
+    #: They finished, but their results are no longer in the kernel.
+    stale: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Sample:
+    seconds_before: float
+    used_bytes: int
+
+
+@dataclass(frozen=True)
+class MemoryUse:
+    used_bytes: int
+    limit_bytes: int
+    history: tuple[Sample, ...] = ()
+
+
+@dataclass(frozen=True)
+class Orphan:
+    pid: int
+    name: str
+
+
+@dataclass(frozen=True)
+class Orphans:
+    retired: tuple[Orphan, ...] = ()
+    left: tuple[Orphan, ...] = ()
+
+
+@dataclass(frozen=True)
+class Recovery:
+    state: RecoveryState = RecoveryState.RESTARTING
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Lost:
+    name: str
+    reason: str
+    #: The execution count and the id of the cell that bound the name, where known.
+    cell: int | None = None
+    cell_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Variables:
+    """What a restore brought back. With `as_of` None, nothing was restored."""
+
+    as_of: int | None = None
+    restored: tuple[str, ...] = ()
+    lost: tuple[Lost, ...] = ()
+    #: Restored with equal values, but no longer shared with an array or a module.
+    copies: tuple[str, ...] = ()
+    #: Execution counts of the cells that finished after the snapshot.
+    later_cells: tuple[int, ...] = ()
+    #: Why the newest snapshot was not the one used, or why none was.
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Incident:
+    id: str
+    kernel_id: str
+    kernel_name: str
+    generation: int
+    time: str
+    cause: Cause
+    certainty: Certainty
+    summary: str
+    advice: str
+    paths: tuple[str, ...] = ()
+    pid: int | None = None
+    exit_code: int | None = None
+    signal: str | None = None
+    notice: str = ""
+    evidence: tuple[str, ...] = ()
+    stderr_tail: str = ""
+    traceback: str | None = None
+    memory: MemoryUse | None = None
+    cells: Cells = Cells()
+    marks: CellMarks = CellMarks()
+    orphans: Orphans = Orphans()
+    recovery: Recovery = Recovery()
+    variables: Variables = Variables()
+    acknowledged: bool = False

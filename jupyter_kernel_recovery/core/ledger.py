@@ -1,0 +1,216 @@
+"""The ledger of requests: each one that goes in comes out exactly once."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from .incident import CellRef, Cells
+from .message import Json, Message
+
+#: Answered requests whose `idle` is still due. Some kernels never send one for some requests.
+_AWAITING_IDLE = 1024
+
+Key = tuple[str, str]
+
+
+def key_of(header: Json) -> Key:
+    return str(header.get("session")), str(header.get("msg_id"))
+
+
+@dataclass(eq=False)
+class Request:
+    message: Message
+    #: The session id of the connection that sent it.
+    client: str
+    started: bool = False
+    idle: bool = False
+    replied: bool = False
+    awaits_input: bool = False
+    handed_over: bool = False
+    count: int | None = None
+
+    @property
+    def is_cell(self) -> bool:
+        return self.message.msg_type == "execute_request"
+
+    @property
+    def lane(self) -> tuple[str, str]:
+        """Requests in one lane run in order; each subshell is a lane."""
+        return self.message.channel, str(self.message.header.get("subshell_id") or "")
+
+    @property
+    def stops_on_error(self) -> bool:
+        content = self.message.content
+        return bool(content.get("stop_on_error", True)) and not content.get("silent")
+
+    @property
+    def ref(self) -> CellRef:
+        cell_id = self.message.metadata.get("cellId")
+        return CellRef(self.message.msg_id, cell_id if isinstance(cell_id, str) else None)
+
+
+class Mark(Enum):
+    """What a kernel recorded about a cell, outside its own process."""
+
+    NEVER_STARTED = auto()
+    STARTED = auto()
+    SUCCEEDED = auto()
+    FAILED = auto()
+
+
+Proof = Callable[[str], tuple[Mark, int | None]]
+
+
+@dataclass
+class Settlement:
+    """The fate of every request that was open when a generation ended."""
+
+    #: The kernel replied but its `idle` never came.
+    need_idle: list[Request] = field(default_factory=list)
+    #: Cells that ran to their end, but whose reply died with the kernel.
+    finished: list[tuple[Request, Mark]] = field(default_factory=list)
+    running: list[Request] = field(default_factory=list)
+    may_have_run: list[Request] = field(default_factory=list)
+    not_run: list[Request] = field(default_factory=list)
+    #: These stay in the ledger, for the replacement.
+    handed_over: list[Request] = field(default_factory=list)
+    #: Requests other than cells.
+    others: list[Request] = field(default_factory=list)
+
+    @property
+    def cells(self) -> Cells:
+        """With subshells several cells can be running; all but one are listed as `may_have_run`."""
+        running = [request.ref for request in self.running]
+        return Cells(
+            running=running[0] if running else None,
+            may_have_run=(*running[1:], *(request.ref for request in self.may_have_run)),
+            not_run=tuple(request.ref for request in self.not_run),
+            handed_over=tuple(request.ref for request in self.handed_over),
+        )
+
+
+class Ledger:
+    def __init__(self) -> None:
+        #: Never sent to any kernel, in order. Comm messages wait here too.
+        self.waiting: deque[Request] = deque()
+        self._sent: dict[Key, list[Request]] = {}
+        self._awaiting_idle: dict[Key, Request] = {}
+        self._cells: dict[Request, None] = {}
+
+    def __iter__(self) -> Iterator[Request]:
+        """Every request that is still owed a reply."""
+        for requests in self._sent.values():
+            yield from requests
+        yield from self.waiting
+
+    @property
+    def cells_sent(self) -> bool:
+        return bool(self._cells)
+
+    @property
+    def current_cell(self) -> Request | None:
+        """The oldest cell that the kernel has and has not answered."""
+        return next(iter(self._cells), None)
+
+    def release(self, *, one_at_a_time: bool) -> list[Request]:
+        """Take what may be sent now.
+
+        With `one_at_a_time`, a cell waits for the one before it in its lane, which is the proof
+        that it never started if the kernel dies.
+        """
+        released: list[Request] = []
+        kept: deque[Request] = deque()
+        blocked = set()
+        busy = {cell.lane for cell in self._cells} if one_at_a_time else set()
+        for request in self.waiting:
+            if one_at_a_time:
+                lane = request.lane
+                if lane in blocked or (request.is_cell and lane in busy):
+                    blocked.add(lane)
+                    kept.append(request)
+                    continue
+                if request.is_cell:
+                    busy.add(lane)
+            released.append(request)
+            if request.message.msg_type.endswith("_request"):
+                self._sent.setdefault(key_of(request.message.header), []).append(request)
+            if request.is_cell:
+                self._cells[request] = None
+        self.waiting = kept
+        return released
+
+    def withdraw(self, wanted: Callable[[Request], bool]) -> list[Request]:
+        """Take waiting requests out. The caller owes each its reply."""
+        taken = [request for request in self.waiting if wanted(request)]
+        self.waiting = deque(request for request in self.waiting if not wanted(request))
+        return taken
+
+    def find(self, parent: Json) -> Request | None:
+        key = key_of(parent)
+        requests = self._sent.get(key)
+        return requests[0] if requests else self._awaiting_idle.get(key)
+
+    def saw_idle(self, request: Request) -> None:
+        request.idle = True
+        self._awaiting_idle.pop(key_of(request.message.header), None)
+
+    def saw_reply(self, request: Request) -> None:
+        if request.replied:
+            return
+        request.replied = True
+        key = key_of(request.message.header)
+        self._sent[key].remove(request)
+        if not self._sent[key]:
+            del self._sent[key]
+        self._cells.pop(request, None)
+        if not request.idle and request.message.channel == "shell":
+            self.keep_in_mind(request)
+
+    def keep_in_mind(self, request: Request) -> None:
+        """It is answered, but the kernel may still say something about it."""
+        self._awaiting_idle[key_of(request.message.header)] = request
+        if len(self._awaiting_idle) > _AWAITING_IDLE:
+            del self._awaiting_idle[next(iter(self._awaiting_idle))]
+
+    def settle(self, proof: Proof | None, queued_cells: str, *, only_sent: bool) -> Settlement:
+        """Close the books on a generation. `queued_cells` is `auto`, `run` or `abort`.
+
+        With `only_sent`, what waits was meant for the next generation, and goes on waiting.
+        """
+        result = Settlement(need_idle=[r for r in self._awaiting_idle.values() if not r.idle])
+        result.others = [r for sent in self._sent.values() for r in sent if not r.is_cell]
+        queued = self._sort_sent_cells(proof, result)
+        if not only_sent:
+            queued += self.withdraw(lambda request: request.is_cell)
+            result.others += self.withdraw(lambda request: True)
+        self._sent, self._awaiting_idle, self._cells = {}, {}, {}
+
+        failed = [request for request, mark in result.finished if mark is Mark.FAILED]
+        stop = any(r.stops_on_error for r in (*result.running, *result.may_have_run, *failed))
+        run = queued_cells == "run" or (queued_cells == "auto" and not stop)
+        for request in queued:
+            # A subshell dies with its kernel, so its cells have nowhere to go.
+            if run and request.lane == ("shell", ""):
+                request.handed_over, request.started, request.idle = True, False, False
+                result.handed_over.append(request)
+            else:
+                result.not_run.append(request)
+        self.waiting.extendleft(reversed(result.handed_over))
+        return result
+
+    def _sort_sent_cells(self, proof: Proof | None, result: Settlement) -> list[Request]:
+        never_started = []
+        for request in self._cells:
+            if proof is None or request.message.channel != "shell":
+                (result.running if request.started else result.may_have_run).append(request)
+                continue
+            mark, count = proof(request.message.msg_id)
+            request.count = request.count or count
+            if mark is Mark.NEVER_STARTED and request.count is None:
+                never_started.append(request)
+            elif mark in (Mark.SUCCEEDED, Mark.FAILED):
+                result.finished.append((request, mark))
+            else:
+                result.running.append(request)
+        return never_started

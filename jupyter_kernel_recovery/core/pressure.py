@@ -1,0 +1,117 @@
+"""The memory guard's judgement: levels, how often to look, and whom to stop."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from .sizes import GiB, MiB
+from .words import Level
+
+WARN_AT, WARN_CLEARS_AT = 0.80, 0.75
+#: The sampler assumes that a busy kernel may grow this many bytes a second.
+_FAST_GROWTH = 4 * GiB
+FASTEST, SLOWEST = 0.005, 2.0
+#: Seconds that a stopped cell gets to unwind, where no one else enforces the limit.
+_GRACE = 1.0
+
+
+def stop_line(limit: int) -> int:
+    return limit - min(int(limit * 0.07), 512 * MiB)
+
+
+def watch_line(limit: int) -> int:
+    """Growth is counted from the last reading below this line."""
+    return limit - 2 * (limit - stop_line(limit))
+
+
+def level_of(total: int, limit: int, before: Level) -> Level:
+    if total >= stop_line(limit):
+        return Level.CRITICAL
+    line = WARN_AT if before is Level.OK else WARN_CLEARS_AT
+    return Level.WARNING if total >= line * limit else Level.OK
+
+
+def next_look(total: int, limit: int, *, active: bool) -> float:
+    """Seconds until the next reading: the time that the headroom could last."""
+    if not active:
+        return SLOWEST if total < WARN_AT * limit else SLOWEST / 4
+    return max(FASTEST, min(SLOWEST, (stop_line(limit) - total) / _FAST_GROWTH))
+
+
+def is_starved(free: int, total: int, used: int) -> bool:
+    """A kill is blamed on the machine's memory. earlyoom acts as that falls past 10% free."""
+    return free < total * (0.12 if used > total / 10 else 0.05)
+
+
+class Measure(Enum):
+    STOP_CELL = auto()
+    #: The cell grows on, so it may have caught the first MemoryError.
+    STOP_AGAIN = auto()
+    KILL = auto()
+
+
+@dataclass(frozen=True)
+class Usage:
+    used: int
+    #: Identifies the running cell; None while the kernel is idle.
+    cell: str | None
+
+
+@dataclass
+class _Baseline:
+    cell: str | None
+    used: int
+    total: int
+    stopped_at: float | None = None
+    used_at_stop: int = 0
+    stopped_again: bool = False
+
+
+@dataclass
+class Ladder:
+    """Follows the kernels that share one limit, and picks at most one of them to act on."""
+
+    #: The operating system kills at the limit, so we must act before it.
+    enforced: bool
+    _baselines: dict[str, _Baseline] = field(default_factory=dict)
+
+    def judge(
+        self, total: int, limit: int, kernels: Mapping[str, Usage], now: float
+    ) -> tuple[str, Measure] | None:
+        self._follow(total, limit, kernels)
+        if total < stop_line(limit) or not kernels:
+            return None
+        name = max(kernels, key=lambda k: kernels[k].used - self._baselines[k].used)
+        usage, baseline = kernels[name], self._baselines[name]
+        growth, step = usage.used - baseline.used, min(limit // 100, 32 * MiB)
+        # A kernel that is merely large, or that grew a little beside a greedy process, is spared.
+        small = usage.used < limit / 10
+        if growth < (3 * step if small else step) or growth * 3 < total - baseline.total:
+            return None
+        if usage.cell is not None and baseline.stopped_at is None:
+            baseline.stopped_at, baseline.used_at_stop = now, usage.used
+            return name, Measure.STOP_CELL
+        grew_on = usage.used - baseline.used_at_stop >= step
+        if (grew_on or baseline.stopped_again) and self._must_kill(total, limit, baseline, now):
+            return name, Measure.KILL
+        if grew_on and usage.cell is not None:
+            baseline.used_at_stop, baseline.stopped_again = usage.used, True
+            return name, Measure.STOP_AGAIN
+        return None
+
+    def _must_kill(self, total: int, limit: int, baseline: _Baseline, now: float) -> bool:
+        if self.enforced:
+            return total >= limit - min(int(limit * 0.02), 128 * MiB)
+        waited = baseline.stopped_at is None or now - baseline.stopped_at >= _GRACE
+        return total >= limit * (1 if waited else 1.25)
+
+    def _follow(self, total: int, limit: int, kernels: Mapping[str, Usage]) -> None:
+        calm = total < watch_line(limit)
+        previous, self._baselines = self._baselines, {}
+        for name, usage in kernels.items():
+            old = previous.get(name)
+            if old is None or old.cell != usage.cell or calm:
+                old = _Baseline(usage.cell, usage.used, total)
+            elif usage.used < old.used:
+                old.used, old.total = usage.used, total
+            self._baselines[name] = old
