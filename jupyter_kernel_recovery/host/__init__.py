@@ -1,0 +1,1 @@
+"""What the operating system knows: exits, processes, cgroups, memory and stderr."""

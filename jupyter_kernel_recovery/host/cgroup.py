@@ -1,0 +1,125 @@
+"""A process's memory cgroup, on v1 and v2. What cannot be read is None; nothing here raises."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from ..inkernel.procfs import read_counters, read_text
+from ..inkernel.room import held
+
+#: v1 spells "no limit" as a huge number.
+_UNLIMITED = 2**60
+_LIMIT_FILE = {1: "memory.limit_in_bytes", 2: "memory.max"}
+
+
+def _read_number(path: Path) -> int | None:
+    text = read_text(path).strip()
+    return int(text) if re.fullmatch(r"[0-9]{1,19}", text) and int(text) < _UNLIMITED else None
+
+
+@dataclass(frozen=True)
+class Limit:
+    """The tightest limit over a cgroup, and the cgroup that sets it."""
+
+    version: int
+    folder: Path
+    memory: int
+    #: How much swap it may use as well.
+    swap: int
+    #: An OOM kill takes every process in the cgroup.
+    oom_group: bool
+
+    def use(self, swap_free: int) -> tuple[int, int] | None:
+        """What is held, and the most that can be, each with its share of swap."""
+        stat = read_counters(str(self.folder / "memory.stat"))
+        in_memory = held(stat, self.version)
+        if in_memory is None:
+            return None
+        swapped = stat.get("total_swap", 0)
+        if self.version == 2 and self.swap:
+            swapped = _read_number(self.folder / "memory.swap.current") or 0
+        return in_memory + swapped, self.memory + min(self.swap, swapped + swap_free)
+
+
+@dataclass(frozen=True)
+class Cgroup:
+    version: int
+    #: The process's own cgroup first, then each visible one above it.
+    folders: tuple[Path, ...]
+
+    def limit(self) -> Limit | None:
+        # From the top down, so that of two equal limits the wider cgroup's is taken.
+        limits = [(_read_number(f / _LIMIT_FILE[self.version]), f) for f in reversed(self.folders)]
+        if self.version == 1:
+            # A container cannot see the cgroups above its own, but it is told their limit.
+            stat = read_counters(str(self.folders[0] / "memory.stat"))
+            limits.append((stat.get("hierarchical_memory_limit"), self.folders[-1]))
+        real = [(size, folder) for size, folder in limits if size and size < _UNLIMITED]
+        if not real:
+            return None
+        size, folder = min(real, key=lambda pair: pair[0])
+        below = self.folders[: self.folders.index(folder) + 1]
+        oom_group = any(_read_number(f / "memory.oom.group") for f in below)
+        return Limit(self.version, folder, size, self._swap(size, folder), oom_group)
+
+    def oom_kills(self) -> int | None:
+        names = ("memory.oom_control",) if self.version == 1 else _V2_EVENTS
+        # On v2, a cgroup without the memory controller is charged to the nearest one with it.
+        for folder in self.folders[: 1 if self.version == 1 else None]:
+            for name in names:
+                if (kills := read_counters(str(folder / name)).get("oom_kill")) is not None:
+                    return kills
+        return None
+
+    def _swap(self, memory: int, folder: Path) -> int:
+        if self.version == 2:
+            limits = [_read_number(f / "memory.swap.max") for f in self.folders]
+            return min((size for size in limits if size is not None), default=_UNLIMITED)
+        if _read_number(folder / "memory.swappiness") == 0:
+            return 0
+        return max(0, (_read_number(folder / "memory.memsw.limit_in_bytes") or _UNLIMITED) - memory)
+
+
+_V2_EVENTS = ("memory.events.local", "memory.events")
+
+
+def find_cgroup(membership: str, mountinfo: str, controller: str = "memory") -> Cgroup | None:
+    """From the text of /proc/PID/cgroup and of our own /proc/self/mountinfo."""
+    lines = [line.split(":", 2) for line in membership.splitlines() if line.count(":") >= 2]
+    v1 = [path for _, controllers, path in lines if controller in controllers.split(",")]
+    v2 = [path for number, controllers, path in lines if (number, controllers) == ("0", "")]
+    version, paths = (1, v1) if v1 else (2, v2)
+    for root, mount_point in _mounts(mountinfo, version, controller) if paths else ():
+        path = PurePosixPath(paths[0])
+        if path.is_relative_to(root) and ".." not in path.parts:
+            inside = path.relative_to(root)
+            return Cgroup(version, tuple(Path(mount_point, p) for p in (inside, *inside.parents)))
+    return None
+
+
+def freezer_files(membership: str, mountinfo: str) -> list[Path]:
+    """The files that would say that the process is frozen. A hybrid host has both kinds."""
+    places = (("freezer", "freezer.state"), ("no v1 controller", "cgroup.events"))
+    found = ((find_cgroup(membership, mountinfo, name), file) for name, file in places)
+    files = [cgroup.folders[0] / file for cgroup, file in found if cgroup]
+    return [file for file in files if read_text(file)]
+
+
+def is_frozen(files: list[Path]) -> bool:
+    return any(re.search("^(FROZEN|FREEZING|frozen 1)$", read_text(f), re.MULTILINE) for f in files)
+
+
+def _mounts(mountinfo: str, version: int, controller: str) -> Iterator[tuple[str, str]]:
+    for line in mountinfo.splitlines():
+        before, _, after = line.partition(" - ")
+        fields, kind = before.split(" "), after.split(" ")
+        if len(fields) < 5 or len(kind) < 3:
+            continue
+        v1 = kind[0] == "cgroup" and controller in kind[2].split(",")
+        if v1 if version == 1 else kind[0] == "cgroup2":
+            yield _unescape(fields[3]), _unescape(fields[4])
+
+
+def _unescape(field: str) -> str:
+    return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), field)

@@ -1,0 +1,194 @@
+"""Readings of a living kernel. They block, so they are taken off the event loop."""
+
+import contextlib
+import functools
+import re
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from ..inkernel.procfs import read_counters, read_text
+from .cgroup import Cgroup, Limit, find_cgroup, freezer_files, is_frozen
+from .processes import Family
+
+#: Limits change seldom, and shared pages are costly to count, so both are kept this long.
+_FRESH = 1.0
+_SIGKILL_BIT = 1 << 8
+
+
+@dataclass(frozen=True)
+class Machine:
+    total: int
+    available: int
+    swap_free: int
+    oom_kills: int | None
+
+
+@dataclass(frozen=True)
+class Reading:
+    #: The kernel and its descendants, with shared pages counted once.
+    used: int
+    cpu_seconds: float
+    cpu_limit: int | None
+    status: str
+    frozen: bool
+    machine: Machine
+    limit: Limit | None
+    #: What the limiting cgroup holds, and the most that it can.
+    cgroup_use: tuple[int, int] | None
+
+
+def read_machine() -> Machine:
+    info = read_counters("/proc/meminfo")
+    if "MemAvailable" not in info:
+        memory = psutil.virtual_memory()
+        return Machine(memory.total, memory.available, 0, None)
+    total, available, swap = (
+        info.get(n, 0) * 1024 for n in ("MemTotal", "MemAvailable", "SwapFree")
+    )
+    kills = re.search(r"^oom_kill ([0-9]{1,20})$", read_text("/proc/vmstat"), re.MULTILINE)
+    return Machine(total, available, swap, int(kills[1]) if kills else None)
+
+
+def shm_is_full() -> bool:
+    try:
+        usage = shutil.disk_usage("/dev/shm")
+    except OSError:
+        return False
+    return usage.free < min(usage.total * 0.05, 64 * 2**20)
+
+
+@functools.lru_cache(maxsize=256)
+def _locate(membership: str) -> tuple[Cgroup | None, list[Path]]:
+    mountinfo = read_text("/proc/self/mountinfo")
+    return find_cgroup(membership, mountinfo), freezer_files(membership, mountinfo)
+
+
+def cgroup_of(pid: int) -> Cgroup | None:
+    return _locate(read_text(f"/proc/{pid}/cgroup"))[0]
+
+
+class Survey:
+    """One round of readings. Kernels share a machine and often a cgroup, which is read once."""
+
+    def __init__(self, earlier: "Survey | None" = None) -> None:
+        if earlier and time.monotonic() - earlier.began > _FRESH:
+            earlier = None
+        self.began: float = earlier.began if earlier else time.monotonic()
+        self.machine: Machine = earlier.machine if earlier else read_machine()
+        self.limit: Callable[[Cgroup], Limit | None] = (
+            earlier.limit if earlier else functools.cache(Cgroup.limit)
+        )
+        self.oom_kills = functools.cache(Cgroup.oom_kills)
+        self.use = functools.cache(Limit.use)
+
+
+class Probe:
+    def __init__(self, family: Family) -> None:
+        self._family = family
+        #: The interpreter once it is known; until then, the launcher.
+        self.process = family.root
+        self._cgroup: Cgroup | None = None
+        self._kills: int | None = None
+        self._host_kills: int | None = None
+        self._seen: set[psutil.Process] = set()
+        self._shared: tuple[float, frozenset[int], int] = (0.0, frozenset(), 0)
+
+    def read(self, survey: Survey) -> Reading | None:
+        """None if the process is gone, or so far gone that its numbers say nothing."""
+        process = self.process
+        try:
+            with process.oneshot():
+                status, times = process.status(), process.cpu_times()
+            cgroup, freezers = _locate(read_text(f"/proc/{process.pid}/cgroup"))
+            used, cpu_limit = self._used(), _cpu_limit(process)
+            if not process.memory_info().rss:
+                return None
+        except (psutil.Error, OSError):
+            return None
+        self._account_for_kills(cgroup, survey)
+        limit = survey.limit(cgroup) if cgroup else None
+        use = survey.use(limit, survey.machine.swap_free) if limit else None
+        cpu = times.user + times.system
+        return Reading(
+            used, cpu, cpu_limit, status, is_frozen(freezers), survey.machine, limit, use
+        )
+
+    def new_oom_kills(self, machine: Machine) -> tuple[int | None, int | None]:
+        """Kills that the kernel did not outlive: in its cgroup, and on the machine."""
+        kills = self._cgroup.oom_kills() if self._cgroup else None
+        return _rise(self._kills, kills), _rise(self._host_kills, machine.oom_kills)
+
+    def final_cpu(self) -> tuple[float, int | None] | None:
+        """CPU time and its limit. A zombie still has both, so this must come before the reaping."""
+        try:
+            times = self.process.cpu_times()
+            return times.user + times.system, _cpu_limit(self.process)
+        except (psutil.Error, OSError):
+            return None
+
+    def _account_for_kills(self, cgroup: Cgroup | None, survey: Survey) -> None:
+        """A kill that the kernel outlived was of another process, and says nothing about it."""
+        seen = (cgroup, survey.oom_kills(cgroup) if cgroup else None, survey.machine.oom_kills)
+        if seen == (self._cgroup, self._kills, self._host_kills):
+            return
+        if cgroup == self._cgroup and self._kills is not None:
+            # Linux counts a kill just before it sends the signal.
+            time.sleep(0.002)
+        if not _is_dying(self.process.pid):
+            self._cgroup, self._kills, self._host_kills = seen
+
+    def _used(self) -> int:
+        # A child of vfork shows its parent's memory until it execs, so a newcomer waits a reading.
+        members = self._family.processes()
+        settled = [p for p in members if p in self._seen or p in (self.process, self._family.root)]
+        self._seen = set(members)
+        private = _private_memory(settled)
+        if len(private) < 2:
+            return sum(private.values())
+        counted_at, pids, shared = self._shared
+        if pids != private.keys() or time.monotonic() - counted_at > _FRESH:
+            shared = sum(map(_counted_twice, private))
+            self._shared = (time.monotonic(), frozenset(private), shared)
+            # One that exits meanwhile has had none of its share taken off.
+            after = _private_memory(settled)
+            private = {pid: min(size, after.get(pid, 0)) for pid, size in private.items()}
+        return max(sum(private.values()) - shared, *private.values())
+
+
+def _private_memory(processes: list[psutil.Process]) -> dict[int, int]:
+    private = {}
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            info = process.memory_info()
+            private[process.pid] = info.rss - getattr(info, "shared", 0)
+    return private
+
+
+def _counted_twice(pid: int) -> int:
+    """The part of a process's anonymous memory that is its relatives' share of common pages."""
+    rollup = read_counters(f"/proc/{pid}/smaps_rollup")
+    anonymous = rollup.get("Anonymous", 0)
+    return max(0, anonymous - rollup.get("Pss_Anon", rollup.get("Pss", anonymous))) * 1024
+
+
+def _cpu_limit(process: psutil.Process) -> int | None:
+    try:
+        hard = process.rlimit(psutil.RLIMIT_CPU)[1]
+    except (psutil.Error, AttributeError):
+        return None
+    return hard if hard >= 0 else None
+
+
+def _is_dying(pid: int) -> bool:
+    status = read_text(f"/proc/{pid}/status")
+    pending = re.findall(r"^(?:SigPnd|ShdPnd):\s*([0-9a-f]+)$", status, re.MULTILINE)
+    return "VmRSS" not in status or any(int(mask, 16) & _SIGKILL_BIT for mask in pending)
+
+
+def _rise(before: int | None, after: int | None) -> int | None:
+    return None if before is None or after is None else max(0, after - before)

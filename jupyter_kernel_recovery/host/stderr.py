@@ -1,0 +1,85 @@
+"""A kernel's stderr: passed on to ours, with its tail kept as evidence.
+
+It goes through a file with no name. A pipe would fill and block the kernel whenever the server
+is frozen, and break when the server dies.
+"""
+
+import contextlib
+import os
+import tempfile
+import threading
+import time
+from collections import deque
+
+from ..core.text import TAIL_BYTES
+
+#: Output older than this at a death is not a last word.
+RECENT = 5.0
+#: The most that one call passes on. A kernel that writes faster has the excess skipped.
+_MOST = 4 * TAIL_BYTES
+_EMPTY_ABOVE = 16 * TAIL_BYTES
+
+
+class StderrCapture:
+    def __init__(self, folder: str) -> None:
+        descriptor, self._path = tempfile.mkstemp(dir=folder)
+        os.close(descriptor)
+        self._reader = open(self._path, "r+b", buffering=0)  # noqa: SIM115
+        #: Hand this to the kernel.
+        self.writer = open(self._path, "ab", buffering=0)  # noqa: SIM115
+        self._pieces: deque[tuple[float, bytes]] = deque()
+        self._kept = 0
+        self._lock = threading.Lock()
+        self._unlink()
+
+    def pump(self) -> bool:
+        """Pass on what is new. True if the kernel is writing so much that it needs watching."""
+        with self._lock, contextlib.suppress(OSError, ValueError):
+            status = os.fstat(self._reader.fileno())
+            unread = status.st_size - self._reader.tell()
+            if unread < 0:
+                # Opening /dev/stderr for writing truncates it.
+                self._reader.seek(0)
+            elif unread > _MOST:
+                self._reader.seek(status.st_size - _MOST)
+                _echo(f"\n[{unread - _MOST} bytes of a kernel's stderr were skipped]\n".encode())
+            data = self._reader.read(_MOST) if unread else b""
+            if data and self._reader.tell() > _EMPTY_ABOVE:
+                self._reader.truncate(self._reader.seek(0))
+            if data:
+                self._keep(status.st_mtime, data)
+                _echo(data)
+            return unread > TAIL_BYTES
+        return False
+
+    def read(self) -> tuple[bytes, bytes]:
+        """The tail, and the part of it that is recent."""
+        self.pump()
+        with self._lock:
+            recent = (data for written, data in self._pieces if time.time() - written < RECENT)
+            whole = b"".join(data for _, data in self._pieces)
+            return whole[-2 * TAIL_BYTES :], b"".join(recent)[-2 * TAIL_BYTES :]
+
+    def close(self) -> None:
+        self.pump()
+        with self._lock:
+            self._reader.close()
+            self.writer.close()
+        self._unlink()
+
+    def _keep(self, written: float, data: bytes) -> None:
+        # Twice the tail, so that a secret that straddles its start is still whole when redacted.
+        self._pieces.append((written, data))
+        self._kept += len(data)
+        while self._kept - len(self._pieces[0][1]) >= 2 * TAIL_BYTES:
+            self._kept -= len(self._pieces.popleft()[1])
+
+    def _unlink(self) -> None:
+        # Windows refuses while the file is open.
+        with contextlib.suppress(OSError):
+            os.unlink(self._path)
+
+
+def _echo(data: bytes) -> None:
+    with contextlib.suppress(OSError), open(2, "wb", closefd=False) as ours:
+        ours.write(data)

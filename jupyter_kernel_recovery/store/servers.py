@@ -1,0 +1,197 @@
+"""What each server records of its live kernels, so that the next one can say what was lost.
+
+Hostnames change and pids repeat, so neither says whether a server lives. A lock that it holds
+does; and since a network mount may keep locks to itself, another host also waits for the
+server's heartbeat to go stale.
+"""
+
+import contextlib
+import os
+import sys
+import time
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import psutil
+
+from ..core.incident import CellRef, MemoryUse
+from .disk import Disk, make_private, make_root, write_record
+
+#: Seconds between heartbeats, and the silence after which another host's server is dead.
+HEARTBEAT, STALE = 10.0, 45.0
+_SERVER, _LOCK, _STOPPING = "server.json", "lock", "stopping"
+
+
+@dataclass(frozen=True)
+class ServerRecord:
+    boot: str
+    #: The same boot and pid namespace mean that the record's pids are ours to look up.
+    pid_space: str
+    root: str
+
+
+@dataclass(frozen=True)
+class ProcessRecord:
+    pid: int
+    #: Seconds after boot, which a change of the clock does not move.
+    started: float
+
+
+@dataclass(frozen=True)
+class ProgramRecord:
+    """A program that runs kernels with no server."""
+
+    pid_space: str
+    pid: int
+
+    @property
+    def is_here(self) -> bool:
+        return self.pid_space == this_program().pid_space
+
+    @property
+    def has_ended(self) -> bool:
+        return self.is_here and not psutil.pid_exists(self.pid)
+
+
+@dataclass(frozen=True)
+class KernelRecord:
+    kernel_id: str
+    kernel_name: str
+    generation: int
+    time: str
+    paths: tuple[str, ...] = ()
+    pid: int | None = None
+    processes: tuple[ProcessRecord, ...] = ()
+    link_folder: str | None = None
+    running: CellRef | None = None
+    memory: MemoryUse | None = None
+    #: The last reading was near a limit that the server shared.
+    near_limit: bool = False
+    #: Someone had asked for it to be shut down.
+    stopping: bool = False
+
+
+@dataclass(frozen=True)
+class DeadServer:
+    id: str
+    record: ServerRecord
+    last_heartbeat: float
+    stopped_cleanly: bool
+    kernels: tuple[KernelRecord, ...]
+
+
+def this_server(root: str) -> ServerRecord:
+    boot = "" if sys.platform == "linux" else f"{uuid.getnode()} {psutil.boot_time():.0f}"
+    namespace = ""
+    with contextlib.suppress(OSError):
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        namespace = os.readlink("/proc/self/ns/pid")
+    return ServerRecord(boot, f"{boot} {namespace}", root)
+
+
+def this_program() -> ProgramRecord:
+    return ProgramRecord(this_server("").pid_space, os.getpid())
+
+
+def _lock(file: BinaryIO) -> bool | None:
+    """True if we have it now, False if another process does, None if locks do not work here."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return False
+    except OSError:
+        return None
+    return True
+
+
+def has_records(state_dir: Path, server_id: str) -> bool:
+    """It lives, or has died and is yet to be found."""
+    return bool(server_id) and (state_dir / "servers" / server_id / _SERVER).exists()
+
+
+class ServerRecords:
+    """All of these methods block."""
+
+    def __init__(self, state_dir: Path, disk: Disk, root: str) -> None:
+        self.id = uuid.uuid4().hex
+        self.record = this_server(root)
+        self._servers, self._disk = state_dir / "servers", disk
+        self._folder = self._servers / self.id
+        self._held: BinaryIO | None = None
+
+    def heartbeat(self) -> bool:
+        """True if the folder had to be made: at first, or after we were taken for dead."""
+        if missing := self._held is None or not (self._folder / _SERVER).exists():
+            self._release()
+            make_root(self._servers.parent)
+            for folder in (self._servers, self._folder):
+                make_private(folder)
+            self._held = open(self._folder / _LOCK, "ab")  # noqa: SIM115
+            _lock(self._held)
+            write_record(self._folder / _SERVER, self.record)
+        os.utime(self._folder / _LOCK)
+        return missing
+
+    def write(self, record: KernelRecord) -> None:
+        write_record(self._folder / f"kernel-{record.kernel_id}.json", record)
+
+    def remove(self, kernel_id: str) -> None:
+        (self._folder / f"kernel-{kernel_id}.json").unlink(missing_ok=True)
+
+    def mark_stopping(self) -> None:
+        with contextlib.suppress(OSError):
+            (self._folder / _STOPPING).touch()
+
+    def close(self) -> None:
+        self._release()
+        self.clear(self.id)
+
+    def dead_servers(self) -> Iterator[DeadServer]:
+        # The file system's own clock, since the hosts' clocks may differ.
+        now = (self._folder / _LOCK).stat().st_mtime
+        for folder in self._servers.iterdir():
+            if folder != self._folder and folder.is_dir() and (dead := self._if_dead(folder, now)):
+                yield dead
+
+    def has_died(self, server_id: str) -> bool:
+        return bool(server_id) and self._if_dead(self._servers / server_id, time.time()) is not None
+
+    def _if_dead(self, folder: Path, now: float) -> DeadServer | None:
+        record = self._disk.read(ServerRecord, folder / _SERVER)
+        with contextlib.suppress(FileNotFoundError), open(folder / _LOCK, "r+b") as file:
+            if record is None or (locked := _lock(file)) is False:
+                return None
+            beat = os.fstat(file.fileno()).st_mtime
+            if (locked and record.boot and record.boot == self.record.boot) or now - beat > STALE:
+                kernels = (self._disk.read(KernelRecord, p) for p in folder.glob("kernel-*"))
+                cleanly = (folder / _STOPPING).exists()
+                return DeadServer(folder.name, record, beat, cleanly, tuple(filter(None, kernels)))
+        return None
+
+    def clear(self, server_id: str) -> None:
+        folder = self._servers / server_id
+        for path in folder.glob("kernel-*"):
+            if self._disk.read(KernelRecord, path):
+                path.unlink(missing_ok=True)
+        for path in (
+            *folder.glob(".*.partial"),
+            *(folder / n for n in (_SERVER, _STOPPING, _LOCK)),
+        ):
+            path.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            folder.rmdir()
+
+    def _release(self) -> None:
+        if self._held:
+            self._held.close()
+            self._held = None

@@ -1,0 +1,80 @@
+"""Exits, orphans and stderr, with real processes."""
+
+import asyncio
+import os
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from jupyter_kernel_recovery.host import probe, processes
+from jupyter_kernel_recovery.host.exits import watch_exit
+from jupyter_kernel_recovery.host.stderr import StderrCapture
+
+
+def refuse(pid):
+    raise PermissionError
+
+
+@pytest.mark.parametrize("sandboxed", [False, True])
+async def test_exit_is_told_without_reaping(monkeypatch, sandboxed):
+    if sandboxed:
+        monkeypatch.setattr(os, "pidfd_open", refuse, raising=False)
+    child = subprocess.Popen([sys.executable, "-c", "input(); exit(23)"], stdin=subprocess.PIPE)
+    told = asyncio.Queue()
+    watch = watch_exit(
+        child.pid, lambda: told.put_nowait(processes.is_alive(psutil.Process(child.pid)))
+    )
+    child.stdin.write(b"\n")
+    child.stdin.close()
+    assert await told.get() is False
+    assert watch.return_code() in (23, None)
+    assert (child.wait(), watch.name == "polling") == (23, sandboxed or watch.name == "polling")
+    watch.close()
+
+    late = watch_exit(child.pid, lambda: told.put_nowait("already gone"))
+    assert await told.get() == "already gone"
+    late.close()
+
+
+async def test_process_that_merely_reuses_a_pid_is_never_signalled(linux):
+    first = subprocess.Popen(["sleep", "999"])
+    remembered = psutil.Process(first.pid)
+    first.kill()
+    first.wait()
+    for _ in range(200):
+        try:
+            with open("/proc/sys/kernel/ns_last_pid", "w") as last:
+                last.write(str(first.pid - 1))
+        except OSError:
+            pytest.skip("the next pid cannot be chosen here")
+        with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as heir:
+            if (
+                heir.pid == first.pid
+                and psutil.Process(heir.pid).create_time() > remembered.create_time()
+            ):
+                await processes.retire([remembered])
+                assert heir.poll() is None
+                return
+    pytest.skip("other processes kept taking the pid")
+
+
+def test_stderr_is_bounded_on_disk_and_in_memory(tmp_path, capfd):
+    capture = StderrCapture(str(tmp_path))
+    for _ in range(20):
+        capture.writer.write(b"x" * 2**20)
+        capture.pump()
+    capture.writer.write(b"the end")
+    whole, recent = capture.read()
+    assert (whole[-8:], len(whole), recent == whole) == (b"xthe end", 2**17, True)
+    assert os.fstat(capture.writer.fileno()).st_size <= 2**20 + 7
+    capture.close()
+    assert "bytes of a kernel's stderr were skipped" in capfd.readouterr().err
+
+
+def test_unreadable_proc_gives_no_counts_and_does_not_raise(monkeypatch):
+    monkeypatch.setattr(probe, "read_text", lambda path: "")
+    reader = probe.Probe(processes.Family(psutil.Process(), ("", "")))
+    reading = reader.read(probe.Survey())
+    assert (reading.limit, reader.new_oom_kills(reading.machine)) == (None, (None, None))

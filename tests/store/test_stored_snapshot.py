@@ -1,0 +1,24 @@
+"""A snapshot in format 1, kept as it was written, opens in this release."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+
+def test_format_1_is_offered_and_restored(serve, tmp_path):
+    if sys.version_info[:2] != (3, 11):
+        pytest.skip("a snapshot is only offered to the Python that wrote it, here 3.11")
+    folder = tmp_path / "snapshots" / "kept"
+    shutil.copytree(Path(__file__).with_name("format-1") / "snapshot", folder)
+    for path in (folder.parent, folder, *folder.rglob("*")):
+        path.chmod(0o700)
+    owner = folder / "owner.json"
+    owner.write_text(owner.read_text().replace("ROOT", str(tmp_path / "work")))
+    (folder / "retired").touch()
+    kernel = serve(settings={"snapshot_dir": folder.parent}).api.start_kernel(path="a.ipynb")
+    kernel.until(lambda health: health["offer"])
+    assert [lost["name"] for lost in kernel.restore()["lost"]] == ["lock"]
+    claim = "p == Point(1) and both == [p, inner] and both[1] is inner and view.base is array and scaled(2) == 598"
+    assert kernel.connect().run(claim).text == "True"
