@@ -1,0 +1,191 @@
+"""Hooks into ipykernel, and obeys the supervisor. A fault in here never reaches the user's cell."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+import traceback
+from dataclasses import dataclass
+from typing import Any, Callable
+
+from . import crash, fork, largest, layout, manifest, marks
+from .channel import Channel, start_thread
+from .last_words import LastWords, mark_c_exit
+from .memory_stop import MemoryStop
+from .namespace import Namespace
+from .restorer import Restorer
+from .saver import describe, load_cloudpickle
+from .snapshots import LONG_CELL, Snapshots
+
+
+def install(shell: Any) -> None:
+    folder = os.environ[layout.FOLDER_VARIABLE]
+    crash.record_crashes(shell, folder)
+    if not inspect.iscoroutinefunction(shell.kernel.shell_handlers["execute_request"]):
+        raise RuntimeError("it needs ipykernel 6 or later")
+    Agent(shell, folder)
+
+
+@dataclass
+class _Cell:
+    msg_id: str
+    slot: int
+    count: int
+    began: float
+
+
+class Agent:
+    def __init__(self, shell: Any, folder: str) -> None:
+        self._shell, self._kernel = shell, shell.kernel
+        self._namespace = Namespace(shell)
+        self._marks = marks.Marks(os.path.join(folder, layout.MARKS))
+        self._cells: list[_Cell] = []
+        self._pid = os.getpid()
+        self._begun = False
+        self._restorer: Restorer | None = None
+        self._linked = hasattr(socket, "AF_UNIX")
+        if self._linked:
+            self._link(folder)
+        self._execute = self._kernel.shell_handlers["execute_request"]
+        self._kernel.shell_handlers["execute_request"] = self._execute_request
+        self._marks.arm()
+
+    def _link(self, folder: str) -> None:
+        with open(os.path.join(folder, layout.SETUP), encoding="utf-8") as file:
+            setup = json.load(file)
+        self._channel = Channel(os.path.join(folder, layout.SOCKET))
+        self._last_words = LastWords(folder)
+        mark_c_exit(folder)
+        self._memory_stop = MemoryStop(folder, self._namespace, self._is_running)
+        self._snapshots = Snapshots(
+            self._namespace,
+            self._channel,
+            load_cloudpickle(setup["cloudpickle"]) if setup["snapshots"] else None,
+            is_idle=self._is_idle,
+            later=self._later,
+        )
+        if setup["snapshots"]:
+            fork.mute_later_hooks()
+        self._shell.events.register("post_execute", self._pass_on_output)
+        self._channel.send("hello", python=manifest.PYTHON, pid=self._pid)
+        self._channel.listen(lambda command: self._safely(self._obey, command))
+
+    async def _execute_request(self, stream: Any, ident: Any, parent: dict[str, Any]) -> Any:
+        cell = self._safely(self._begin_cell, parent)
+        try:
+            return await self._execute(stream, ident, parent)
+        finally:
+            if cell is not None:
+                self._safely(self._end_cell, cell, parent)
+
+    def _begin_cell(self, parent: dict[str, Any]) -> _Cell:
+        msg_id, count = str(parent["header"]["msg_id"]), self._shell.execution_count
+        cell = _Cell(msg_id, self._marks.begin(msg_id, count), count, time.monotonic())
+        if self._linked:
+            self._begin()
+            self._last_words.begin_cell()
+        self._cells.append(cell)
+        return cell
+
+    def _end_cell(self, cell: _Cell, parent: dict[str, Any]) -> None:
+        self._cells.remove(cell)
+        if os.getpid() != self._pid:
+            return
+        if threading.current_thread() is threading.main_thread():
+            # The cell is over, so an interrupt has nothing to stop. ipykernel does the same next.
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+        state = marks.SUCCEEDED if self._shell.last_execution_succeeded else marks.FAILED
+        self._marks.set(cell.slot, cell.msg_id, state, cell.count)
+        if not self._linked:
+            return
+        self._memory_stop.end_cell()
+        content = parent["content"]
+        if self._shell.execution_count != cell.count:
+            cell_id = (parent.get("metadata") or {}).get("cellId")
+            cell_id = cell_id if isinstance(cell_id, str) else None
+            for name in self._namespace.note_cell(content["code"], cell.count, cell_id):
+                self._snapshots.harmful.pop(name, None)
+        if content.get("silent"):
+            self._snapshots.consider()
+        else:
+            self._snapshots.changed(at_once=time.monotonic() - cell.began >= LONG_CELL)
+
+    def _begin(self) -> None:
+        if not self._begun:
+            self._begun = True
+            self._namespace.begin()
+            self._snapshots.process.begin()
+
+    def _pass_on_output(self) -> None:
+        self._safely(self._last_words.end_cell)
+
+    def _is_running(self, msg_id: str) -> bool:
+        return any(cell.msg_id == msg_id for cell in self._cells)
+
+    def _is_idle(self) -> bool:
+        """Between cells, and on the main thread; a subshell's thread hands over to that."""
+        if threading.current_thread() is not threading.main_thread():
+            self._later(0, self._snapshots.consider)
+            return False
+        return not self._cells and self._restorer is None
+
+    def _later(self, seconds: float, work: Callable[[], None]) -> None:
+        loop = self._kernel.io_loop
+        loop.add_callback(loop.call_later, seconds, self._safely, work)
+
+    def _obey(self, command: dict[str, Any]) -> None:
+        kind = command["kind"]
+        if kind == "target":
+            self._snapshots.target = command["target"]
+            self._later(0, self._snapshots.consider)
+        elif kind == "cgroup":
+            self._snapshots.cgroup = command["cgroup"]
+        elif kind == "largest":
+            self._channel.send("largest", sizes=largest.largest(self._namespace.variables()))
+        elif kind == "restore":
+            self._restorer = restorer = Restorer(
+                self._namespace, command, lambda name: self._channel.send("loading", name=name)
+            )
+            self._later(0, lambda: self._restore(restorer, automatic=command["automatic"]))
+        elif kind == "skip" and self._restorer:
+            self._restorer.skipped = True
+
+    def _restore(self, restorer: Restorer, *, automatic: bool) -> None:
+        def interrupt(*_: object) -> None:
+            if restorer.interruptible:
+                raise KeyboardInterrupt
+
+        def report_progress() -> None:
+            while not over.wait(0.2):
+                done, total = restorer.done_bytes, restorer.total_bytes
+                self._channel.send("progress", done=done, total=total, modules=len(sys.modules))
+
+        over = threading.Event()
+        self._begin()
+        before = signal.signal(signal.SIGINT, interrupt)
+        try:
+            start_thread("restore", report_progress)
+            variables = restorer.run()
+        except Exception as error:
+            variables = {"note": f"The restore failed part of the way: {describe(error)}."}
+        finally:
+            over.set()
+            signal.signal(signal.SIGINT, before)
+            self._restorer = None
+        self._channel.send("restored", variables=variables)
+        if not automatic:
+            self._snapshots.changed(at_once=True)
+
+    def _safely(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return work(*arguments)
+        except Exception:
+            if self._linked:
+                self._channel.send("fault", traceback=traceback.format_exc())
+            return None

@@ -1,0 +1,131 @@
+"""NumPy arrays and CPU tensors: out of band, and with views kept as views."""
+
+from __future__ import annotations
+
+import mmap
+import pickle
+import sys
+import types
+from typing import Any
+
+from . import rebuild
+from .reducers import CannotSave
+from .tensors import Tensors
+
+
+class Arrays:
+    def __init__(self, variables: dict[str, Any], secret: set[str], *, plain: bool) -> None:
+        self._numpy: Any = sys.modules.get("numpy")
+        torch = None if plain else sys.modules.get("torch")
+        self.types: tuple[type, ...] = tuple(
+            getattr(library, name)
+            for library, name in ((self._numpy, "ndarray"), (torch, "Tensor"))
+            if hasattr(library, name)
+        )
+        #: id of a PickleBuffer -> the array to allocate for it at a restore.
+        self.layouts: dict[int, dict[str, Any]] = {}
+        self._tensors = Tensors(torch, self._numpy)
+        self._has_secrets = bool(secret)
+        kept = (self._as_array(value) for name, value in variables.items() if name not in secret)
+        named = [value for value in kept if self._is_array(value)]
+        self._tensors.may_lie_in([self._owner(value) for value in named])
+        #: id of an owner -> the variables that lie in it.
+        self._named_owners: dict[int, list[Any]] = {}
+        for value in named:
+            self._named_owners.setdefault(id(self._owner(value)), []).append(value)
+        #: ids of the owners that are written whole.
+        self._shared = {id(self._owner(value)) for value in named if self._may_bring_owner(value)}
+        self._named = set(map(id, variables.values()))
+        #: id of an owner -> the first array of its memory that was pickled on its own.
+        self._first: dict[int, Any] = {}
+
+    def reduce(self, value: Any, *, may_share: bool) -> tuple[Any, bool]:
+        """The reduction, and whether a view of a named array becomes a copy by it."""
+        if not self._is_array(value):
+            return self._reduce_tensor(value)
+        owner = self._owner(value)
+        source = owner.base.obj if isinstance(owner.base, memoryview) else owner.base
+        if isinstance(source, mmap.mmap):
+            raise CannotSave("a memory-mapped array")
+        exact = type(value) is type(owner) is self._numpy.ndarray and not value.dtype.hasobject
+        is_view = owner is not value and id(owner) in self._shared
+        if is_view and exact and may_share and owner.flags.forc and value.size:
+            offset = value.ctypes.data - owner.ctypes.data
+            layout = {"shape": value.shape, "dtype": value.dtype, "strides": value.strides}
+            arguments = (owner, {**layout, "offset": offset}, value.flags.writeable)
+            return (rebuild.view, arguments), False
+        if owner is not value and not is_view:
+            others = (
+                other for other in self._named_owners.get(id(owner), ()) if other is not value
+            )
+            is_view = any(self._numpy.may_share_memory(other, value) for other in others)
+        if may_share and not is_view:
+            first = self._first.setdefault(id(owner), value)
+            is_view = first is not value and self._numpy.may_share_memory(first, value)
+            is_view |= source is not None and id(source) in self._named
+            if owner is value and first is value:
+                self._shared.add(id(owner))
+        dtype = value.dtype
+        simple = dtype.kind in "biufcmMSU" and dtype.metadata is None and dtype.isbuiltin != 2
+        if type(value) is self._numpy.ndarray and simple and value.flags.forc and value.nbytes:
+            return self._reduce_whole(value), is_view
+        return NotImplemented, is_view
+
+    def is_named(self, value: Any) -> bool:
+        """Its memory is that of one of the user's variables."""
+        return id(self._owner(self._as_array(value))) in self._named_owners
+
+    def _reduce_whole(self, value: Any) -> Any:
+        order = "C" if value.flags.c_contiguous else "F"
+        flat = value.reshape(-1, order=order).view("u1")
+        # A read-only buffer would be wrapped at the load, and then not be the array itself.
+        buffer = pickle.PickleBuffer(flat if flat.flags.writeable else self._writeable(flat))
+        self.layouts[id(buffer)] = {"shape": value.shape, "dtype": value.dtype.str, "order": order}
+        return rebuild.array, (buffer, value.flags.writeable)
+
+    def _writeable(self, flat: Any) -> Any:
+        interface = {**flat.__array_interface__, "data": (flat.ctypes.data, False)}
+        return self._numpy.asarray(types.SimpleNamespace(__array_interface__=interface, keep=flat))
+
+    def _reduce_tensor(self, value: Any) -> tuple[Any, bool]:
+        reduction = self._tensors.reduce_unusual(value, has_secrets=self._has_secrets)
+        if reduction is not None:
+            return reduction, False
+        elements = self._tensors.elements(value)
+        if id(self._owner(elements)) in self._shared or self._may_bring_owner(elements):
+            return self._tensors.reduce_view(value), False
+        return self._tensors.reduce_copy(value), True
+
+    def _may_bring_owner(self, value: Any) -> bool:
+        """The rest of the memory that it views may be a secret's, as with a column of a table."""
+        if not self._has_secrets:
+            return True
+        owner = self._owner(value)
+        return value is owner or (value.nbytes == owner.nbytes and _is_dense(value))
+
+    def _is_array(self, value: Any) -> bool:
+        return issubclass(type(value), getattr(self._numpy, "ndarray", ()))
+
+    def _as_array(self, value: Any) -> Any:
+        return self._tensors.elements(value) if self._tensors.is_ordinary(value) else value
+
+    def _owner(self, value: Any) -> Any:
+        while self._is_array(base := _base(value)):
+            value = base
+        return self._tensors.owner(value.base) if self._tensors.is_ordinary(value.base) else value
+
+
+def _base(array: Any) -> Any:
+    """NumPy's stride tricks put a plain object between a view and its array."""
+    attributes = getattr(array.base, "__dict__", {})
+    return attributes.get("base") if "__array_interface__" in attributes else array.base
+
+
+def _is_dense(array: Any) -> bool:
+    """Its elements neither overlap nor leave gaps."""
+    step = array.itemsize
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape)):
+        if size > 1 and stride != step:
+            return False
+        step *= size
+    return True

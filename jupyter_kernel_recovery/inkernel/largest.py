@@ -1,0 +1,55 @@
+"""Rough sizes of variables, found quickly and without running the user's own methods."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import sys
+import time
+from typing import Any
+
+_SAMPLE = 24
+_SECONDS = 1.0
+
+
+def largest(variables: dict[str, Any], most: int = 5) -> list[tuple[str, int]]:
+    deadline = time.monotonic() + _SECONDS
+    sizes: dict[int, tuple[str, int]] = {}
+    for name, value in variables.items():
+        if time.monotonic() > deadline:
+            break
+        with contextlib.suppress(Exception):
+            sizes.setdefault(id(value), (name, _size(value, depth=3)))
+    ranked = sorted(sizes.values(), key=lambda pair: -pair[1])
+    return [pair for pair in ranked[:most] if pair[1] >= 2**20]
+
+
+def describe(sizes: list[tuple[str, int]]) -> str:
+    named = ", ".join(f"`{name}` ({size / 2**20:.0f} MiB)" for name, size in sizes)
+    return f" The largest variables: {named}." if named else ""
+
+
+def _size(value: Any, depth: int) -> int:
+    kind = type(value)
+    library = str(kind.__module__).partition(".")[0]
+    if library == "pandas" and hasattr(kind, "memory_usage"):
+        usage = value.memory_usage()
+        return int(usage.sum() if hasattr(usage, "sum") else usage)
+    if library == "polars" and hasattr(kind, "estimated_size"):
+        return int(value.estimated_size())
+    if library in ("numpy", "torch", "pyarrow", "xarray") and hasattr(kind, "nbytes"):
+        return 0 if kind.__name__ == "memmap" else int(value.nbytes)
+    if library == "__main__" and depth and not isinstance(value, type):
+        return _size(object.__getattribute__(value, "__dict__"), depth - 1)
+    if library not in ("builtins", "collections"):
+        return 0
+    own = sys.getsizeof(value)
+    if not depth or not (isinstance(value, (list, tuple, set, dict)) or kind.__name__ == "deque"):
+        return own
+    items = value.values() if isinstance(value, dict) else value
+    if isinstance(value, (list, tuple)):
+        items = value[:: max(1, len(value) // _SAMPLE)]
+    sample = list(itertools.islice(items, _SAMPLE))
+    distinct = {id(item): item for item in sample}
+    inside = sum(_size(item, depth - 1) for item in distinct.values())
+    return own + (inside * len(value) // len(sample) if len(distinct) > 1 else inside)

@@ -1,0 +1,25 @@
+"""The private folder through which a kernel and its supervisor meet."""
+
+import signal
+
+#: Names the folder. Descendants inherit it, which tells whose they are once their parent is gone.
+FOLDER_VARIABLE = "JUPYTER_KERNEL_RECOVERY"
+#: Carries the user's own PYTHONSTARTUP past ours.
+STARTUP_VARIABLE = "JUPYTER_KERNEL_RECOVERY_STARTUP"
+
+SETUP = "setup.json"
+SOCKET = "socket"
+MARKS = "marks"
+FAULT = "fault"
+#: An order to stop a cell. The kernel removes it as it obeys.
+STOP = "stop.json"
+#: Lines of [file name, source] for recent cells, whose source is otherwise only in memory.
+SOURCES = "sources"
+#: Removed by C's exit(), which os._exit() bypasses.
+NO_C_EXIT = "no-c-exit"
+#: For descriptors 1 and 2: the pipe that they write to, and the file with their latest output.
+PIPES = {1: "stdout.pipe", 2: "stderr.pipe"}
+LAST_WORDS = {1: "stdout", 2: "stderr"}
+
+#: Asks the kernel to raise MemoryError. SIGINT would look like the user's own interrupt.
+STOP_SIGNAL = int(signal.SIGRTMIN) + 9 if hasattr(signal, "SIGRTMIN") else None

@@ -1,0 +1,123 @@
+"""The snapshot format, version 1. docs/formats.md describes it."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import stat
+import sys
+from typing import Any
+
+VERSION = 1
+CHUNKS = "chunks"
+#: Its presence says that no kernel uses the folder any more.
+RETIRED = "retired"
+PYTHON = f"{sys.implementation.name} {sys.version_info[0]}.{sys.version_info[1]}"
+
+_NAME = re.compile(r"\d{10}\.snapshot")
+_DIGEST = re.compile(r"[0-9a-f]{64}")
+_FIELDS = {"as_of": int, "time": str, "bytes": int, "python": str, "process": dict}
+
+
+class Refused(Exception):
+    """The snapshot is damaged, foreign or unsafe to load. The message names the file."""
+
+
+def check_private(path: str, status: os.stat_result | None = None) -> None:
+    """Loading a pickle runs code, so only this user may have been able to write it."""
+    status = status or os.lstat(path)
+    name = os.path.basename(path)
+    if status.st_uid != os.geteuid():
+        raise Refused(f"{name} belongs to another user")
+    if stat.S_ISLNK(status.st_mode) or status.st_mode & 0o022:
+        raise Refused(f"{name} is writable by others")
+
+
+def names(folder: str) -> list[str]:
+    """The folder's manifests, newest first."""
+    try:
+        return sorted(filter(_NAME.fullmatch, os.listdir(folder)), reverse=True)
+    except OSError:
+        return []
+
+
+def write(folder: str, body: dict[str, Any]) -> None:
+    """The rename is what makes a snapshot exist, so it is complete or absent."""
+    existing = names(folder)
+    number = int(existing[0].partition(".")[0]) + 1 if existing else 1
+    data = json.dumps(body, separators=(",", ":")).encode()
+    head = json.dumps({"version": VERSION, "sha256": hashlib.sha256(data).hexdigest()}).encode()
+    write_file(os.path.join(folder, f"{number:010}.snapshot"), head + b"\n" + data)
+
+
+def write_file(path: str, data: bytes | memoryview, *, sync: bool = False) -> None:
+    partial = f"{path}.partial"
+    try:
+        with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            file.write(data)
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(partial, path)
+    except OSError:
+        with contextlib.suppress(OSError):
+            os.unlink(partial)
+        raise
+
+
+def read(folder: str, name: str) -> dict[str, Any]:
+    path = os.path.join(folder, name)
+    try:
+        for place in (os.path.realpath(os.path.dirname(folder)), folder, path):
+            check_private(place)
+        with open(path, "rb") as file:
+            return parse(file.read(), name)
+    except OSError as error:
+        raise Refused(f"{name} cannot be read ({error.strerror})") from None
+
+
+def parse(content: bytes, name: str) -> dict[str, Any]:
+    head_line, _, data = content.partition(b"\n")
+    try:
+        head = json.loads(head_line)
+        if head["version"] != VERSION:
+            raise Refused(f"{name} has format version {head['version']!r:.20}, not {VERSION}")
+        if head["sha256"] == hashlib.sha256(data).hexdigest():
+            body: dict[str, Any] = json.loads(data)
+            if _is_well_formed(body):
+                return body
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        pass
+    raise Refused(f"{name} is damaged")
+
+
+def _is_well_formed(body: dict[str, Any]) -> bool:
+    return (
+        all(type(body[field]) is kind for field, kind in _FIELDS.items())
+        and all(type(entry["name"]) is str for entry in body["variables"] + body["lost"])
+        and all(_DIGEST.fullmatch(digest) and size > 0 for digest, size, _ in chunks_of(body))
+    )
+
+
+def chunks_of(body: dict[str, Any]) -> list[list[Any]]:
+    """Every [digest, size, CRC-32] that has a file. A chunk of zeros has no digest and no file."""
+    return [
+        chunk
+        for variable in body["variables"]
+        for blob in (variable["pickle"], *variable["buffers"])
+        for chunk in blob.get("chunks", ())
+        if chunk[0] is not None
+    ]
+
+
+def folder_size(folder: str) -> int:
+    size = 0
+    for place in (folder, os.path.join(folder, CHUNKS)):
+        with contextlib.suppress(OSError), os.scandir(place) as entries:
+            for entry in entries:
+                with contextlib.suppress(OSError):
+                    size += entry.stat().st_size if entry.is_file() else 0
+    return size

@@ -1,0 +1,102 @@
+"""The user's variables, and the cell that bound each."""
+
+from __future__ import annotations
+
+import importlib
+import re
+import sys
+from typing import Any
+
+#: A list of names that the user keeps out of snapshots.
+OPT_OUT = "__no_snapshot__"
+
+_IDENTIFIER = re.compile(r"[^\W\d]\w*")
+_HISTORY = re.compile(r"_{1,3}|_i{1,3}|_i?\d+|_[iod]h")
+#: The two generators are what `from random import randint` and the like are bound to.
+_SINGLETONS = (
+    "os.environ", "sys.path", "sys.modules", "dataclasses.MISSING", "random._inst",
+    "numpy.random.mtrand._rand",
+)  # fmt: skip
+_MODULE_NAMES = frozenset(
+    f"__{name}__"
+    for name in (
+        "name", "doc", "package", "loader", "spec", "builtin", "builtins", "file", "session",
+        "annotations", "warningregistry", "vsc_ipynb_file", "conditional_annotations", "annotate",
+    )
+)  # fmt: skip
+
+
+class Namespace:
+    def __init__(self, shell: Any) -> None:
+        self.shell = shell
+        #: The execution count of the last cell that this state includes.
+        self.as_of = 0
+        self._given: set[str] | None = None
+        #: name -> (id of the value, execution count, cell id)
+        self.origins: dict[str, tuple[int, int | None, str | None]] = {}
+
+    def variables(self) -> dict[str, Any]:
+        """All but what IPython and the start-up files put there, which a new kernel has too."""
+        given = self._given
+        hidden = {
+            name: value
+            for name, value in self.shell.user_ns_hidden.copy().items()
+            if given is None or name in given or _HISTORY.fullmatch(name)
+        }
+        return {
+            name: value
+            for name, value in self.shell.user_ns.copy().items()
+            if isinstance(name, str)
+            and name not in _MODULE_NAMES
+            and not (name in hidden and hidden[name] is value)
+        }
+
+    def singletons(self) -> dict[str, Any]:
+        """Objects that a pickle refers to by name, since the new kernel has its own."""
+        found = {"namespace": self.shell.user_ns, "shell": self.shell}
+        for name in _SINGLETONS:
+            module, _, attribute = name.rpartition(".")
+            if hasattr(sys.modules.get(module), attribute):
+                found[name] = getattr(sys.modules[module], attribute)
+        return found
+
+    def singleton(self, name: str) -> Any:
+        if name in _SINGLETONS:
+            importlib.import_module(name.rpartition(".")[0])
+        return self.singletons()[name]
+
+    def begin(self) -> None:
+        """Call once start-up is over. What is hidden later, as by %pylab, is the user's."""
+        self._given = set(self.shell.user_ns_hidden)
+
+    def opted_out(self) -> set[str]:
+        names = self.shell.user_ns.get(OPT_OUT, ())
+        if isinstance(names, str):
+            return set(names.replace(",", " ").split())
+        if isinstance(names, (list, tuple, set, frozenset)) and all(type(n) is str for n in names):
+            return set(names)
+        # Guessing could put on disk the very secret that the user meant to keep off it.
+        raise ValueError(f"{OPT_OUT} must be a list of variable names, in quotes")
+
+    def note_cell(self, code: str, count: int, cell_id: str | None) -> set[str]:
+        """Returns the variables that the cell mentions. Only those can it have bound."""
+        self.as_of = count
+        values = self.shell.user_ns
+        mentioned = {name for name in _IDENTIFIER.findall(code) if name in values}
+        for name in mentioned:
+            identity = id(values.get(name))
+            if self.origins.get(name, (None,))[0] != identity:
+                self.origins[name] = (identity, count, cell_id)
+        return mentioned
+
+    def origin(self, name: str) -> dict[str, Any]:
+        _, count, cell_id = self.origins.get(name, (0, None, None))
+        return {"cell": count, "cell_id": cell_id}
+
+    def continue_from(self, as_of: int, last_count: int) -> None:
+        """Go on numbering after the dead kernel's cells, so that a count names one cell."""
+        self.as_of = as_of
+        shell, history = self.shell, self.shell.history_manager
+        shell.execution_count = max(shell.execution_count, last_count + 1)
+        for inputs in (history.input_hist_parsed, history.input_hist_raw):
+            inputs.extend([""] * (shell.execution_count - len(inputs)))

@@ -1,0 +1,88 @@
+"""What cells change outside the namespace: folder, sys.path, environment, random generators."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import os
+import random
+import sys
+from typing import Any
+
+
+class ProcessState:
+    """Records changes since the kernel began, so that the server's environment stays off disk."""
+
+    def __init__(self) -> None:
+        self._environ = dict(os.environ)
+        self._folder = _working_folder()
+        self._path: list[str] = []
+
+    def begin(self) -> None:
+        """Call once start-up is over: IPython changes sys.path while it runs our file."""
+        self._path = sys.path[:]
+
+    def capture(self, secret: set[str]) -> dict[str, Any]:
+        folder, before = _working_folder(), self._environ
+        changed: dict[str, str | None] = {k: v for k, v in os.environ.items() if before.get(k) != v}
+        changed.update(dict.fromkeys(before.keys() - os.environ.keys()))
+        state = {
+            "folder": None if folder == self._folder else folder,
+            "environ": {name: value for name, value in changed.items() if name not in secret},
+            "path_added": [[i, str(p)] for i, p in enumerate(sys.path) if p not in self._path],
+            "path_removed": [p for p in self._path if p not in sys.path],
+            "random": random.getstate(),
+            "numpy_random": None,
+        }
+        with contextlib.suppress(KeyError, AttributeError, ValueError, TypeError):
+            name, keys, *rest = sys.modules["numpy.random"].get_state()
+            state["numpy_random"] = [name, keys.tolist(), *rest]
+        return state
+
+
+def apply_imports(state: dict[str, Any]) -> None:
+    for index, entry in state["path_added"]:
+        if entry not in sys.path:
+            sys.path.insert(index, entry)
+
+
+def apply_surroundings(state: dict[str, Any]) -> str | None:
+    """Returns what could not be put back, if anything."""
+    sys.path[:] = [entry for entry in sys.path if entry not in state["path_removed"]]
+    for name, value in state["environ"].items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+    try:
+        if state["folder"]:
+            os.chdir(state["folder"])
+    except OSError:
+        return f"The working folder {state['folder']} is gone."
+    return None
+
+
+def name_differences(state: dict[str, Any]) -> str | None:
+    """A kernel that has run cells keeps its own surroundings."""
+    kept = [f"the working folder (then {state['folder']})"] * (
+        state["folder"] not in (None, _working_folder())
+    )
+    kept += [
+        f"${name}" for name, value in state["environ"].items() if os.environ.get(name) != value
+    ]
+    return f"Not put back, because cells had run: {', '.join(kept)}." if kept else None
+
+
+def apply_random(state: dict[str, Any]) -> None:
+    version, keys, gauss = state["random"]
+    random.setstate((version, tuple(keys), gauss))
+    if state["numpy_random"]:
+        with contextlib.suppress(ImportError):
+            importlib.import_module("numpy.random").set_state(tuple(state["numpy_random"]))
+
+
+def _working_folder() -> str | None:
+    try:
+        return os.getcwd()
+    except OSError:
+        return None

@@ -1,0 +1,44 @@
+"""How much of a cgroup's memory, or the machine's, cannot be reclaimed."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from .procfs import read_counters
+
+_HELD = {
+    1: ("total_rss", "total_shmem"),
+    2: ("anon", "shmem", "kernel_stack", "pagetables", "slab_unreclaimable", "sock"),
+}
+_DIRTY = {1: ("total_dirty", "total_writeback"), 2: ("file_dirty", "file_writeback")}
+
+
+def held(stat: dict[str, int], version: int) -> int | None:
+    """What only swap or a kill can free. Page cache is left out."""
+    names = _HELD[version]
+    return sum(stat.get(name, 0) for name in names) if names[0] in stat else None
+
+
+def spare(cgroup: dict[str, Any] | None) -> int:
+    """Bytes that a snapshot may still use, counting dirty pages and leaving a margin."""
+    machine = read_counters("/proc/meminfo")
+    rooms = [2**62]
+    if "MemAvailable" in machine:
+        rooms.append(machine["MemAvailable"] * 1024 - _margin(machine["MemTotal"] * 1024))
+    if cgroup:
+        version, limit = cgroup["version"], cgroup["limit"]
+        stat = read_counters(os.path.join(cgroup["folder"], "memory.stat"))
+        dirty = sum(stat.get(name, 0) for name in _DIRTY[version])
+        rooms.append(limit - _margin(limit) - (held(stat, version) or 0) - dirty)
+    return min(rooms)
+
+
+def may_fork(cgroup: dict[str, Any] | None, own: int) -> bool:
+    """Where an OOM kill takes the whole cgroup, there must be room to copy every page."""
+    whole_group = bool(cgroup and cgroup["oom_group"])
+    return spare(cgroup) > (own if whole_group else own // 100) + 16 * 2**20
+
+
+def _margin(limit: int) -> int:
+    return min(limit // 8, 2**30)

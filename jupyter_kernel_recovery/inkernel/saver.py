@@ -1,0 +1,237 @@
+"""Turns a namespace into a snapshot, one pickle for each variable.
+
+An object that an earlier variable's pickle holds is written as a reference to that pickle's memo.
+So identity holds across variables, while a variable that fails costs only what needs it.
+"""
+
+from __future__ import annotations
+
+import datetime
+import decimal
+import enum
+import importlib.util
+import io
+import pickle
+import sys
+import types
+from typing import Any, Callable
+
+from . import manifest
+from .arrays import Arrays
+from .chunks import BlobWriter, ChunkStore, NoSnapshot, OverQuota, blob_size
+from .namespace import OPT_OUT, Namespace
+from .reducers import CannotSave, Frames, reduce_code, refusal
+
+#: Values with no identity worth keeping.
+_ATOMS = frozenset((type(None), bool, int, float, complex, types.CodeType, pickle.PickleBuffer))
+#: Immutable: shared only when they are named, or large enough to matter.
+_IMMUTABLE = frozenset((str, bytes, tuple, frozenset))
+_BY_NAME = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType, enum.Enum)
+_VALUES = (datetime.tzinfo, datetime.date, datetime.time, datetime.timedelta, decimal.Decimal)
+_PLAIN_MODULES = ("builtins", "collections", "datetime", "decimal", "fractions", "pathlib", "numpy")
+#: What a Python object takes beyond its pickle, for the estimate of a restore's memory.
+_OBJECT_BYTES = 40
+
+
+def load_cloudpickle(path: str) -> Any:
+    """Load the server's copy under a name of ours, so that the user's own is not shadowed."""
+    name = "_jupyter_kernel_recovery_cloudpickle"
+    if name not in sys.modules:
+        spec: Any = importlib.util.spec_from_file_location(name, path)
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+    return sys.modules[name]
+
+
+def order(variables: dict[str, Any]) -> list[str]:
+    """Definitions first, then data as it was made, so that parts precede their containers."""
+    kinds = (types.ModuleType, type, types.FunctionType)
+    return sorted(variables, key=lambda name: not issubclass(type(variables[name]), kinds))
+
+
+class Saver:
+    def __init__(
+        self, namespace: Namespace, store: ChunkStore, cloudpickle: Any, *, plain: bool = False
+    ) -> None:
+        """With `plain`, no code of the user's or of a library's is run to pickle a value."""
+        self._namespace, self._store, self._plain = namespace, store, plain
+        self._cloudpickle = cloudpickle
+        self._variables = namespace.variables()
+        self._secret = namespace.opted_out()
+        self._arrays, self._frames = Arrays(self._variables, self._secret, plain=plain), Frames()
+        self._entries: dict[str, dict[str, Any]] = {}
+        self._picklers: dict[str, Any] = {}
+        self._memos: dict[str, dict[int, tuple[int, Any]]] = {}
+        #: id of an object -> the variable whose pickle holds it, or whose value it is.
+        self._holders: dict[int, str] = {}
+        self._roots: dict[int, str] = {}
+        modules = (m for m in sys.modules.copy().values() if type(m) is types.ModuleType)
+        self._modules = [vars(m) for m in modules if vars(m) is not namespace.shell.user_ns]
+
+    def save(self, skip: dict[str, str], on_variable: Callable[[int], None]) -> dict[str, Any]:
+        """Write the chunks and return the manifest. `skip` maps names to why they are lost."""
+        skip = {**skip, **dict.fromkeys(self._secret, f"listed in {OPT_OUT}")}
+        lost = []
+        for index, name in enumerate(order(self._variables)):
+            on_variable(index)
+            value = self._variables[name]
+            if _is_closed_file(value):
+                continue
+            if reason := skip.get(name) or self._attempt(name, value):
+                lost.append({"name": name, "reason": reason, **self._namespace.origin(name)})
+        on_variable(-1)
+        return {
+            "as_of": self._namespace.as_of,
+            "python": manifest.PYTHON,
+            "variables": list(self._entries.values()),
+            "lost": lost,
+        }
+
+    def _attempt(self, name: str, value: Any) -> str | None:
+        self._store.begin_variable()
+        try:
+            self._dump(name, value)
+        except NoSnapshot:
+            raise
+        except BaseException as error:
+            self._store.abandon_variable()
+            if isinstance(error, OverQuota):
+                return "it does not fit in snapshot_quota"
+            if isinstance(error, CannotSave):
+                whole = len(error.args) > 1 and error.args[1] is not value
+                return f"it holds {error.args[0]}" if whole else str(error.args[0])
+            return f"it cannot be pickled: {describe(error)}"
+        return None
+
+    def _dump(self, name: str, value: Any) -> None:
+        entry: dict[str, Any] = {"name": name, **self._namespace.origin(name)}
+        entry.update(buffers=[], needs=[], exports=False, copy=False)
+        seen: dict[int, str] = {}
+        file = BlobWriter(self._store)
+        pickler, count_objects = self._pickler(entry, seen, file)
+        pickler.dump(value)
+        entry["pickle"] = file.finish()
+        buffers = sum(blob_size(blob, zeros=False) for blob in entry["buffers"])
+        entry["memory"] = buffers + 2 * blob_size(entry["pickle"]) + count_objects() * _OBJECT_BYTES
+        self._entries[name] = entry
+        # Its memo keeps temporary objects alive, so that their ids are not used again.
+        self._picklers[name] = pickler
+        self._holders.update(seen)
+        seen.clear()
+        if type(value) not in _ATOMS and not _is_small(value) and not self._by_name(value):
+            self._roots.setdefault(id(value), name)
+            fixed = any(value is singleton for singleton in self._namespace.singletons().values())
+            entry["copy"] |= not fixed and _belongs_to_a_module(name, value, self._modules)
+
+    def _pickler(
+        self, entry: dict[str, Any], seen: dict[int, str], file: BlobWriter
+    ) -> tuple[Any, Callable[[], int]]:
+        name, holders, roots, saver = entry["name"], self._holders, self._roots, self
+        user_ns = self._namespace.shell.user_ns
+        fixed = {id(value): key for key, value in self._namespace.singletons().items()}
+        base = self._cloudpickle.Pickler
+        objects = 0
+
+        class Pickler(base):  # type: ignore[misc,valid-type]
+            may_share = plain_so_far = True
+
+            def persistent_id(self, value: Any) -> Any:
+                nonlocal objects
+                objects += 1
+                kind = type(value)
+                if kind in _ATOMS:
+                    return None
+                key = id(value)
+                if key in fixed:
+                    return fixed[key]
+                if key in roots or key in holders:
+                    return saver._refer(entry, value)
+                if kind not in _IMMUTABLE or len(value) > 1024:
+                    seen[key] = name
+                return None
+
+            def reducer_override(self, value: Any) -> Any:
+                kind = type(value)
+                saver._check(kind, value)
+                library = str(kind.__module__).partition(".")[0]
+                self.plain_so_far &= library == "__main__" or library in _PLAIN_MODULES
+                if library == "pandas":
+                    # pandas tracks who shares a buffer, to copy on write; a pickle forgets that.
+                    self.may_share = False
+                if issubclass(kind, saver._frames.types):
+                    return saver._frames.reduce(value)
+                if issubclass(kind, saver._arrays.types):
+                    reduction, copied = saver._arrays.reduce(value, may_share=self.may_share)
+                    # How a library arranges its own arrays is not worth a word to the user.
+                    entry["copy"] |= copied and (self.plain_so_far or saver._arrays.is_named(value))
+                    return reduction
+                reduction = reduce_code(value, user_ns, saver._secret)
+                return super().reducer_override(value) if reduction is NotImplemented else reduction
+
+        def on_buffer(buffer: pickle.PickleBuffer) -> None:
+            layout = self._arrays.layouts.pop(id(buffer), None)
+            if buffer.raw().nbytes > 4 * self._store.quota:
+                raise OverQuota
+            entry["buffers"].append({**self._store.put(buffer.raw()), "array": layout})
+
+        return Pickler(file, protocol=5, buffer_callback=on_buffer), lambda: objects
+
+    def _check(self, kind: type, value: Any) -> None:
+        if reason := refusal(kind):
+            raise CannotSave(reason, value)
+        plain = str(kind.__module__).partition(".")[0] in _PLAIN_MODULES
+        if self._plain and not plain and not issubclass(kind, type):
+            raise CannotSave("only plain types could be saved, because a fork was not safe")
+
+    def _refer(self, entry: dict[str, Any], value: Any) -> tuple[str, int | None] | None:
+        key, index = id(value), None
+        holder = self._roots.get(key)
+        if holder is None:
+            if self._by_name(value):
+                return None
+            holder = self._holders[key]
+            if holder not in self._memos:
+                self._memos[holder] = self._picklers[holder].memo.copy()
+            if key not in self._memos[holder]:
+                return None
+            index = self._memos[holder][key][0]
+            self._entries[holder]["exports"] = True
+        if holder not in entry["needs"]:
+            entry["needs"].append(holder)
+        return holder, index
+
+    def _by_name(self, value: Any) -> bool:
+        """It loads as the same object anyway, so sharing it would only tie variables together."""
+        kind = type(value)
+        if issubclass(kind, _BY_NAME):
+            if kind is types.FunctionType and value.__globals__ is self._namespace.shell.user_ns:
+                return False
+            local = "<" in str(getattr(value, "__qualname__", ""))
+            return getattr(value, "__module__", None) != "__main__" and not local
+        if issubclass(kind, _VALUES) or kind.__name__ in ("NAType", "NaTType", "ellipsis"):
+            return True
+        return str(kind.__module__).startswith("numpy.dtype") or kind.__name__ in ("ufunc", "dtype")
+
+
+def _belongs_to_a_module(name: str, value: Any, modules: list[dict[str, Any]]) -> bool:
+    """As after `from config import settings`: the module will have a fresh one of its own."""
+    mutable = issubclass(type(value), (dict, list, set)) or type(value).__dictoffset__ != 0
+    return mutable and not callable(value) and any(m.get(name) is value for m in modules)
+
+
+def _is_small(value: Any) -> bool:
+    return type(value) in (str, bytes, tuple) and len(value) <= (type(value) is not tuple)
+
+
+def _is_closed_file(value: Any) -> bool:
+    try:
+        return issubclass(type(value), io.IOBase) and bool(value.closed)
+    except Exception:
+        return False
+
+
+def describe(error: BaseException) -> str:
+    try:
+        return f"{type(error).__name__}: {error}"[:200]
+    except Exception:
+        return type(error).__name__

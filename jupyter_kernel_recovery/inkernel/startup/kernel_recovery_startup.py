@@ -1,0 +1,35 @@
+# IPython runs this file, as PYTHONSTARTUP, in the user's namespace. So it has no docstring, which
+# would become the user's __doc__, and it removes the one name that it makes.
+def _kernel_recovery_startup(here):  # type: ignore[no-untyped-def]
+    import os
+    import sys
+
+    theirs = os.environ.pop("JUPYTER_KERNEL_RECOVERY_STARTUP", "")
+    os.environ.pop("PYTHONSTARTUP", None)
+    if theirs:
+        os.environ["PYTHONSTARTUP"] = theirs
+
+    path = sys.path[:]
+    try:
+        # A file in the notebook's folder must not stand in for a module that we import.
+        sys.path[:] = [entry for entry in path if os.path.abspath(entry) != os.getcwd()]
+        from importlib import import_module, util
+
+        name, package = "_jupyter_kernel_recovery", os.path.dirname(os.path.dirname(here))
+        spec = util.spec_from_file_location(name, os.path.join(package, "__init__.py"))
+        sys.modules[name] = util.module_from_spec(spec)  # type: ignore[arg-type]
+        import_module(f"{name}.agent").install(globals()["get_ipython"]())
+    except Exception as error:
+        words = f"jupyter-kernel-recovery: this kernel runs without its in-kernel part: {error!r}\n"
+        os.write(sys.stderr.fileno(), words.encode(errors="replace"))
+    finally:
+        sys.path[:] = path
+
+    if theirs and "get_ipython" in globals():
+        globals()["get_ipython"]().safe_execfile(theirs, globals())
+
+
+try:
+    _kernel_recovery_startup(__file__)  # type: ignore[no-untyped-call]
+finally:
+    del _kernel_recovery_startup

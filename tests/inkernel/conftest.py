@@ -1,0 +1,47 @@
+from types import SimpleNamespace
+
+import cloudpickle
+import pytest
+
+from jupyter_kernel_recovery.inkernel.chunks import ChunkStore
+from jupyter_kernel_recovery.inkernel.namespace import Namespace
+from jupyter_kernel_recovery.inkernel.process_state import ProcessState
+from jupyter_kernel_recovery.inkernel.restorer import Restorer
+from jupyter_kernel_recovery.inkernel.saver import Saver
+
+
+def namespace(variables):
+    history = SimpleNamespace(input_hist_parsed=[], input_hist_raw=[])
+    return Namespace(
+        SimpleNamespace(
+            user_ns=variables, user_ns_hidden={}, execution_count=1, history_manager=history
+        )
+    )
+
+
+@pytest.fixture
+def round_trip(tmp_path):
+    folder = tmp_path / "snapshot"
+    (folder / "chunks").mkdir(parents=True)
+    tmp_path.chmod(0o700)
+    folder.chmod(0o700)
+
+    def round_trip(variables):
+        process = ProcessState()
+        process.begin()
+        store = ChunkStore(str(folder), 2**30, sync=False, tick=lambda: None)
+        body = Saver(namespace(variables), store, cloudpickle.cloudpickle).save({}, lambda _: None)
+        store.commit({**body, "process": process.capture(set()), "time": ""})
+        restored = {"__name__": "__main__"}
+        order = {"folder": str(folder), "automatic": True, "skip": {}, "room": 2**40, "count": 0}
+        result = Restorer(namespace(restored), order, lambda _: None).run()
+        del restored["__name__"]
+        return restored, result
+
+    return round_trip
+
+
+@pytest.fixture
+def on_disk(tmp_path):
+    """All that `round_trip` has written."""
+    return lambda: b"".join(file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
