@@ -1,0 +1,1 @@
+"""Real faults, real servers and a plain client, for drills, benchmarks and tests. Not public."""

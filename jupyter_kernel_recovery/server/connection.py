@@ -1,0 +1,162 @@
+"""A kernel WebSocket, attached to the kernel's relay in place of sockets of its own."""
+
+import asyncio
+import contextlib
+import json
+from typing import Any
+
+from jupyter_client.jsonutil import json_default
+from jupyter_server.services.kernels.connection.base import (
+    deserialize_binary_message,
+    deserialize_msg_from_ws_v1,
+    serialize_binary_message,
+    serialize_msg_to_ws_v1,
+)
+from tornado.iostream import IOStream
+from tornado.websocket import WebSocketClosedError
+
+from ..core.lifecycle import Stage
+from ..core.message import FRAMES, Message
+from ..supervision.client import Client
+from ..supervision.supervisor import Supervisor
+from .seams import SeamedConnection
+
+_V1 = "v1.kernel.websocket.jupyter.org"
+_PING = b"kernel-recovery:"
+#: A message this small arrives with the ping that goes before it.
+_SMALL = 16 * 1024
+
+
+class RelayedConnection(SeamedConnection):
+    """Kernels that the server does not own have no supervisor, and get stock's behaviour."""
+
+    _client: Client | None = None
+    _supervisor: Supervisor | None = None
+    _binary = False
+
+    async def prepare(self) -> None:
+        manager = self.kernel_manager
+        if manager.owns_kernel and hasattr(manager, "supervisor") and not manager.ready.done():
+            await asyncio.wait([asyncio.wrap_future(manager.ready)])
+        self._supervisor = supervisor = getattr(manager, "supervisor", None)
+        if supervisor is None or (manager.ready.done() and manager.ready.exception()):
+            self._supervisor = None
+            return await super().prepare()  # type: ignore[no-any-return]
+
+        def has_started() -> bool:
+            return supervisor.state.was_ready or supervisor.state.stage in (
+                Stage.STOPPED,
+                Stage.CLOSED,
+            )
+
+        with contextlib.suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(supervisor.until(has_started), self.kernel_info_timeout)
+        return None
+
+    def connect(self) -> "asyncio.Future[None] | None":
+        if self._supervisor is None:
+            return super().connect()
+        handler = self.websocket_handler
+        self.take_over_session()
+        self.multi_kernel_manager.notify_connect(self.kernel_id)
+        self._binary = self.subprotocol == _V1
+        # Nagle's algorithm and delayed ACKs otherwise add 40 ms to each cell.
+        handler.set_nodelay(True)
+        if handler.ws_connection and handler.ws_connection.stream:
+            _let_reading_find_the_end(handler.ws_connection.stream)
+        stock_on_pong = handler.on_pong
+
+        def on_pong(data: bytes) -> None:
+            stock_on_pong(data)
+            if self._client and data.startswith(_PING) and data[len(_PING) :].isdigit():
+                self._client.acknowledge(self, int(data[len(_PING) :]))
+
+        handler.on_pong = on_pong  # type: ignore[method-assign]
+        self._client = self._supervisor.relay.attach(self.session_id, self)
+        connected = asyncio.get_running_loop().create_future()
+        connected.set_result(None)
+        return connected
+
+    def disconnect(self) -> None:  # type: ignore[override]
+        if self._supervisor is None:
+            return super().disconnect()  # type: ignore[no-any-return]
+        client, self._client = self._client, None
+        if client:
+            self.release_session()
+            self.multi_kernel_manager.notify_disconnect(self.kernel_id)
+            named = bool(self.websocket_handler.get_argument("session_id", None))
+            may_return = named and self.multi_kernel_manager.buffer_offline_messages
+            self._supervisor.relay.detach(client, self, may_return=may_return)
+        return None
+
+    def handle_incoming_message(self, incoming_msg: str) -> None:
+        if self._supervisor is None:
+            return super().handle_incoming_message(incoming_msg)
+        message, allowed = (
+            self._parse(incoming_msg),
+            self.multi_kernel_manager.allowed_message_types,
+        )
+        if allowed and message.msg_type not in allowed:
+            self.log.warning(
+                "Received message of type %r, which is not allowed. Ignoring.", message.msg_type
+            )
+        elif self._client:
+            self._supervisor.relay.submit(self._client, message)
+        return None
+
+    def write(self, message: Message, number: int, *, replayed: bool) -> bool:
+        """The protocol has no acknowledgements, but every WebSocket answers a ping, in order.
+
+        A client that reads until it has a message, and then closes, has answered a ping that
+        went before that message but not one that came after. So the ping goes first.
+        """
+        parts, handler = list(message.parts), self.websocket_handler
+        with contextlib.suppress(WebSocketClosedError):
+            self.censor(message.channel, message.header, parts)
+            # A backlog is bounded already, and would trip the limit by arriving all at once.
+            # A cell that has tripped it must still hear why it died.
+            limited = not replayed and (message.msg_type == "status" or not message.is_ours)
+            if limited and self.is_over_rate(message.channel, message.header, parts):
+                return False
+            data, ping = self._serialize(message, parts), _PING + b"%d" % number
+            if len(data) <= _SMALL:
+                handler.ping(ping)
+            sent = handler.write_message(data, binary=isinstance(data, bytes))
+            sent.add_done_callback(lambda done: done.cancelled() or done.exception())
+            if len(data) > _SMALL:
+                handler.ping(ping)
+        return True
+
+    def _parse(self, data: Any) -> Message:
+        if self._binary:
+            channel, parts = deserialize_msg_from_ws_v1(data)
+            return Message(channel, parts)
+        fields = deserialize_binary_message(data) if isinstance(data, bytes) else json.loads(data)
+        frames = [json.dumps(fields.get(name) or {}, default=json_default) for name in FRAMES]
+        buffers = fields.get("buffers") if isinstance(data, bytes) else ()
+        return Message(fields.get("channel") or "shell", [*map(str.encode, frames), *buffers])
+
+    def _serialize(self, message: Message, parts: list[bytes]) -> str | bytes:
+        if self._binary:
+            return bytes(serialize_msg_to_ws_v1(parts, message.channel))
+        about = {"msg_id": message.msg_id, "msg_type": message.msg_type, "channel": message.channel}
+        frames = dict(zip(FRAMES, (part.decode(errors="replace") for part in parts), strict=False))
+        if len(parts) > len(FRAMES):
+            fields = {name: json.loads(frame) for name, frame in frames.items()}
+            return bytes(serialize_binary_message({**fields, **about, "buffers": parts[4:]}))
+        # The frames are JSON already, and may be large.
+        spliced = "".join(f'"{name}": {frame}, ' for name, frame in frames.items())
+        return f'{{{spliced}"buffers": [], {json.dumps(about)[1:]}'
+
+
+def _let_reading_find_the_end(stream: IOStream) -> None:
+    """Tornado closes at a failed write, and would drop the acknowledgements still to be read."""
+    write_to_fd = stream.write_to_fd
+
+    def write(data: memoryview) -> int:
+        try:
+            return write_to_fd(data)
+        except ConnectionError:
+            return len(data)
+
+    stream.write_to_fd = write  # type: ignore[method-assign]

@@ -1,0 +1,60 @@
+"""Puts our classes in place, wherever that replaces nothing of the operator's."""
+
+from dataclasses import dataclass
+
+from jupyter_server.gateway.gateway_client import GatewayClient
+from jupyter_server.serverapp import ServerApp
+from jupyter_server.services.kernels.connection.channels import ZMQChannelsWebsocketConnection
+
+from ..supervision.services import Services
+from .connection import RelayedConnection
+from .managers import SERVICES, RecoveringMappingKernelManager, SupervisedServerKernelManager
+from .seams import missing_seams
+
+_STOCK_KERNEL = "jupyter_server.services.kernels.kernelmanager.ServerKernelManager"
+_CONNECTION = "kernel_websocket_connection_class"
+
+
+@dataclass(frozen=True)
+class Mode:
+    #: full, partial or stock
+    mode: str
+    detail: str
+
+
+def _uses_gateway(app: ServerApp) -> bool:
+    # A fresh object: the singleton does not exist yet when extensions are linked.
+    return bool(GatewayClient(parent=app).gateway_enabled)
+
+
+def install_outer_manager(app: ServerApp) -> None:
+    """Call while extensions are linked. One that links later and sets its own still wins."""
+    if not (app.trait_has_value("kernel_manager_class") or _uses_gateway(app) or missing_seams()):
+        app.kernel_manager_class = RecoveringMappingKernelManager
+
+
+def install_supervision(app: ServerApp, services: Services) -> Mode:
+    """Call once all extensions are linked, when the classes in use are known."""
+    outer = app.kernel_manager
+    if missing := missing_seams():
+        return Mode(
+            "stock", f"this version of Jupyter lacks {', '.join(missing)}; upgrade this package"
+        )
+    if _uses_gateway(app):
+        return Mode("stock", "kernels run behind a gateway, so none is supervised")
+    if (inner := outer.kernel_manager_class) != _STOCK_KERNEL:
+        return Mode("stock", f"kernels are managed by {inner}, so none is supervised")
+    if any("restarter_class" in s for s in app.config.values() if isinstance(s, dict)):
+        return Mode("stock", "a restarter_class is configured, so no kernel is supervised")
+
+    setattr(outer, SERVICES, services)
+    ours = SupervisedServerKernelManager
+    outer.kernel_manager_class = f"{ours.__module__}.{ours.__name__}"
+    if (connection := app.web_app.settings[_CONNECTION]) is not ZMQChannelsWebsocketConnection:
+        words = "deaths are noticed, explained and repaired, but cells are not answered"
+        return Mode("partial", f"WebSockets are served by {connection.__name__}; {words}")
+    app.web_app.settings[_CONNECTION] = RelayedConnection
+    if not isinstance(outer, RecoveringMappingKernelManager):
+        words = "kernels are supervised, but a cull deletes their snapshots"
+        return Mode("partial", f"the kernel manager is {type(outer).__name__}; {words}")
+    return Mode("full", "every kernel is supervised")

@@ -1,0 +1,80 @@
+"""All the client sessions of one kernel: who gets which message, and who is owed a notice."""
+
+from collections.abc import Iterator
+
+from ..core.backlog import Entry
+from ..core.ledger import Request
+from ..core.message import Message
+from .client import Client
+
+#: Sessions that are remembered while nobody is attached to them.
+_MOST_AWAY = 8
+_ESSENTIAL = ("status", "error", "execute_input")
+
+
+class Audience:
+    def __init__(self) -> None:
+        self._clients: dict[str, Client] = {}
+        #: For the next user's cell, whoever sends it.
+        self._notices: dict[str, str] = {}
+
+    def __iter__(self) -> Iterator[Client]:
+        return iter(list(self._clients.values()))
+
+    def find(self, session_id: str) -> Client | None:
+        return self._clients.get(session_id)
+
+    def join(self, session_id: str) -> Client:
+        client = self._clients.pop(session_id, None) or Client(session_id)
+        self._clients[session_id] = client
+        return client
+
+    def leave(self, client: Client, *, may_return: bool, owed_replies: set[str]) -> None:
+        client.detach()
+        self._clients.pop(client.id, None)
+        if may_return:
+            self._clients[client.id] = client
+        away = [other for other in self._clients.values() if other.sink is None]
+        away.sort(key=lambda other: (other.id in owed_replies, other.has_ui))
+        for other in away[:-_MOST_AWAY]:
+            del self._clients[other.id]
+
+    def deliver(self, message: Message, owner: str | None) -> None:
+        """iopub goes to everyone; the other channels only to the client whose request it was."""
+        if message.channel != "iopub":
+            return self.tell(owner, message)
+        own = Entry(message, message.msg_type in _ESSENTIAL, own=True)
+        others = Entry(message, essential=False)
+        for client in self:
+            client.send(own if client.id == owner else others)
+        return None
+
+    def tell(self, session_id: str | None, message: Message) -> None:
+        if client := self._clients.get(session_id or ""):
+            client.send(Entry(message, essential=True, own=True))
+
+    def post_notice(self, kind: str, text: str | None, to: set[str] | None = None) -> None:
+        """Tell the next cell, and the next one of each client in `to`. None takes it back."""
+        for client in self:
+            if text is not None and (to is None or client.id in to):
+                client.notices[kind] = text
+            else:
+                client.notices.pop(kind, None)
+        if text is None:
+            self._notices.pop(kind, None)
+        else:
+            self._notices[kind] = text
+
+    def reword_notice(self, kind: str, text: str) -> None:
+        """Change it for those who have not had it yet."""
+        for notices in (self._notices, *(client.notices for client in self)):
+            if kind in notices:
+                notices[kind] = text
+
+    def take_notices(self, request: Request) -> list[str]:
+        client = self._clients.get(request.client)
+        if client is None or not (self._notices or client.notices):
+            return []
+        notices = {**self._notices, **client.notices}
+        self._notices, client.notices = {}, {}
+        return [text for kind, text in notices.items() if kind != "memory" or not client.has_ui]

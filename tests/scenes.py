@@ -1,0 +1,93 @@
+"""Steps that many tests share."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from jupyter_kernel_recovery.harness.server import add_kernelspec
+from jupyter_kernel_recovery.host.processes import find_process, is_alive
+
+IPYKERNEL = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+FOREVER = "import time; time.sleep(1000)"
+GREEDY = "import numpy\na = []\nwhile True: a.append(numpy.ones(2**22))"
+
+
+def check_log(log):
+    """Faults in our own code are contained, so only the log would show them."""
+    print(log[-6000:])
+    for sign in ("jupyter_kernel_recovery failed while", "Exception in callback", "Uncaught exc"):
+        assert sign not in log, log[log.index(sign) - 100 :][:4000]
+
+
+def kill(kernel, number=signal.SIGKILL):
+    pid = kernel.until(phase="running")["pid"]
+    os.kill(pid, number)
+    return pid
+
+
+def kill_and_recover(kernel):
+    """Returns the incident, once it has its outcome."""
+    count = len(kernel.incidents())
+    kill(kernel)
+    return kernel.incident(count + 1)
+
+
+def saved(client, code, cell_id=None):
+    """Run a cell and wait until a snapshot has it."""
+    answer = client.run(code, cell_id)
+    assert answer.status == "ok", answer.error
+    count = answer.replies[0]["execution_count"]
+    return client.kernel.until(lambda h: h["snapshot"] and h["snapshot"]["as_of"] == count)
+
+
+def alive(pid):
+    process = find_process(pid)
+    return bool(process and is_alive(process))
+
+
+def rss(server):
+    return psutil.Process(server.process.pid).memory_info().rss
+
+
+def need(program):
+    path = shutil.which(program, path=f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}")
+    return path or pytest.skip(f"{program} is not installed")
+
+
+def native(folder, source, compiler="cc"):
+    """Compile a function `f`, and return the cell that calls it."""
+    library = folder / "native.so"
+    language = "c" if compiler == "cc" else "c++"
+    command = [need(compiler), "-x", language, "-shared", "-fPIC", "-o", library, "-"]
+    headers = "".join(f"#include <{name}.h>\n" for name in ("stdio", "stdlib", "string", "unistd"))
+    subprocess.run(command, input=headers + source, text=True, check=True)
+    return f"import ctypes; ctypes.CDLL({str(library)!r}).f()"
+
+
+def add_language(home, language):
+    """Install a real kernel's kernelspec, or skip. Returns its name."""
+    if language == "R":
+        found = subprocess.run([need("Rscript"), "-e", "library(IRkernel)"], capture_output=True)
+        if found.returncode:
+            pytest.skip("IRkernel is not installed")
+        argv = ["R", "--slave", "-e", "IRkernel::main()", "--args", "{connection_file}"]
+    elif language == "typescript":
+        argv = [need("deno"), "jupyter", "--kernel", "--conn", "{connection_file}"]
+    else:
+        pytest.importorskip("bash_kernel")
+        argv = [sys.executable, "-m", "bash_kernel", "-f", "{connection_file}"]
+    add_kernelspec(
+        home, language.lower(), argv, language=language, env={"DENO_NO_UPDATE_CHECK": "1"}
+    )
+    return language.lower()
+
+
+def add_wrapper(home, after="exit $?"):
+    """ipykernel behind a shell that does not exec, as `conda run` and `uv run` have it."""
+    add_kernelspec(home, "wrapped", ["sh", "-c", f'"$@"; {after}', "sh", *IPYKERNEL])
+    return "wrapped"

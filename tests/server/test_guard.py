@@ -1,0 +1,225 @@
+"""The memory guard, in real cgroups. A false alarm is worse than a missed one."""
+
+import signal
+
+import pytest
+from scenes import FOREVER, IPYKERNEL, add_language, native, saved
+
+from jupyter_kernel_recovery.harness.client import RECOVERY, eventually
+from jupyter_kernel_recovery.harness.faults import entering, memory_cgroup
+from jupyter_kernel_recovery.harness.server import add_kernelspec
+
+MiB = 2**20
+LIMIT = 600 * MiB
+#: Slow enough for the guard to win on a loaded machine. The benchmark has the races.
+GROW = "import time\nwhile True: big.append(b'x' * 2**22); time.sleep(0.01)"
+HOG = """void f() { for (;;) { memset(malloc(1 << 21), 1, 1 << 21); usleep(10000); } }"""
+
+
+@pytest.fixture
+def limited(stack, serve):
+    """Starts kernels that share one limit."""
+    cgroup = stack.enter_context(memory_cgroup(LIMIT))
+
+    def start(server=None, **settings):
+        server = server or serve(settings=settings)
+        add_kernelspec(server.home, "limited", [*entering(cgroup), *IPYKERNEL])
+        return server.api.start_kernel("limited").connect()
+
+    return start
+
+
+def fill_to(share):
+    """Code that sets `room` to what would take the cgroup to this share of its limit."""
+    return f"""import time
+def held():
+    path = [l for l in open("/proc/self/cgroup") if "memory" in l or l.startswith("0::")][0].strip().split(":")[2]
+    for base, key in (("/sys/fs/cgroup/memory", "total_rss"), ("/sys/fs/cgroup", "anon")):
+        try: return int(dict(map(str.split, open(base + path + "/memory.stat")))[key])
+        except OSError: pass
+room = int({share} * {LIMIT}) - held()
+"""
+
+
+def test_growing_cell_is_stopped_and_the_kernel_keeps_its_variables(limited):
+    client = limited()
+    kernel, pid = client.kernel, client.kernel.health()["pid"]
+    client.run("mine = 7; big = []")
+    stopped = client.run(GROW)
+    error = stopped.error
+    assert "Memory is running low" in stopped.stream("stderr")
+    assert error.startswith("MemoryError: This cell was stopped")
+    assert ("of 600 MiB" in error, "`big` (" in error) == (True, True)
+    memory = kernel.until(lambda h: h["memory"]["largest"])["memory"]
+    assert (memory["limit_bytes"], memory["limit_source"], memory["largest"][0]["name"]) == (
+        LIMIT,
+        "cgroup",
+        "big",
+    )
+
+    assert client.run("time.sleep(0.3); mine").text == "7"
+    answer = client.run("del big")
+    assert (answer.status, answer.stream("stderr")) == ("ok", "")
+    assert kernel.until(lambda h: h["memory"]["level"] == "ok")["pid"] == pid
+    assert "kernel_recovery_cells_stopped_total 1.0" in kernel.api.text("GET", "metrics")
+
+
+def test_what_the_stopped_cells_frames_held_is_freed(limited):
+    client = limited()
+    code = "import time\ndef work():\n    big = []\n    while True: big.append(b'x' * 2**22); time.sleep(0.01)\nwork()"
+    assert client.run(code).error.startswith("MemoryError")
+    client.kernel.until(lambda h: h["memory"]["used_bytes"] < LIMIT / 3)
+
+
+def test_cell_that_waits_on_workers_is_stopped_even_if_a_signal_misses(limited):
+    code = """import multiprocessing, signal, time
+def grow(_):
+    big = []
+    while True: big.append(b"x" * 2**22); time.sleep(0.02)
+guard = signal.signal(signal.SIGRTMIN + 9, lambda number, _: signal.signal(number, guard))
+with multiprocessing.get_context("fork").Pool(2) as pool: pool.map(grow, range(2))"""
+    assert limited().run(code).error.startswith("MemoryError: This cell was stopped")
+
+
+def test_native_code_that_grows_on_is_killed_by_us_and_restored(limited, tmp_path):
+    client = limited()
+    saved(client, "mine = 7")
+    assert "memory guard killed it" in client.run(native(tmp_path, HOG)).error
+    incident = client.kernel.incident()
+    assert (incident["cause"], incident["certainty"]) == ("out_of_memory", "confirmed")
+    assert client.run("mine").text == "7"
+
+
+def test_only_the_greedy_kernel_is_stopped(limited, serve):
+    server = serve()
+    idle, busy, greedy = (limited(server) for _ in range(3))
+    idle.run("held = b'x' * 200 * 2**20")
+    working = busy.begin(
+        "import os, time\nwhile not os.path.exists('done'): junk = [0] * 1000; time.sleep(0.001)"
+    )
+    greedy.run("big = []")
+    assert greedy.run(GROW).error.startswith("MemoryError")
+    (server.home / "done").touch()
+    assert (busy.wait(working).status, idle.run("len(held) >> 20").text) == ("ok", "200")
+
+
+def test_jobs_that_fit_are_never_touched(limited, tmp_path):
+    client = limited()
+    big = str(tmp_path / "big")
+    jobs = [
+        fill_to(0.9) + "a = b'x' * room; time.sleep(0.5); del a",
+        fill_to(0.9) + "a = [(b'x' * (room // 50), time.sleep(0.02)) for _ in range(50)]; del a",
+        f"with open({big!r}, 'wb') as f:\n    for _ in range(900): f.write(b'x' * 2**20)",
+        f"with open({big!r}, 'rb') as f:\n    while f.read(2**20): pass",
+        f"import numpy; assert numpy.memmap({big!r}, mode='r').min() == 120; __import__('os').remove({big!r})",
+        "sparse = numpy.zeros(2**29); sparse[::2**24] = 1; sparse.sum(); del sparse",
+    ]
+    assert [client.run(job).error for job in jobs] == [""] * len(jobs)
+    assert client.kernel.incidents() == []
+
+
+def test_workers_are_counted_with_shared_pages_once(kernel, client):
+    code = """import multiprocessing
+shared = b"x" * 300 * 2**20
+def own(n): global mine; mine = b"y" * 100 * 2**20; barrier.wait()
+context = multiprocessing.get_context("fork"); barrier = context.Barrier(3); pool = context.Pool(3); pool.map(own, range(3), 1);"""
+    client.run(code)
+    kernel.until(lambda h: 600 * MiB < h["memory"]["used_bytes"] < 800 * MiB)
+
+
+def test_memory_limit_stops_a_cell_with_no_cgroup(serve):
+    client = serve(settings={"memory_limit": "300 MiB"}).api.start_kernel().connect()
+    client.run("big = []")
+    assert "of 300 MiB" in client.run(GROW).error
+    assert client.kernel.incidents() == []
+
+
+def test_other_languages_get_an_interrupt_and_the_same_words(serve):
+    server = serve(settings={"memory_limit": "400M"})
+    client = server.api.start_kernel(add_language(server.home, "R")).connect()
+    answer = client.run(
+        "big <- list(); repeat { big[[length(big) + 1]] <- runif(2^19); Sys.sleep(0.02) }"
+    )
+    assert "stopped because memory was about to run out" in answer.stream("stderr")
+    assert (client.run("cat(length(big) > 9)").stream(), client.kernel.incidents()) == ("TRUE", [])
+
+
+@pytest.mark.parametrize(
+    ("settings", "env", "level"),
+    [
+        ({"memory_limit": "200M", "memory_guard": "warn"}, {}, "critical"),
+        ({"memory_limit": "200M", "memory_guard": "off"}, {}, "ok"),
+        ({}, {"MEM_LIMIT": str(200 * MiB)}, "warning"),
+    ],
+)
+def test_limits_that_only_warn(serve, settings, env, level):
+    client = serve(settings=settings, env=env).api.start_kernel().connect()
+    filling = client.run("import time; big = [(b'x' * 2**22, time.sleep(0.01)) for _ in range(70)]")
+    memory = client.kernel.until(lambda h: h["memory"]["used_bytes"] > 280 * MiB)["memory"]
+    assert (filling.status, memory["level"], memory["limit_bytes"]) == ("ok", level, 200 * MiB)
+    told = "".join(
+        answer.stream("stderr") for answer in (filling, client.run("1"), client.run("1"))
+    )
+    assert told.count("Memory is running low") == (level != "ok")
+
+
+def test_kernels_are_the_oom_killers_choice_before_the_server(server, kernel, linux):
+    def score(pid):
+        with open(f"/proc/{pid}/oom_score_adj") as file:
+            return int(file.read())
+
+    assert score(kernel.until(phase="running")["pid"]) > score(server.process.pid)
+
+
+def test_recycling_waits_for_idleness_and_does_not_restore_what_it_shed(serve):
+    kernel = serve(settings={"recycle_above": "250M"}).api.start_kernel()
+    client = kernel.connect()
+    busy = client.begin(
+        "import numpy; mine = 7; big = numpy.ones(2**25); print('held', flush=True)\n" + FOREVER
+    )
+    client.wait(busy, lambda answer: "held" in answer.stream())
+    snapshots = iter(range(150))
+    eventually(
+        lambda: kernel.health()["generation"] == 1 and next(snapshots) == 149, "some readings"
+    )
+    kernel.action("interrupt")
+    assert "recycle_above" in kernel.until(generation=2, phase="running")["notice"]
+    answer = client.run("mine, 'big' in dir()")
+    assert (answer.text, "`big` (it would not fit" in answer.stream("stderr")) == (
+        "(7, False)",
+        True,
+    )
+    assert (kernel.health()["notice"], kernel.incidents()) == (None, [])
+
+
+@pytest.fixture
+def pod(stack):
+    """A prefix for a server in a cgroup that, as on Kubernetes, an OOM kill takes whole."""
+    cgroup = stack.enter_context(memory_cgroup(LIMIT))
+    if not (cgroup / "memory.oom.group").exists():
+        pytest.skip("needs cgroup v2, which .ci/cgroup-v2 provides")
+    (cgroup / "memory.oom.group").write_text("1")
+    return entering(cgroup)
+
+
+def test_server_outlives_greedy_cells_under_a_group_kill(pod, serve, tmp_path):
+    client = serve(prefix=pod).api.start_kernel().connect()
+    saved(client, "mine = 7; big = []")
+    assert client.run(GROW).error.startswith("MemoryError")
+    client.kernel.until(lambda h: "not enough free memory" in (h["snapshot_detail"] or ""))
+    saved(client, "del big")
+    assert "memory guard killed it" in client.run(native(tmp_path, HOG)).error
+    assert client.run("mine").text == "7"
+
+
+def test_group_kill_is_explained_by_the_next_server_and_its_snapshot_offered(pod, serve):
+    first = serve(prefix=pod, settings={"memory_guard": "off"})
+    client = first.api.start_kernel(path="a.ipynb").connect()
+    saved(client, "mine = 7; big = []")
+    client.submit(GROW + "; time.sleep(0.03)")
+    assert first.process.wait() == -signal.SIGKILL
+    kernel = serve().api.start_kernel(path="a.ipynb")
+    (incident,) = kernel.api.call("GET", f"{RECOVERY}/incidents")["incidents"]
+    assert "probably out of memory" in incident["summary"]
+    kernel.until(lambda health: health["offer"], phase="running")
+    assert kernel.restore()["restored"] == ["mine", "big"]

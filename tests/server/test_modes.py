@@ -1,0 +1,166 @@
+"""We replace nothing of the operator's, and say which mode that leaves."""
+
+import subprocess
+import sys
+
+import pytest
+from scenes import kill_and_recover
+
+from jupyter_kernel_recovery.harness.client import RECOVERY, HttpError
+from jupyter_kernel_recovery.harness.server import scratch_environment
+from jupyter_kernel_recovery.server.seams import missing_seams
+
+THEIRS = """
+import sys
+from jupyter_server.services.kernels.kernelmanager import *
+from jupyter_server.services.kernels.connection.channels import ZMQChannelsWebsocketConnection
+class Outer(AsyncMappingKernelManager): pass
+class Inner(ServerKernelManager): pass
+class Socket(ZMQChannelsWebsocketConnection): pass
+sys.modules["theirs"] = type(sys)("theirs"); sys.modules["theirs"].Inner = Inner
+"""
+
+
+def mode(server):
+    (line,) = [line for line in server.log.splitlines() if " mode: " in line]
+    status = server.api.call("GET", f"{RECOVERY}/status")
+    assert f"{status['mode']} mode: {status['detail']}" in line
+    return f"{status['mode']}: {status['detail']}"
+
+
+def test_private_names_that_we_rely_on_are_there():
+    assert missing_seams() == []
+
+
+def test_disabling_gives_stock_back(serve, tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "jupyter",
+        "server",
+        "extension",
+        "disable",
+        "jupyter_kernel_recovery",
+    ]
+    config = tmp_path / "config" / "jupyter_server_config.d"
+    config.mkdir(parents=True)
+    # With --user, Jupyter only switches an extension that the user's own folder lists.
+    (config / "jupyter_kernel_recovery.json").write_text(
+        '{"ServerApp": {"jpserver_extensions": {"jupyter_kernel_recovery": true}}}'
+    )
+    subprocess.run(
+        [*command, "--user"],
+        env={**scratch_environment(tmp_path), "JUPYTER_PREFER_ENV_PATH": "0"},
+        check=True,
+    )
+    server = serve(env={"JUPYTER_PREFER_ENV_PATH": "0"})
+    assert (
+        server.api.start_kernel()
+        .connect()
+        .run("import os; 'JUPYTER_KERNEL_RECOVERY' in os.environ")
+        .text
+        == "False"
+    )
+    with pytest.raises(HttpError, match="404"):
+        server.api.call("GET", f"{RECOVERY}/kernels")
+
+
+def test_operators_outer_manager_keeps_supervision(serve):
+    server = serve(config=THEIRS + "c.ServerApp.kernel_manager_class = Outer")
+    assert mode(server).startswith("partial: the kernel manager is Outer")
+    kernel = server.api.start_kernel()
+    client = kernel.connect()
+    assert "KernelDied" in client.run("import os; os._exit(1)").error
+    kernel.incident()
+    kernel.action("restart")
+    assert client.run("1 + 1").text == "2"
+
+
+def test_operators_websocket_class_is_told_through_stock_callbacks(serve):
+    server = serve(config=THEIRS + "c.ServerApp.kernel_websocket_connection_class = Socket")
+    assert mode(server).startswith("partial: WebSockets are served by Socket")
+    kernel = server.api.start_kernel()
+    client = kernel.connect()
+    for _ in range(2):
+        client.run("1")
+        told = len(client.messages)
+        assert kill_and_recover(kernel)["recovery"]["state"] == "recovered"
+        client.wait_for_status("restarting", after=told)
+        client = kernel.connect()
+
+
+@pytest.mark.parametrize(
+    ("config", "words"),
+    [
+        (
+            THEIRS + "c.MappingKernelManager.kernel_manager_class = 'theirs.Inner'",
+            "managed by theirs.Inner",
+        ),
+        (
+            "import jupyter_client.restarter as r; del r.KernelRestarter._fire_callbacks",
+            "lacks KernelRestarter._fire_callbacks",
+        ),
+    ],
+)
+def test_we_stand_down(serve, config, words):
+    server = serve(config=config)
+    assert mode(server).startswith("stock")
+    assert words in mode(server)
+    assert server.api.start_kernel().connect().run("1 + 1").text == "2"
+    assert server.api.call("GET", f"{RECOVERY}/kernels") == {"kernels": []}
+
+
+def test_gateway_is_left_alone(serve, tmp_path):
+    gateway = serve(home=tmp_path / "gateway")
+    server = serve(
+        f"--gateway-url={gateway.api.url}",
+        f"--GatewayClient.auth_token={gateway.token}",
+        "--GatewayClient.auth_scheme=token",
+    )
+    assert "gateway" in mode(server)
+    kernel = server.api.start_kernel()
+    assert [model["id"] for model in gateway.api.call("GET", "api/kernels")] == [kernel.id]
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "memory_limit=lots",
+        "restart_limit=many",
+        "restart_limit=-1",
+        "queued_cells=yes",
+        "snapshots=perhaps",
+    ],
+)
+def test_bad_setting_stops_the_start_and_is_named(serve, setting):
+    name = setting.partition("=")[0]
+    with pytest.raises(ChildProcessError, match=f"Bad KernelRecovery setting: .*{name}"):
+        serve(f"--KernelRecovery.{setting}")
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        "supervision.examination.read_machine",
+        "server.service.Journal.put",
+        "host.probe.Probe.read",
+        "supervision.examination.classify",
+        "supervision.generation.Link",
+    ],
+)
+def test_fault_in_our_code_is_logged_once_and_the_kernel_carries_on(serve, broken):
+    sabotage = f"from unittest import mock; mock.patch('jupyter_kernel_recovery.{broken}', side_effect=ValueError('sabotage')).start()"
+    server = serve(config=sabotage, faulty=True)
+    client = server.api.start_kernel().connect()
+    for _ in range(2):
+        assert "KernelDied" in client.run("import os; os._exit(1)").error
+        assert client.run("print('whole')").stream() == "whole\n"
+    assert server.log.count("ValueError: sabotage") == 1
+
+
+def test_pending_kernels(serve):
+    server = serve("--AsyncMultiKernelManager.use_pending_kernels=True")
+    client = server.api.start_kernel().connect()
+    assert "KernelDied" in client.run("import os; os._exit(1)").error
+    assert client.run("1 + 1").text == "2"
+    assert (server.stop(), server.process.returncode) == ([], 0)

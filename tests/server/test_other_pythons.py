@@ -1,0 +1,49 @@
+"""Kernels on an older and a newer Python than the server's, with ipykernel 6 and 7."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from scenes import IPYKERNEL, saved
+
+from jupyter_kernel_recovery.harness.server import add_kernelspec
+
+STATE = """import dataclasses, enum, threading, warnings
+warnings.simplefilter("always")
+@dataclasses.dataclass
+class Point: x: int
+class Colour(enum.Enum): RED = 1
+a = [Point(1), Colour.RED]; b = a; n = 1; f = lambda: n; lock = threading.Lock()"""
+
+
+def find_python(version):
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    for python in filter(
+        None, (*pyenv.glob(f"versions/{version}.*/bin/python"), shutil.which(f"python{version}"))
+    ):
+        if subprocess.run([python, "-c", "import ensurepip"], capture_output=True).returncode == 0:
+            return python
+    pytest.skip(f"there is no Python {version}")
+
+
+@pytest.mark.timeout(300)
+@pytest.mark.parametrize(
+    ("version", "ipykernel"), [("3.8", "ipykernel<7"), ("3.13", "ipykernel>=7")]
+)
+def test_crash_is_explained_and_variables_come_back(server, tmp_path, version, ipykernel):
+    subprocess.run([find_python(version), "-m", "venv", tmp_path / "env"], check=True)
+    python = str(tmp_path / "env" / "bin" / "python")
+    subprocess.run(
+        [python, "-m", "pip", "install", "--quiet", "--no-compile", ipykernel], check=True
+    )
+    add_kernelspec(server.home, "another", [python, *IPYKERNEL[1:]])
+    client = server.api.start_kernel("another").connect()
+    saved(client, STATE)
+    assert not [message for message in client.messages if message["msg_type"] == "stream"]
+    crash, queued = client.submit("import ctypes\nctypes.string_at(0)"), client.submit("1")
+    assert "line 2 of a cell" in client.wait(crash).error
+    assert client.wait(queued).status == "aborted"
+    answer = client.run("n = 2; a is b, a == [Point(1), Colour.RED], f()")
+    assert (answer.text, "`lock` (a lock)" in answer.stream("stderr")) == ("(True, True, 2)", True)

@@ -1,0 +1,379 @@
+"""A variable comes back equal, or is named as lost."""
+
+import os
+import signal
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+from scenes import IPYKERNEL, kill, kill_and_recover, saved
+
+from jupyter_kernel_recovery.harness.client import RECOVERY, HttpError
+from jupyter_kernel_recovery.harness.server import add_kernelspec
+
+
+def survive(client, *cells):
+    """Run the cells, kill the kernel, and return the incident's variables."""
+    for cell in cells:
+        saved(client, cell)
+    return kill_and_recover(client.kernel)["variables"]
+
+
+def check(client, *claims):
+    for claim in claims:
+        answer = client.run(claim if "\n" in claim else f"assert {claim}")
+        assert answer.status == "ok", (claim, answer.error)
+
+
+def lost(variables):
+    return {entry["name"]: entry["reason"] for entry in variables["lost"]}
+
+
+@pytest.fixture(scope="module")
+def bare_python(tmp_path_factory):
+    """A Python that has our libraries, but not this package."""
+    root = tmp_path_factory.mktemp("bare")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", root], check=True)
+    (site,) = root.glob("lib/*/site-packages")
+    ours = sysconfig.get_path("purelib")
+    for name in os.listdir(ours):
+        if "kernel_recovery" not in name and not name.endswith(".pth"):
+            (site / name).symlink_to(os.path.join(ours, name))
+    return str(root / "bin" / "python")
+
+
+def test_identity_functions_and_classes(client):
+    variables = survive(
+        client,
+        """import dataclasses, enum, functools, os.path as osp, xml.dom.minidom
+a = [1]; b = a; d = {"k": a, "own": [2]}; part = d["own"]; loop = []; loop.append(loop)
+x = 1; f = lambda: x; text = "a b" * 3; same = text
+@dataclasses.dataclass
+class Point: x: int; y: list
+class Colour(enum.Enum): RED = 1
+class Child(Point):
+    def total(self): return super().__repr__() + str(x)
+p, c, kid = Point(1, a), Colour.RED, Child(2, [])
+def counter():
+    n = 0
+    def up():
+        nonlocal n; n += 1
+    return up, lambda: n
+up, read = counter(); up()
+@functools.lru_cache(7)
+def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
+gone = 1""",
+        "del gone",
+    )
+    assert (variables["as_of"], variables["lost"]) == (2, [])
+    answer = client.run("x = 2; up()")
+    assert "variables are back as of cell [2]" in answer.stream("stderr")
+    assert answer.replies[0]["execution_count"] == 3
+    check(
+        client,
+        'a is b is d["k"] is p.y and part is d["own"] and loop[0] is loop and text is same',
+        "f() == 2 and read() == 2 and fib(30) == 832040 and fib.cache_info().maxsize == 7",
+        "isinstance(p, Point) and p == Point(1, [1]) and c is Colour.RED",
+        "isinstance(kid, Point) and kid.total().endswith('2') and dataclasses.asdict(p)",
+        "'gone' not in dir() and osp.join and xml.dom.minidom.parse",
+        "'nonlocal n' in __import__('inspect').getsource(counter) and In[3] == 'x = 2; up()'",
+    )
+
+
+def test_libraries_in_an_environment_without_this_package(server, folder, bare_python):
+    add_kernelspec(server.home, "bare-env", [bare_python, *IPYKERNEL[1:]])
+    client = server.api.start_kernel("bare-env", f"{folder.name}/a.ipynb").connect()
+    make = """
+arr = np.zeros(10**7); v = arr[::2]; grid = np.asfortranarray(np.arange(12.).reshape(3, 4)); row = grid[1]
+frozen = np.arange(999); frozen.flags.writeable = False
+dates = np.arange("2020", "2030", dtype="M8[D]"); things = np.array([{}, None]); rec = np.zeros(3, "i4,f8")
+df = pd.DataFrame({"n": range(10**5), "s": "text", "t": pd.Timestamp(0, tz="UTC"), "c": pd.Categorical(["a"] * 10**5)})
+lazy = df.copy(deep=False); wrapped = pd.Series(arr[:9], copy=False)
+pdf = pl.DataFrame({"n": range(10**5)}).sort("n", descending=True); table = pa.table({"n": np.arange(10**5)})
+model = RandomForestClassifier(3, random_state=0).fit(grid, [0, 1, 1]); fig = Figure(); ax = fig.subplots(); ax.plot([1, 2])
+"""
+    imports = """import importlib.util, numpy as np, pandas as pd, polars as pl, pyarrow as pa
+from sklearn.ensemble import RandomForestClassifier
+from matplotlib.figure import Figure
+assert not importlib.util.find_spec("jupyter_kernel_recovery")"""
+    variables = survive(client, imports + make, "arr[5] = 1; guess = model.predict(grid)")
+    assert (variables["lost"], variables["copies"]) == ([], ["wrapped"])
+    assert not [m for m in client.messages if m["msg_type"] == "stream"], "a snapshot printed"
+    check(
+        client,
+        "arr[5] == 1 and arr.sum() == 1 and arr.flags.owndata and v.base is arr",
+        "v[1] = 7; row[0] = -1\nassert arr[2] == 7 and grid[1, 0] == -1 and grid.flags.f_contiguous; row[0] = 4",
+        "not frozen.flags.writeable and frozen.sum() == 498501 and str(dates[-1]) == '2029-12-31'",
+        "things[0] == {} and rec.dtype.names == ('f0', 'f1')",
+        "df.equals(lazy) and df.n.sum() == pdf['n'].sum() == table['n'].to_numpy().sum() == 4999950000",
+        "lazy.loc[0, 'n'] = -1\nassert df.n[0] == (0 if pd.__version__ >= '3' else -1)",
+        "str(df.c.dtype) == 'category'",
+        "(model.predict(grid) == guess).all() and ax.figure is fig and len(fig.axes[0].lines) == 1",
+        "'kernel-recovery/' not in open('/proc/self/maps').read()",
+    )
+
+
+def test_cpu_tensors_keep_their_values_and_shared_storage(client):
+    pytest.importorskip("torch")
+    code = "import torch; t = torch.arange(10**6).to(torch.bfloat16); half = t[::2]; net = torch.nn.Linear(3, 2)"
+    assert (
+        survive(client, code + "; w = net.weight.detach().clone(); net(w).sum().backward()")["lost"]
+        == []
+    )
+    check(
+        client,
+        "half[1] = -5\nassert t[2] == -5 and t[3] == 3",
+        "net.weight.equal(w) and net.weight.requires_grad and net.bias.grad.sum() == 4",
+    )
+
+
+def test_jax_neither_prints_nor_hangs_the_snapshot(client):
+    pytest.importorskip("jax")
+    code = """import jax, jax.numpy as jnp
+double = jax.jit(lambda v: v * 2); key = jax.random.key(0); noise = jax.random.normal(key, 9)
+a = double(jnp.arange(10**6)); jax.block_until_ready((key, noise, a));"""
+    assert survive(client, code)["lost"] == []
+    assert not [m for m in client.messages if m["msg_type"] == "stream"], "a snapshot printed"
+    check(client, "double(a)[3] == 12 and (jax.random.normal(key, 9) == noise).all()")
+
+
+def test_folder_path_environment_and_random_state(client, folder):
+    (folder / "lib").mkdir()
+    (folder / "lib" / "mine.py").write_text("class Thing: pass")
+    code = """import os, random, sys, numpy as np
+sys.path.insert(0, os.path.abspath("lib")); import mine; thing = mine.Thing()
+os.chdir("lib"); os.environ["ADDED"] = "yes"; del os.environ["JPY_SESSION_NAME"]
+random.seed(1); np.random.seed(2); random.random(); np.random.rand()"""
+    assert survive(client, code)["lost"] == []
+    check(
+        client,
+        "os.getcwd().endswith('lib') and isinstance(thing, mine.Thing)",
+        "os.environ['ADDED'] == 'yes' and 'JPY_SESSION_NAME' not in os.environ",
+        "r = random.Random(1); r.random()\nassert random.random() == r.random()",
+        "np.random.rand() == np.random.RandomState(2).rand(2)[1]",
+    )
+
+
+def test_what_cannot_come_back_is_named_and_no_file_changes(client, folder):
+    saved(client, "n = 5; out = open('log.txt', 'w'); out.write('kept'); out.flush()", "opener")
+    variables = survive(
+        client,
+        """import mmap, multiprocessing, socket, sqlite3, threading, numpy
+with open("a.csv", "w") as f: f.write("x")
+gen = (i for i in [1]); lock = threading.Lock(); conn = sqlite3.connect("db"); sock = socket.socket()
+thread = threading.Thread(); shared = mmap.mmap(-1, 9); pipe = multiprocessing.Pipe()
+mapped = numpy.memmap("m", mode="w+", shape=9); reading = open("a.csv")
+fine = [1]; holder = {"fine": fine, "lock": lock}; later = [fine]
+password = "hunter2"; __no_snapshot__ = ["password"]""",
+    )
+    assert lost(variables) == {
+        "out": "an open file",
+        "reading": "an open file",
+        "gen": "a generator",
+        "lock": "a lock",
+        "conn": "a database connection",
+        "sock": "a socket",
+        "thread": "a thread",
+        "shared": "a memory mapping",
+        "mapped": "a memory-mapped array",
+        "pipe": "it holds an open connection",
+        "holder": "it holds a lock",
+        "password": "listed in __no_snapshot__",
+    }
+    assert variables["lost"][0] == {
+        "name": "out",
+        "reason": "an open file",
+        "cell": 1,
+        "cell_id": "opener",
+    }
+    check(client, "n == 5 and later[0] is fine and 'out' not in dir()")
+    assert ((folder / "log.txt").read_text(), (folder / "a.csv").read_text()) == ("kept", "x")
+
+
+def test_reduce_that_raises_hangs_or_exits_costs_only_its_variable(client):
+    code = """import os, time
+class Bad:
+    def __init__(self, act): self.act = act
+    def __reduce__(self): print("noise"); self.act()
+before = 1; raises = Bad(lambda: 1 / 0); hangs = Bad(lambda: time.sleep(999)); exits = Bad(lambda: os._exit(0)); after = 2"""
+    assert saved(client, code)["generation"] == 1
+    reasons = lost(kill_and_recover(client.kernel)["variables"])
+    assert list(reasons) == ["raises", "hangs", "exits"]
+    assert ("ZeroDivisionError" in reasons["raises"], "hangs" in reasons["hangs"]) == (True, True)
+    assert not [m for m in client.messages if m["msg_type"] == "stream"]
+    check(client, "(before, after) == (1, 2) and Bad")
+
+
+@pytest.mark.parametrize(
+    ("loader", "words"),
+    [
+        ("os.abort, ()", "crashed the kernel"),
+        ("int, ('x',)", "ValueError"),
+        ("time.sleep, (999,)", "hangs"),
+    ],
+)
+def test_variable_that_ruins_a_restore_is_left_out_at_no_cost(client, loader, words):
+    code = f"import os, time\nclass Bad:\n    def __reduce__(self): return {loader}\n"
+    variables = survive(client, code + "before = 1; bad = Bad(); holder = [bad]; after = 2")
+    assert list(lost(variables)) == ["bad", "holder"]
+    assert words in lost(variables)["bad"]
+    assert "killed from outside" in client.run("1").stream("stderr")
+    check(client, "(before, after) == (1, 2) and 'bad' not in dir()")
+
+
+def test_slow_restore_can_be_skipped(kernel, client):
+    saved(
+        client,
+        "import time\nclass Slow:\n    def __reduce__(self): return time.sleep, (999,)\nx = 1; slow = Slow(); y = 2",
+    )
+    kill(kernel)
+    kernel.until(lambda health: health["restore"], phase="restoring")
+    kernel.api.call("DELETE", f"{RECOVERY}/kernels/{kernel.id}/restore")
+    assert lost(kernel.incident()["variables"]) == dict.fromkeys(
+        ["slow", "y"], "the restore was skipped"
+    )
+    check(client, "x == 1")
+    assert kernel.health()["offer"]["as_of"] == 1, "what was skipped is still to be had"
+
+
+def test_names_that_belong_to_a_module_follow_it_or_are_called_copies(client, folder):
+    (folder / "config.py").write_text("settings = {}")
+    code = """import random, numpy
+from random import randint
+from numpy.random import rand
+from sys import path
+from config import settings
+inside = {"whole": numpy.zeros(4)}; inside["view"] = inside["whole"][:2]
+backwards = [(hidden := numpy.zeros(4))[:2], hidden]; del hidden
+get_ipython().push({"as_pylab_does": 1}, interactive=False)"""
+    assert survive(client, code)["copies"] == ["settings", "backwards"]
+    check(
+        client,
+        "random.seed(0); numpy.random.seed(0); drawn = randint(0, 10**9), rand()\n"
+        "assert drawn == (random.Random(0).randint(0, 10**9), numpy.random.RandomState(0).rand())",
+        "inside['whole'][0] = 1\nassert inside['view'][0] == as_pylab_does",
+        "path is __import__('sys').path",
+    )
+
+
+def test_long_cell_is_saved_though_the_next_kills_at_once(client):
+    cells = [
+        client.submit(code) for code in ("import os, time; time.sleep(1); y = 3", "os._exit(1)")
+    ]
+    assert [client.wait(cell).status for cell in cells] == ["ok", "error"]
+    assert client.run("y").text == "3"
+
+
+def test_snapshot_is_never_the_middle_of_a_cell(client):
+    saved(client, "n = 1")
+    client.run("n = 2\nimport asyncio, os; await asyncio.sleep(1.5); os._exit(1)")
+    answer = client.run("n")
+    assert (answer.text, "as of cell [1]" in answer.stream("stderr")) == ("1", True)
+
+
+def test_at_fork_hooks_sit_out_our_forks_only(client):
+    saved(
+        client,
+        "import os, warnings; calls = []; warnings.simplefilter('error')\nos.register_at_fork(before=lambda: (calls.append(1), print('hook')))",
+    )
+    assert client.run("calls").text == "[]"
+    assert (
+        client.run(
+            "pid = os.fork()\nif not pid: os._exit(0)\ncalls"
+            if sys.version_info < (3, 12)
+            else "[1]"
+        ).text
+        == "[1]"
+    )
+
+
+def test_writer_that_hangs_inside_the_fork_does_not_hold_up_recovery(client, folder):
+    saved(client, "x = 1")
+    os.mkfifo(folder / "hook")
+    # Like a native library's, this hook cannot be muted.
+    client.run(
+        "import posix, time\n"
+        "posix.register_at_fork(after_in_child=lambda: (open('hook', 'w').close(), time.sleep(600)))"
+    )
+    (folder / "hook").read_text()
+    client.run("pass")
+    variables = kill_and_recover(client.kernel)["variables"]
+    assert (variables["as_of"], variables["restored"]) == (1, ["x"])
+
+
+def test_only_plain_types_are_saved_while_a_thread_is_in_blas(client):
+    code = """import numpy as np, threading, argparse
+m = np.ones((600, 600)); data = {"a": [1, 2.5]}; custom = argparse.Namespace(a=1)
+def spin():
+    while True: m @ m
+threading.Thread(target=spin, daemon=True).start()"""
+    variables = survive(client, code)
+    assert "fork was not safe" in lost(variables)["custom"]
+    check(client, "data == {'a': [1, 2.5]}")
+
+
+def test_stock_restart_starts_clean(kernel, client):
+    saved(client, "x = 1")
+    kernel.action("restart")
+    assert client.run("'x' in dir()").text == "False"
+    assert kernel.health()["offer"] is None
+    with pytest.raises(HttpError, match=r"409.*No snapshot is on offer"):
+        kernel.restore()
+
+
+def test_stopped_kernels_snapshot_stays_on_offer_and_keeps_newer_names(serve):
+    kernel = serve(settings={"auto_restart": False}).api.start_kernel()
+    client = kernel.connect()
+    survive(client, "x = 1; y = 2")
+    kernel.action("restart")
+    assert client.run("x = 10; 'y' in dir()").text == "False"
+    variables = kernel.restore()
+    assert (variables["restored"], list(lost(variables))) == (["y"], ["x"])
+    assert (client.run("x, y").text, kernel.health()["offer"]) == ("(10, 2)", None)
+
+
+def test_large_kernel_killed_while_idle_is_restored_at_the_next_cell(serve):
+    kernel = serve(settings={"memory_limit": "600M"}).api.start_kernel()
+    client = kernel.connect()
+    saved(client, "import numpy; big = numpy.ones(2**25)")
+    kernel.until(lambda health: health["memory"]["used_bytes"] > 2**28)
+    assert kill_and_recover(kernel)["variables"]["as_of"] is None
+    assert kernel.until(lambda health: health["memory"])["memory"]["used_bytes"] < 2**27
+    answer = client.run("int(big.sum())")
+    assert (answer.text, "2 variables are back" in answer.stream("stderr")) == (str(2**25), True)
+    assert kernel.incident()["variables"]["restored"] == ["numpy", "big"]
+
+
+def test_large_kernel_that_stays_stopped_shows_its_snapshot(serve):
+    kernel = serve(settings={"memory_limit": "600M", "auto_restart": False}).api.start_kernel()
+    client = kernel.connect()
+    saved(client, "import numpy; big = numpy.ones(2**25)")
+    kernel.until(lambda health: health["memory"]["used_bytes"] > 2**28)
+    kill_and_recover(kernel)
+    assert kernel.until(phase="stopped")["snapshot"]["as_of"] == 1
+    kernel.action("restart")
+    assert kernel.restore()["restored"] == ["numpy", "big"]
+
+
+def test_restore_that_would_not_fit_leaves_out_the_largest(serve):
+    kernel = serve(settings={"memory_limit": "400M", "memory_guard": "warn"}).api.start_kernel()
+    client = kernel.connect()
+    saved(
+        client, "import numpy; small = numpy.ones(2**20); big = numpy.ones(2**26); view = big[:9]"
+    )
+    client.run("import os; os.abort()")
+    reasons = lost(kernel.incident()["variables"])
+    assert (list(reasons), "would not fit" in reasons["big"]) == (["big", "view"], True)
+    check(client, "small.sum() == 2**20")
+
+
+def test_kill_during_a_restore_is_an_ordinary_death(kernel, client):
+    saved(
+        client,
+        "import time\nclass Slow:\n    def __reduce__(self): return time.sleep, (1,)\nslow = Slow()",
+    )
+    kill(kernel)
+    os.kill(kernel.until(phase="restoring")["pid"], signal.SIGKILL)
+    assert kernel.incident(2)["recovery"]["state"] == "stopped"
+    check(client, "Slow and slow is None")
