@@ -1,0 +1,1 @@
+"""`jupyter kernel-recovery`."""

@@ -1,0 +1,29 @@
+"""This user's running servers."""
+
+import os
+from pathlib import Path
+
+from jupyter_core.paths import jupyter_runtime_dir
+from jupyter_server.serverapp import list_running_servers
+
+from ..core.message import Json
+from ..harness.client import RECOVERY, Api, HttpError
+
+
+def running_servers() -> dict[int, Api]:
+    """By port."""
+    if not Path(jupyter_runtime_dir()).is_dir():
+        return {}
+    token = os.environ.get("JUPYTERHUB_API_TOKEN", "")
+    infos = (info for info in list_running_servers() if not info.get("sock"))
+    return {info["port"]: Api(info["url"], info.get("token") or token) for info in infos}
+
+
+def mode_of(api: Api) -> Json:
+    """Its mode and the detail. Beyond the extension's own, `absent` and `unreachable`."""
+    try:
+        return dict(api.call("GET", f"{RECOVERY}/status"))
+    except (HttpError, OSError) as error:
+        if isinstance(error, HttpError) and error.status == 404:
+            return {"mode": "absent", "detail": "the extension is not loaded"}
+        return {"mode": "unreachable", "detail": str(error)[:200]}

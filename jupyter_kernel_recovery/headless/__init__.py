@@ -1,0 +1,1 @@
+"""The supervisor without a server: for agents, nbclient and papermill."""

@@ -1,0 +1,189 @@
+"""For nbclient and nbconvert: a death fails the run at once, or with `resume` is got past."""
+
+import asyncio
+import uuid
+from typing import Any
+
+from nbclient import NotebookClient
+from nbclient.exceptions import DeadKernelError
+from traitlets import Bool, default
+
+from ..core import explain
+from ..core.incident import Incident, Variables
+from ..core.ledger import Request
+from ..core.lifecycle import Stage
+from ..core.message import Message
+from ..core.words import Cause
+from ..supervision.answers import METADATA
+from ..supervision.client import Client
+from ..supervision.settings import KernelRecovery
+from ..supervision.supervisor import Supervisor
+from ..supervision.tasks import Tasks
+from .channels import QueueKernelClient
+from .errors import KernelDied
+from .manager import HeadlessKernelManager
+
+#: nbclient's task that polls the kernel during a cell. It is left running if a read raises.
+WATCHDOG = "_async_poll_kernel_alive"
+
+
+class KernelDiedInBatch(KernelDied, DeadKernelError):
+    pass
+
+
+class RecoveringKernelManager(HeadlessKernelManager):
+    """Give this as `kernel_manager_class`. It takes its settings from `c.KernelRecovery`."""
+
+    resume = Bool(
+        False,
+        config=True,
+        help="If the kernel is killed from outside, restore its variables and run the failed cell "
+        "again, once, provided that nothing was lost. Each cell then waits for a snapshot.",
+    )
+
+    async def on_start(self, arguments: dict[str, Any]) -> None:
+        self.settings = settings = KernelRecovery(parent=self)
+        # A notebook must not go on in a kernel that lacks what its earlier cells made.
+        settings.auto_restart, settings.recycle_above = False, None
+        settings.snapshots = settings.snapshots and self.resume
+        self._resumed, self._finished = False, 0
+        await super().on_start(arguments)
+        assert self.supervisor
+        self.supervisor.keeper.after_every_cell = True
+        self._tasks = Tasks(self.services.faults)
+
+    async def on_shutdown(self, *, now: bool, restart: bool) -> None:
+        if hasattr(self, "_tasks"):
+            await self._tasks.close()
+        await super().on_shutdown(now=now, restart=restart)
+
+    async def is_alive(self) -> bool:  # type: ignore[override]
+        """True until the shutdown, so that nbclient leaves a death to us, and does shut down."""
+        return self.supervisor is not None and self.supervisor.state.stage is not Stage.CLOSED
+
+    async def wait_for_ready(self) -> None:
+        try:
+            await self.running()
+        except KernelDied as death:
+            raise KernelDiedInBatch(death.incident) from None
+
+    def client(self, **kwargs: Any) -> QueueKernelClient:  # type: ignore[override]
+        assert self.supervisor
+        return _Run(self, self.supervisor, self._tasks).kernel_client
+
+    async def try_to_resume(self, supervisor: Supervisor, incident: Incident) -> str | None:
+        """Returns the notice if the kernel is back, with all that the finished cells made."""
+        if not self.resume or self._resumed or incident.cause is not Cause.KILLED:
+            return None
+        self._resumed, finished = True, supervisor.relay.progress.finished_count
+        await supervisor.restart()
+        await supervisor.until(lambda: supervisor.state.settled)
+        variables = Variables(as_of=0)
+        if supervisor.state.stage is not Stage.RUNNING or (
+            finished and not supervisor.keeper.offer
+        ):
+            return None
+        if finished:
+            variables = await supervisor.restore_offer()
+        if variables.as_of != finished or variables.lost or variables.copies:
+            return None
+        supervisor.relay.audience.post_notice("restart", None)
+        notice = explain.restart_notice(incident, supervisor.language, variables)
+        return f"{notice} This cell runs again."
+
+
+class _Run:
+    """Stands between nbclient and the relay, and holds back a death until it is decided on."""
+
+    def __init__(self, manager: RecoveringKernelManager, supervisor: Supervisor, tasks: Tasks):
+        self._manager, self._supervisor, self._tasks = manager, supervisor, tasks
+        self.kernel_client = QueueKernelClient(self._submit, parent=manager)
+        self._client: Client | None = None
+        self._one_cell = asyncio.Lock()
+        self._outcome: asyncio.Future[bool] | None = None
+        self._cut_short: str | None = None
+
+    def write(self, message: Message, number: int, *, replayed: bool) -> bool:
+        parent, is_reply = message.parent.get("msg_id"), message.msg_type == "execute_reply"
+        if message.metadata.get(METADATA, {}).get("incident_id"):
+            self._cut_short = (
+                parent if message.parent.get("msg_type") == "execute_request" else None
+            )
+        if parent is None or parent != self._cut_short:
+            self._deliver(message)
+        if is_reply and self._outcome and not self._outcome.done():
+            self._outcome.set_result(parent != self._cut_short)
+        return False
+
+    def _deliver(self, message: Message) -> None:
+        self.kernel_client.queues[message.channel].inbox.put_nowait(message)
+
+    def _submit(self, message: Message) -> None:
+        """nbclient may call this between two runs of its event loop."""
+        self._tasks.spawn_on(self._supervisor.loop, "running a cell", self._send(message))
+
+    async def _send(self, message: Message) -> None:
+        supervisor, relay = self._supervisor, self._supervisor.relay
+        client = self._client = self._client or relay.attach(uuid.uuid4().hex, self)
+        if message.msg_type != "execute_request":
+            return relay.submit(client, message)
+        request = Request(message, client.id)
+        async with self._one_cell:
+            while True:
+                await supervisor.until(self._ready_for_a_cell)
+                if supervisor.state.stage is not Stage.RUNNING:
+                    incident = supervisor.casebook.latest
+                    notice = incident and await self._manager.try_to_resume(supervisor, incident)
+                    if not notice:
+                        return await self._fail(request, incident)
+                    self._deliver(relay.answers.stderr(request, notice))
+                self._outcome, self._cut_short = asyncio.get_running_loop().create_future(), None
+                relay.submit(client, message)
+                if await self._outcome:
+                    return None
+
+    def _ready_for_a_cell(self) -> bool:
+        supervisor = self._supervisor
+        keeper, finished = supervisor.keeper, supervisor.relay.progress.finished_count
+        saved = keeper.detail or (keeper.snapshot.as_of if keeper.snapshot else 0) >= finished
+        return supervisor.state.settled and (
+            supervisor.state.stage is not Stage.RUNNING or bool(saved)
+        )
+
+    async def _fail(self, request: Request, incident: Incident | None) -> None:
+        queues, error = self.kernel_client.queues, DeadKernelError("The kernel was shut down.")
+        if incident:
+            error = KernelDiedInBatch(incident)
+            request.started = True
+            answers = self._supervisor.relay.answers
+            for message in answers.error(request, "KernelDied", str(error), {}):
+                if message.channel == "iopub":
+                    self._deliver(message)
+            # The error has to be in the cell before the exception ends the run.
+            for _ in range(100 + queues["iopub"].inbox.qsize()):
+                if not queues["iopub"].inbox.empty():
+                    await asyncio.sleep(0)
+        for task in asyncio.all_tasks():
+            frame = getattr(task.get_coro(), "cr_frame", None)
+            owner = (
+                frame.f_locals.get("self") if frame and frame.f_code.co_name == WATCHDOG else None
+            )
+            if getattr(owner, "kc", None) is self.kernel_client:
+                task.cancel()
+        queues["shell"].inbox.put_nowait(error)
+
+
+class RecoveringNotebookClient(NotebookClient):
+    """nbclient's NotebookClient, with RecoveringKernelManager."""
+
+    resume = Bool(False, config=True, help="As RecoveringKernelManager.resume.")
+
+    @default("kernel_manager_class")
+    def _default_manager(self) -> type[RecoveringKernelManager]:
+        return RecoveringKernelManager
+
+    def create_kernel_manager(self) -> Any:
+        manager = super().create_kernel_manager()
+        if isinstance(manager, RecoveringKernelManager) and self.resume:
+            manager.resume = True
+        return manager
