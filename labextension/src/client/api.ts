@@ -1,0 +1,62 @@
+import { URLExt } from '@jupyterlab/coreutils';
+import { ServerConnection } from '@jupyterlab/services';
+import type { Health, Incident, Resume, Variables } from '../protocol';
+
+/** A frozen tunnel refuses nothing, so only a time-out shows it. */
+const PATIENCE_MS = 5000;
+
+export class Api {
+  constructor(private readonly settings: ServerConnection.ISettings) {}
+
+  async kernels(): Promise<Health[]> {
+    return (await this.call<{ kernels: Health[] }>('GET', 'kernels')).kernels;
+  }
+
+  async incidents(query: { path?: string; limit: string }): Promise<Incident[]> {
+    const path = `incidents?${new URLSearchParams(query)}`;
+    return (await this.call<{ incidents: Incident[] }>('GET', path)).incidents;
+  }
+
+  incident(id: string): Promise<Incident> {
+    return this.call('GET', `incidents/${encodeURIComponent(id)}`);
+  }
+
+  acknowledge(id: string): Promise<Incident> {
+    return this.call('PATCH', `incidents/${encodeURIComponent(id)}`, { acknowledged: true });
+  }
+
+  async restore(kernelId: string): Promise<Variables> {
+    const path = `kernels/${kernelId}/restore`;
+    return (await this.call<{ variables: Variables }>('POST', path, {}, null)).variables;
+  }
+
+  declineRestore(kernelId: string): Promise<void> {
+    return this.call('DELETE', `kernels/${kernelId}/restore`);
+  }
+
+  resume(kernelId: string, clientId: string, resume: Resume): Promise<void> {
+    return this.call('PUT', `kernels/${kernelId}/clients/${encodeURIComponent(clientId)}`, resume);
+  }
+
+  private async call<T>(
+    method: string,
+    path: string,
+    body?: object,
+    signal: AbortSignal | null = AbortSignal.timeout(PATIENCE_MS)
+  ): Promise<T> {
+    const url = `${URLExt.join(this.settings.baseUrl, 'kernel-recovery/v1')}/${path}`;
+    const init = { method, signal, body: body && JSON.stringify(body) };
+    const response = await ServerConnection.makeRequest(url, init, this.settings);
+    if (!response.ok) {
+      throw await ServerConnection.ResponseError.create(response);
+    }
+    return (response.status === 204 ? undefined : await response.json()) as T;
+  }
+}
+
+/** No answer, or a proxy's word that it cannot reach the server. */
+export function isUnreachable(error: unknown): boolean {
+  return error instanceof ServerConnection.ResponseError
+    ? [424, 502, 503, 504].includes(error.response.status)
+    : true;
+}

@@ -1,0 +1,64 @@
+import type { TranslationBundle } from '@jupyterlab/translation';
+import type { Cause, Incident, Variables } from '../protocol';
+
+export type Trans = Pick<TranslationBundle, '__' | '_n'>;
+
+export function formatSize(bytes: number): string {
+  if (bytes >= 2 ** 30) {
+    return `${(bytes / 2 ** 30).toFixed(1)} GiB`;
+  }
+  return bytes >= 2 ** 20 ? `${Math.round(bytes / 2 ** 20)} MiB` : `${Math.ceil(bytes / 1024)} KiB`;
+}
+
+export function formatAge(time: string, now: number, trans: Trans): string {
+  const minutes = Math.floor((now - Date.parse(time)) / 60_000);
+  if (minutes < 1) {
+    return trans.__('just now');
+  }
+  if (minutes < 120) {
+    return trans.__('%1 min ago', minutes);
+  }
+  const hours = Math.floor(minutes / 60);
+  return hours < 48
+    ? trans.__('%1 hours ago', hours)
+    : trans.__('%1 days ago', Math.floor(hours / 24));
+}
+
+export function causeName(cause: Cause, trans: Trans): string {
+  const names: Record<Cause, string> = {
+    out_of_memory: trans.__('Out of memory'),
+    killed: trans.__('Killed'),
+    crashed: trans.__('Crashed'),
+    quit: trans.__('Quit'),
+    resource_limit: trans.__('Reached a limit'),
+    failed_to_start: trans.__('Failed to start'),
+    server_lost: trans.__('Server lost'),
+    unknown: trans.__('Ended')
+  };
+  return names[cause];
+}
+
+export function headline({ cause, certainty }: Incident, trans: Trans): string {
+  const sure = {
+    confirmed: trans.__('confirmed'),
+    likely: trans.__('likely'),
+    unknown: trans.__('cause unknown')
+  };
+  return `${causeName(cause, trans)} (${sure[certainty]})`;
+}
+
+export function describeVariables(variables: Variables, trans: Trans): string {
+  const { as_of, restored, lost } = variables;
+  if (as_of === null) {
+    return trans.__('Every global is lost.');
+  }
+  const back = trans._n(
+    '%1 variable is back as of cell [%2]',
+    '%1 variables are back as of cell [%2]',
+    restored.length,
+    as_of
+  );
+  return lost.length
+    ? `${back}; ${trans._n('%1 was lost', '%1 were lost', lost.length)}.`
+    : `${back}.`;
+}

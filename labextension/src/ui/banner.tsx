@@ -1,0 +1,120 @@
+import type { TranslationBundle } from '@jupyterlab/translation';
+import {
+  Button,
+  checkIcon,
+  closeIcon,
+  errorIcon,
+  historyIcon,
+  ReactWidget
+} from '@jupyterlab/ui-components';
+import type { Message } from '@lumino/messaging';
+import React from 'react';
+import { chooseBanner, type Action, type Banner } from '../model/banner';
+import type { SessionModel } from '../model/session';
+
+const ICONS = { info: historyIcon, success: checkIcon, warning: errorIcon, error: errorIcon };
+
+export function actionLabel(action: Action, trans: TranslationBundle, banner?: Banner): string {
+  if (action === 'restart' && banner?.state === 'started-over') {
+    return trans.__('Start a new kernel');
+  }
+  if (action === 'start-clean' && banner?.state === 'restoring') {
+    return trans.__('Skip');
+  }
+  return {
+    restart: trans.__('Restart kernel'),
+    'go-to-cell': trans.__('Go to the cell'),
+    'run-not-run': trans.__('Run cells that did not run'),
+    'run-lost': trans.__('Remake lost variables'),
+    restore: trans.__('Restore'),
+    'start-clean': trans.__('Start clean'),
+    details: trans.__('Details'),
+    reconnect: trans.__('Try now'),
+    dismiss: trans.__('Dismiss')
+  }[action];
+}
+
+/** It stays in the page while empty, because a live region is only announced when it changes. */
+export class BannerWidget extends ReactWidget {
+  private readonly sizes = new ResizeObserver(([entry]) => {
+    // Lumino lays out by min-height, and the text wraps to a height that only the browser knows.
+    requestAnimationFrame(() => {
+      this.node.style.minHeight = `${Math.ceil(entry?.contentRect.height ?? 0)}px`;
+      this.parent?.fit();
+    });
+  });
+
+  constructor(
+    private readonly model: SessionModel,
+    private readonly act: (action: Action) => void,
+    private readonly trans: TranslationBundle
+  ) {
+    super();
+    this.addClass('jp-KernelRecovery');
+    model.changed.connect(this.update, this);
+  }
+
+  protected onBeforeDetach(message: Message): void {
+    this.sizes.disconnect();
+    super.onBeforeDetach(message);
+  }
+
+  protected render(): JSX.Element {
+    const banner = chooseBanner(this.model.situation, this.trans);
+    const Icon = ICONS[banner?.tone ?? 'info'].react;
+    // A click leaves the keyboard's focus in the cell that has it.
+    const keepFocus = (event: React.MouseEvent) => event.preventDefault();
+    return (
+      <div ref={this.observe} className="jp-KernelRecovery-frame">
+        <div
+          className={banner ? 'jp-KernelRecovery-banner' : undefined}
+          data-state={banner?.state}
+          data-tone={banner?.tone}
+        >
+          {banner && <Icon tag="span" className="jp-KernelRecovery-icon" aria-hidden />}
+          <div className="jp-KernelRecovery-words" role="status">
+            {banner && <p className="jp-KernelRecovery-sentence">{banner.sentence}</p>}
+            {banner?.more && <p>{banner.more}</p>}
+          </div>
+          {banner?.progress !== undefined && (
+            <progress
+              value={banner.progress ?? undefined}
+              aria-label={this.trans.__('Restore progress')}
+            />
+          )}
+          {banner && (
+            <div className="jp-KernelRecovery-actions" onMouseDown={keepFocus}>
+              {banner.actions.map((action, index) => (
+                <Button
+                  key={action}
+                  className={index ? 'jp-KernelRecovery-minor' : 'jp-KernelRecovery-main'}
+                  onClick={() => this.act(action)}
+                >
+                  {actionLabel(action, this.trans, banner)}
+                </Button>
+              ))}
+            </div>
+          )}
+          {banner?.key && (
+            <Button
+              minimal
+              className="jp-KernelRecovery-dismiss"
+              aria-label={this.trans.__('Dismiss')}
+              title={this.trans.__('Dismiss')}
+              onMouseDown={keepFocus}
+              onClick={() => this.act('dismiss')}
+            >
+              <closeIcon.react tag="span" />
+            </Button>
+          )}
+        </div>
+      </div>
+    );
+  }
+
+  private readonly observe = (node: HTMLElement | null) => {
+    if (node) {
+      this.sizes.observe(node);
+    }
+  };
+}

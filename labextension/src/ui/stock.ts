@@ -1,0 +1,48 @@
+/** Where JupyterLab's own handling of a death has to give way. */
+
+import { Dialog, type ISessionContext } from '@jupyterlab/apputils';
+import type { Kernel } from '@jupyterlab/services';
+import type { Signal } from '@lumino/signaling';
+import type { SessionModel } from '../model/session';
+
+/**
+ * Keeps the "Kernel Restarting" dialog from opening. It has no title yet when it is made, so it
+ * is known by its moment: during the signal that says the kernel is restarting by itself.
+ */
+export function suppressRestartDialog(model: SessionModel): void {
+  const { context } = model;
+  let armed = false;
+  context.statusChanged.connect((_, status) => (armed = status === 'restarting'), model);
+  Dialog.tracker.widgetAdded.connect((_, dialog) => {
+    if (armed && model.health && context.session?.kernel?.status === 'autorestarting') {
+      armed = false;
+      queueMicrotask(() => dialog.reject());
+    }
+  }, model);
+}
+
+/** A stopped kernel's socket stays open, which Lab would show as "Idle". */
+export function showStoppedAsDisconnected(model: SessionModel): void {
+  const { context } = model;
+  let stopped = false;
+  Object.defineProperty(context, 'kernelDisplayStatus', {
+    configurable: true,
+    get: (): ISessionContext.KernelDisplayStatus =>
+      stopped
+        ? 'disconnected'
+        : Reflect.get(Object.getPrototypeOf(context), 'kernelDisplayStatus', context)
+  });
+  model.changed.connect(() => {
+    const kernel = context.session?.kernel;
+    if (stopped !== (model.health?.phase === 'stopped')) {
+      stopped = !stopped;
+      if (kernel) {
+        const signal = context.connectionStatusChanged as Signal<
+          ISessionContext,
+          Kernel.ConnectionStatus
+        >;
+        signal.emit(kernel.connectionStatus);
+      }
+    }
+  });
+}

@@ -1,0 +1,175 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { chooseBanner, type Situation } from '../src/model/banner';
+import { markCells } from '../src/model/cells';
+import { writeReport } from '../src/model/report';
+import { describeStatus } from '../src/model/status';
+import type { Trans } from '../src/model/words';
+import type { Health, Incident, Variables } from '../src/protocol';
+
+const fill = (text: string, ...values: unknown[]) =>
+  text.replace(/%(\d)/g, (_, n) => `${values[n - 1]}`);
+const trans: Trans = {
+  __: fill,
+  _n: (one, many, n, ...rest) => fill(n === 1 ? one : many, n, ...rest)
+};
+const TIME = '2026-01-01T12:00:00Z';
+const snapshot = { as_of: 12, time: TIME, bytes: 1 };
+const memory = {
+  used_bytes: 2 ** 29,
+  total_bytes: 3.5 * 2 ** 30,
+  limit_bytes: 2 ** 32,
+  level: 'ok' as const,
+  largest: []
+};
+const nothing: Variables = {
+  as_of: null,
+  restored: [],
+  lost: [],
+  copies: [],
+  later_cells: [],
+  note: null
+};
+const some: Variables = {
+  ...nothing,
+  as_of: 12,
+  restored: ['a', 'b'],
+  later_cells: [13],
+  lost: [{ name: 'conn', reason: 'a socket', cell: 2, cell_id: 'opener' }]
+};
+
+const health = (changes: Partial<Health> = {}): Health => ({
+  kernel_id: 'k',
+  verdict: 'live',
+  detail: null,
+  phase: 'running',
+  generation: 2,
+  pid: 1,
+  memory,
+  snapshot: null,
+  snapshot_detail: null,
+  offer: null,
+  restore: null,
+  incident_id: null,
+  notice: null,
+  ...changes
+});
+const incident = (changes: Partial<Incident> = {}): Incident => ({
+  id: 'i',
+  kernel_id: 'k',
+  kernel_name: 'python3',
+  paths: [],
+  generation: 1,
+  pid: 1,
+  time: TIME,
+  cause: 'killed',
+  certainty: 'confirmed',
+  exit_code: null,
+  signal: 'SIGKILL',
+  summary: 'It was killed.',
+  advice: 'Ask.',
+  evidence: [],
+  memory: null,
+  cells: {
+    running: { msg_id: 'm', cell_id: 'killer' },
+    may_have_run: [],
+    not_run: [{ msg_id: 'n', cell_id: 'queued' }],
+    handed_over: []
+  },
+  marks: { died: ['killer'], not_run: ['queued'], stale: ['opener', 'later'] },
+  orphans: { retired: [], left: [] },
+  recovery: { state: 'recovered', reason: null },
+  variables: nothing,
+  acknowledged: false,
+  ...changes
+});
+const situation = (changes: Partial<Situation>): Situation => ({
+  health: health(),
+  incident: null,
+  contact: 'fine',
+  restored: null,
+  marks: new Set(),
+  dismissed: new Set(),
+  now: Date.parse(TIME) + 300_000,
+  ...changes
+});
+const stopped = health({ phase: 'stopped', verdict: 'exited' });
+const low = health({ memory: { ...memory, level: 'warning' } });
+
+const states: [string | undefined, string | undefined, Partial<Situation>][] = [
+  [undefined, undefined, {}],
+  [undefined, undefined, { incident: incident({ acknowledged: true }) }],
+  [undefined, undefined, { health: low, dismissed: new Set(['low-memory']) }],
+  [
+    'restarting',
+    'details',
+    {
+      health: health({ phase: 'restarting' }),
+      incident: incident({ recovery: { state: 'restarting', reason: null } })
+    }
+  ],
+  ['restoring', 'start-clean', { health: health({ phase: 'restoring' }) }],
+  [
+    'recovered',
+    'run-lost',
+    { incident: incident({ variables: some }), marks: new Set(['died', 'stale']) }
+  ],
+  ['all-lost', 'details', { incident: incident(), health: low }],
+  ['stopped', 'restart', { health: stopped, incident: incident() }],
+  [
+    'failed-to-start',
+    'restart',
+    { health: stopped, incident: incident({ cause: 'failed_to_start' }) }
+  ],
+  [
+    'not-responding',
+    'restart',
+    { health: health({ verdict: 'unverifiable' }), incident: incident() }
+  ],
+  ['connection-lost', 'reconnect', { contact: 'lost', health: stopped, incident: incident() }],
+  ['resumed', undefined, { contact: 'resumed' }],
+  ['started-over', 'restart', { contact: 'started-over', health: null }],
+  ['low-memory', undefined, { health: low }],
+  ['offer', 'restore', { health: health({ offer: snapshot }), incident: incident() }],
+  ['notice', undefined, { health: health({ notice: 'It was recycled.' }) }]
+];
+states.forEach(([state, action, changes], index) => {
+  test(`situation ${index} shows ${state} with ${action}`, () => {
+    const banner = chooseBanner(situation(changes), trans);
+    assert.deepEqual([banner?.state, banner?.actions[0]], [state, action]);
+  });
+});
+
+test('a recovery says what is back and what is not', () => {
+  const banner = chooseBanner(situation({ incident: incident({ variables: some }) }), trans);
+  assert.equal(
+    banner?.more,
+    'A new kernel is ready. 2 variables are back as of cell [12]; 1 was lost.'
+  );
+});
+
+test('a lost connection offers no restart', () => {
+  assert.deepEqual(
+    chooseBanner(situation({ contact: 'lost', incident: incident() }), trans)?.actions,
+    ['reconnect']
+  );
+});
+
+test('cells are marked until they run', () => {
+  const marks = markCells(incident(), new Set(['opener']));
+  assert.deepEqual(Object.fromEntries(marks), {
+    later: 'stale',
+    killer: 'died',
+    queued: 'not-run'
+  });
+});
+
+test('the status has the verdict, the memory and the age of the snapshot', () => {
+  const status = describeStatus(situation({ health: health({ snapshot }) }), trans);
+  assert.deepEqual(status?.parts, ['Live', '512 MiB / 4.0 GiB', 'Saved [12] 5 min ago']);
+});
+
+test("a report's fences are longer than any in the kernel's text", () => {
+  const report = writeReport(incident({ stderr_tail: '````\n# <img>' }), trans);
+  assert.ok(report.includes('`````text\n````\n# <img>\n`````'));
+});

@@ -1,0 +1,109 @@
+"""A real browser, and real JupyterLab servers for it."""
+
+import re
+from pathlib import Path
+
+import pytest
+from scenes import check_log
+
+from jupyter_kernel_recovery.harness.faults import Unavailable
+from jupyter_kernel_recovery.harness.lab import (
+    LAB_CONFIG,
+    Tab,
+    open_browser,
+    prepare_home,
+    write_notebook,
+)
+from jupyter_kernel_recovery.harness.server import Server
+
+ROOT = Path(__file__).parents[1]
+AXE = ROOT / "labextension" / "node_modules" / "axe-core" / "axe.min.js"
+OURS = ".jp-KernelRecovery, .jp-KernelRecovery-status, .jp-KernelRecovery-details, .jp-KernelRecovery-history"
+#: What is reported without our extension too: Lab and its debugger when news of a restart crosses
+#: a request of their own, ipywidgets when a kernel has two clients, Notebook's shortcuts, and
+#: Notebook 7.2 on a notebook that has no checkpoint.
+NOT_OURS = re.compile(
+    "Canceled future for (debug|kernel_info)_request|Comm not found for comm id"
+    "|reading '(schema|last_modified)'"
+)
+#: What a browser and JupyterLab itself report while the network is away.
+OFFLINE = re.compile(
+    "net::ERR_|WebSocket connection|Failed to fetch|status of (404|424|503)|Kernel connection disconnected|Canceled future"
+)
+
+
+@pytest.fixture
+def jp_asyncio_loop():
+    """In place of pytest-jupyter's, which would close Playwright's event loop."""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """For one module only: Playwright keeps an event loop running in this thread."""
+    try:
+        with open_browser() as browser:
+            yield browser
+    except Unavailable as why:
+        pytest.skip(str(why))
+
+
+@pytest.fixture(scope="module")
+def shared_lab(tmp_path_factory):
+    home = tmp_path_factory.mktemp("lab")
+    prepare_home(home)
+    with Server(home, app="jupyterlab", config=LAB_CONFIG, base_url="/some/prefix/") as server:
+        yield server
+    check_log(server.log)
+
+
+@pytest.fixture
+def lab(shared_lab):
+    yield shared_lab
+    for kernel in shared_lab.api.call("GET", "api/kernels"):
+        shared_lab.api.call("DELETE", f"api/kernels/{kernel['id']}")
+
+
+@pytest.fixture
+def own_lab(serve, tmp_path):
+    prepare_home(tmp_path)
+    return lambda *flags, app="jupyterlab", config="", **options: serve(
+        *flags, app=app, config=LAB_CONFIG + config, **options
+    )
+
+
+@pytest.fixture
+def open_tab(browser, request, tmp_path):
+    """Opens a notebook with the given cells. The test fails on any error in the console."""
+    tabs = []
+
+    def open_tab(
+        server, *cells, path=None, url=None, route=None, offline=False, beside=None, **options
+    ):
+        path = path or f"{tmp_path.name}.ipynb"
+        if cells:
+            write_notebook(server.root / path, cells, **options)
+        size = {"width": 1100, "height": 720}
+        page = (beside.page.context if beside else browser.new_context(viewport=size)).new_page()
+        tabs.append((Tab(page, server.api, path), offline))
+        return tabs[-1][0].open(url, route or f"lab/workspaces/w{len(tabs)}{tmp_path.name}/tree")
+
+    yield open_tab
+    errors = [e for tab, offline in tabs for e in tab.errors if not (offline and OFFLINE.search(e))]
+    for tab, _ in tabs:
+        tab.page.context.close()
+    assert [error for error in errors if not NOT_OURS.search(error)] == [], "\n".join(errors)
+
+
+@pytest.fixture
+def inspect():
+    """Checks our parts with axe-core, and leaves a screenshot in ui-tests/screenshots."""
+
+    def inspect(tab, name):
+        tab.page.screenshot(path=ROOT / "ui-tests" / "screenshots" / f"{name}.png")
+        tab.page.evaluate(AXE.read_text())
+        found = tab.page.evaluate(
+            "selector => axe.run([...document.querySelectorAll(selector)])", OURS
+        )
+        assert [(v["id"], v["nodes"][0]["failureSummary"]) for v in found["violations"]] == []
+
+    return inspect
