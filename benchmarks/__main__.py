@@ -1,0 +1,31 @@
+"""Prints every figure, or those of the benchmarks named. Exits with 1 if one misses its target."""
+
+import sys
+
+from jupyter_kernel_recovery.harness.faults import Unavailable
+
+from . import contact, deaths, guard, headless, overhead, snapshots
+
+BENCHMARKS = {
+    benchmark.__name__: benchmark
+    for benchmark in (
+        *(deaths.kill, deaths.banner, deaths.storm),
+        *(overhead.cells, overhead.start, overhead.idle),
+        *(contact.verdicts, contact.unread),
+        *(snapshots.dill, snapshots.scale),
+        *(guard.guard, headless.headless),
+    )
+}
+
+if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
+    sys.exit(f"No benchmark is named {unknown.pop()}. There are: {', '.join(BENCHMARKS)}")
+all_met = True
+for name in sys.argv[1:] or BENCHMARKS:
+    print(f"== {name}", flush=True)
+    try:
+        for figure in BENCHMARKS[name]():
+            print(figure, flush=True)
+            all_met &= figure.met
+    except Unavailable as why:
+        print(f"skipped: {why}")
+sys.exit(not all_met)

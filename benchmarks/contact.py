@@ -1,0 +1,58 @@
+"""How soon a verdict changes, and what output that nobody reads costs."""
+
+import time
+from collections.abc import Iterator
+from functools import partial
+
+import psutil
+
+from jupyter_kernel_recovery.harness.client import eventually
+from jupyter_kernel_recovery.harness.faults import frozen, stopped
+
+from .figures import Figure, seconds, served
+
+
+def verdicts() -> Iterator[Figure]:
+    with served() as server:
+        kernel = server.api.start_kernel()
+        pid = kernel.until(phase="running")["pid"]
+        for fault in (stopped, frozen):
+            doubted, trusted = [], []
+            for number in range(4):
+                time.sleep(0.3 + number / 2)
+                with fault(pid):
+                    doubted.append(seconds(partial(kernel.until, verdict="unverifiable")))
+                trusted.append(seconds(partial(kernel.until, verdict="live")))
+            yield Figure(
+                f"{fault.__name__} to unverifiable, worst of 4", max(doubted), "s", target=5
+            )
+            yield Figure("thaw to live, worst of 4", max(trusted), "s", target=2)
+
+
+def _growth(megabytes: int, *, flush: bool, stock: bool) -> tuple[float, float]:
+    """MB by which the server has grown at the end of the cell, and at its peak."""
+    with served(stock=stock) as server:
+        process, kernel = psutil.Process(server.process.pid), server.api.start_kernel()
+        client = kernel.connect()
+        client.begin(
+            f"import time; time.sleep(0.5)\nfor _ in range({megabytes}): print('x' * 10**6, flush={flush})"
+        )
+        sizes = [process.memory_info().rss]
+        client.close()
+
+        def finished() -> bool:
+            sizes.append(process.memory_info().rss)
+            return bool(
+                server.api.call("GET", f"api/kernels/{kernel.id}")["execution_state"] == "idle"
+            )
+
+        eventually(finished, "the cell")
+        return (process.memory_info().rss - sizes[0]) / 1e6, (max(sizes) - sizes[0]) / 1e6
+
+
+def unread() -> Iterator[Figure]:
+    for megabytes, flush in ((48, True), (480, True), (48, False), (480, False)):
+        ours, stock = (_growth(megabytes, flush=flush, stock=stock) for stock in (False, True))
+        name = f"{megabytes} MB printed{', flushing each' * flush} with nobody attached"
+        yield Figure(f"{name}, growth", ours[0], "MB", stock[0], target=100)
+        yield Figure(f"{name}, peak", ours[1], "MB", stock[1])

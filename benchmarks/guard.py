@@ -1,0 +1,77 @@
+"""Cells that grow without end, with the whole server in a real 1 GiB cgroup."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+import psutil
+import websocket
+
+from jupyter_kernel_recovery.core.sizes import GiB
+from jupyter_kernel_recovery.harness.client import HttpError
+from jupyter_kernel_recovery.harness.faults import entering, memory_cgroup
+from jupyter_kernel_recovery.harness.server import Server
+from jupyter_kernel_recovery.host.processes import is_alive
+
+from .figures import Figure, served
+
+RUNS = 10
+SETUP = "import multiprocessing, numpy as np, pandas as pd, time; mine = 7"
+LOADS = {
+    "a list that grows": "a = []\nwhile True: a.append(str(len(a)) * 20)",
+    "a loop of pd.concat": """part = pd.DataFrame(np.ones((2**17, 10))); df = part
+while True: df = pd.concat([df, part])""",
+    "a loop of 20 MB arrays": "a = []\nwhile True: a.append(np.ones(2_500_000))",
+    "a pool of growing workers": """def grow(_):
+    a = []
+    while True: a.append(np.ones(2**17))
+with multiprocessing.get_context("fork").Pool(4) as pool: pool.map(grow, range(4))""",
+    "one step of 2 GiB": "a = np.ones(2**28)",
+}
+
+
+def _outcome(server: Server, load: str, *, stock: bool) -> str:
+    client = server.api.start_kernel().connect()
+    pid = client.run(f"{SETUP}; __import__('os').getpid()").text
+    if not stock:
+        client.kernel.until(lambda health: health["snapshot"])
+    cell, process, began = client.submit(load), psutil.Process(int(pid)), time.monotonic()
+    client.socket.settimeout(0.2)
+    # On stock, a dead kernel and a pool that has lost a worker both give no answer.
+    while not client.so_far(cell).complete and time.monotonic() - began < (10 if stock else 60):
+        with contextlib.suppress(websocket.WebSocketTimeoutException):
+            client.receive()
+        if stock and (not is_alive(process) or (time.monotonic() - began > 4 and "Pool" in load)):
+            break
+    client.socket.settimeout(60)
+    outcome = "no answer"
+    if client.so_far(cell).complete:
+        after = client.run("mine, __import__('os').getpid()").text
+        if after == f"(7, {pid})":
+            outcome = "kept"
+        elif not stock and after.startswith("(7,"):
+            outcome = (
+                "restored" if client.kernel.incident()["cause"] == "out_of_memory" else "wrong"
+            )
+    # Stock fails a shutdown that meets its own restart.
+    with contextlib.suppress(*[HttpError] * stock):
+        client.kernel.shutdown()
+    return outcome
+
+
+def _outcomes(load: str, *, stock: bool) -> Counter[str]:
+    with memory_cgroup(GiB) as cgroup, served(prefix=entering(cgroup), stock=stock) as server:
+        outcomes = Counter(_outcome(server, load, stock=stock) for _ in range(RUNS))
+        assert server.process.poll() is None, "the server died"
+    return outcomes
+
+
+def guard() -> Iterator[Figure]:
+    for name, load in LOADS.items():
+        ours, stock = _outcomes(load, stock=False), _outcomes(load, stock=True)
+        not_kept, target = RUNS - ours["kept"], None if "one step" in name else 1
+        yield Figure(
+            f"{name}: kernel not kept", not_kept, f"of {RUNS}", RUNS - stock["kept"], target=target
+        )
+        yield Figure(f"{name}: nor restored", not_kept - ours["restored"], f"of {RUNS}", target=0)

@@ -1,0 +1,1 @@
+"""Random faults against a real server, with the promises checked from outside."""

@@ -1,0 +1,98 @@
+"""Runs the soak. Exits with 1 if a promise was broken or the server leaked."""
+
+import argparse
+import contextlib
+import random
+import sys
+import time
+import traceback
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+
+from jupyter_kernel_recovery.core.sizes import MiB
+from jupyter_kernel_recovery.harness.faults import Unavailable, memory_cgroup
+from jupyter_kernel_recovery.harness.server import Server
+
+from ..figures import scratch
+from . import faults
+from .subject import Broken, Subject
+
+#: What the server may hold beyond its warm-up. Its journal keeps up to 500 incidents in memory.
+SLACK = {"descriptors": 0, "threads": 1, "children": 0, "MiB": 25}
+
+parser = argparse.ArgumentParser("dev.py soak", description=__doc__)
+parser.add_argument("--faults", type=int, default=1000)
+parser.add_argument("--kernels", type=int, default=10)
+parser.add_argument("--seed", type=int, default=1)
+parser.add_argument("--patience", type=float, default=60, help="seconds to wait for an answer")
+parser.add_argument("--stock", action="store_true", help="with the extension off, which must fail")
+options = parser.parse_args()
+done, broken = Counter[str](), list[str]()
+
+
+def torment(subject: Subject, menu: list[faults.Fault], count: int, phase: str) -> None:
+    chance = random.Random(f"{options.seed} {subject.name} {phase}")
+    for fault in chance.choices(menu, k=count):
+        if broken:
+            return
+        try:
+            fault(subject, random.Random(chance.random()))
+            subject.settle()
+            subject.check()
+        except Exception as error:
+            words = str(error) if isinstance(error, Broken) else traceback.format_exc()
+            broken.append(f"{subject.name}, after {fault.__name__}: {words}")
+        done[fault.__name__] += phase == "soak"
+
+
+def holdings(server: Server) -> dict[str, int]:
+    """The least over a few seconds, since a snapshot or a request may be under way."""
+    process, readings = psutil.Process(server.process.pid), []
+    for _ in range(30):
+        time.sleep(0.1)
+        counts = process.num_fds(), process.num_threads(), len(process.children())
+        readings.append((*counts, process.memory_info().rss // MiB))
+    return dict(zip(SLACK, map(min, zip(*readings, strict=True)), strict=True))
+
+
+with contextlib.ExitStack() as stack:
+    home, menu = stack.enter_context(scratch()), list(faults.ANYWHERE)
+    disk = faults.Disk(home / "disk")
+    if stack.enter_context(disk.mounted()):
+        menu.append(disk.fill)
+    else:
+        print("No full disk: a file system cannot be mounted here.")
+    try:
+        cgroups = [stack.enter_context(memory_cgroup(300 * MiB)) for _ in range(options.kernels)]
+        menu.append(faults.run_out_of_memory)
+    except Unavailable as why:
+        cgroups = [None] * options.kernels
+        print(f"No real OOM: {why}.")
+    folders = [
+        f"--KernelRecovery.{name}_dir={disk.folder / name}" for name in ("state", "snapshot")
+    ]
+    server = stack.enter_context(Server(home, *folders, stock=options.stock))
+    subjects = [
+        Subject(server, f"k{n}", cgroup, options.patience) for n, cgroup in enumerate(cgroups)
+    ]
+
+    def run(total: int, phase: str) -> dict[str, int]:
+        with ThreadPoolExecutor(len(subjects)) as pool:
+            for n, subject in enumerate(subjects):
+                pool.submit(torment, subject, menu, len(range(n, total, len(subjects))), phase)
+        return holdings(server)
+
+    warm, after = run(3 * options.kernels, "warm-up"), run(options.faults, "soak")
+    if not broken:
+        broken += [
+            f"the server leaked {name}" for name in SLACK if after[name] > warm[name] + SLACK[name]
+        ]
+    if "failed while" in server.log:
+        broken.append(server.log[server.log.index("failed while") :][:3000])
+    broken += [f"pid {process.pid} outlived the server" for process in server.stop()]
+
+print(f"{done.total()} faults: {dict(done)}\nafter warm-up: {warm}\nat the end:    {after}")
+print("\n".join(f"BROKEN: {words}" for words in broken) or "No promise was broken.")
+sys.exit(bool(broken))

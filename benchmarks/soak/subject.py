@@ -1,0 +1,174 @@
+"""One kernel under test: the cells that it is sent, and the checks on what they left behind."""
+
+import contextlib
+import itertools
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+
+import psutil
+import websocket
+
+from jupyter_kernel_recovery.harness.client import Answer, Connection, HttpError, eventually
+from jupyter_kernel_recovery.harness.faults import entering
+from jupyter_kernel_recovery.harness.server import Server, add_kernelspec
+from jupyter_kernel_recovery.host.processes import find_process, is_alive
+
+#: Becomes the kernel, holding a lock for as long as the process lives.
+LAUNCHER = """
+import fcntl, os, sys
+lock = os.open("lock", os.O_CREAT | os.O_RDWR); os.set_inheritable(lock, True)
+try: fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+except OSError: open("overlap", "w")
+print(os.getpid(), file=open("pids", "a"), flush=True)
+os.execv(sys.executable, [sys.executable, "-m", "ipykernel_launcher", "-f", sys.argv[1]])
+"""
+#: Notes what it found, then changes two variables with a gap between, so that a tear would show.
+CELL = """import json, os, time
+print(json.dumps([{token}, os.getpid(), len(In) - 1, globals().get("token"), globals().get("data", [None])[-1]]), file=open("ran", "a"), flush=True)
+token = {token}; time.sleep({pause}); {middle}
+data = [{token}] * 2000"""
+
+
+class Broken(Exception):
+    """A promise was broken."""
+
+
+class Subject:
+    def __init__(self, server: Server, name: str, cgroup: Path | None, patience: float) -> None:
+        self.server, self.name, self.patience = server, name, patience
+        self.limited = cgroup is not None
+        self.folder = server.root / name
+        self.folder.mkdir()
+        prefix = entering(cgroup) if cgroup else []
+        add_kernelspec(
+            server.home, name, [*prefix, sys.executable, "-c", LAUNCHER, "{connection_file}"]
+        )
+        self._tokens = 0
+        self.start()
+
+    def start(self) -> None:
+        self.kernel = self.server.api.start_kernel(self.name, f"{self.name}/a.ipynb")
+        self.clients = [self.kernel.connect() for _ in range(2)]
+        self.sent: dict[int, tuple[Connection, str]] = {}
+        #: Pids that a fault ended, with the causes that would be true; and those that one may have.
+        self.doomed: dict[int, tuple[str, ...]] = {}
+        self.excused: set[int] = set()
+        self.restarted_before: set[int] = set()
+        self.reported: dict[str, dict] = {}
+        (self.folder / "ran").write_text("")
+        self.settle()
+
+    def submit(
+        self, side: int = 0, pause: float = 0, middle: str = "pass", stop: bool = True
+    ) -> int:
+        self._tokens = token = self._tokens + 1
+        client = self.clients[side]
+        code = CELL.format(token=token, pause=pause, middle=middle)
+        self.sent[token] = client, client.submit(code, stop_on_error=stop)
+        return token
+
+    def lines(self) -> list[list]:
+        return [json.loads(line) for line in (self.folder / "ran").read_text().split("\n")[:-1]]
+
+    def begun(self, token: int) -> None:
+        eventually(
+            lambda: any(line[0] == token for line in self.lines()), "a cell to begin", self.patience
+        )
+
+    @property
+    def pid(self) -> int:
+        return int((self.folder / "pids").read_text().split()[-1])
+
+    @property
+    def process(self) -> psutil.Process | None:
+        process = find_process(self.pid)
+        return process if process and is_alive(process) else None
+
+    def answer(self, token: int) -> Answer:
+        client, msg_id = self.sent[token]
+        client.socket.settimeout(self.patience)
+        try:
+            return client.wait(msg_id)
+        except websocket.WebSocketTimeoutException:
+            raise Broken(
+                f"cell {token} was never answered: {client.so_far(msg_id).messages}"
+            ) from None
+
+    def settle(self) -> None:
+        """Every request is answered, and then both clients get a cell through."""
+        for token in list(self.sent):
+            self.answer(token)
+        for side in (0, 1):
+            if not any(self.answer(self.submit(side)).status == "ok" for _ in range(3)):
+                raise Broken("the kernel does not run cells any more")
+
+    def check(self) -> None:
+        if (self.folder / "overlap").exists():
+            raise Broken("two interpreters lived at once")
+        lines = self.lines()
+        runs = Counter(line[0] for line in lines)
+        for token in self.sent:
+            answer = self.answer(token)
+            denied = answer.status == "aborted" or "This cell was not run" in answer.error
+            if len(answer.replies) != 1:
+                raise Broken(f"cell {token} got {len(answer.replies)} replies")
+            if runs[token] > (0 if denied else 1) or (answer.status == "ok" and not runs[token]):
+                raise Broken(f"cell {token} ran {runs[token]} times, and was told {answer.status}")
+        for client in self.clients:
+            if twice := [
+                i for i, n in Counter(m["msg_id"] for m in client.messages).items() if n > 1
+            ]:
+                raise Broken(f"message {twice[0]} came twice")
+        # Stock has no incidents at all, which would be too easy a way to fail it.
+        if not self.server.stock:
+            self._check_incidents()
+        self._check_state(lines)
+
+    def _check_incidents(self) -> None:
+        def all_reported() -> bool:
+            with contextlib.suppress(HttpError):
+                self.reported.update(
+                    {incident["id"]: incident for incident in self.kernel.incidents()}
+                )
+            return self.doomed.keys() <= {incident["pid"] for incident in self.reported.values()}
+
+        with contextlib.suppress(TimeoutError):
+            eventually(all_reported, "the incidents", 2)
+        deaths = Counter(incident["pid"] for incident in self.reported.values())
+        if wrong := [
+            pid
+            for pid in {*deaths, *self.doomed}
+            if deaths[pid] != (pid in self.doomed)
+            and not (pid in self.excused and deaths[pid] == 1)
+        ]:
+            raise Broken(f"pid {wrong[0]} has {deaths[wrong[0]]} incidents")
+        for incident in self.reported.values():
+            if incident["cause"] not in self.doomed.get(incident["pid"], (incident["cause"],)):
+                raise Broken(f"the wrong cause was given: {incident['summary']}")
+
+    def _check_state(self, lines: list[list]) -> None:
+        counts = {token: count for token, _, count, _, _ in lines}
+        restored = {incident["variables"]["as_of"] for incident in self.reported.values()}
+        for (before, old_pid, *_), (token, pid, _, found, data) in itertools.pairwise(lines):
+            if pid == old_pid:
+                if found != before:
+                    raise Broken(f"cell {token} found the state of {found}, not of {before}")
+            elif found != data:
+                raise Broken(f"cell {token} found a torn state: {found} and {data}")
+            elif found is not None and counts[found] not in restored:
+                raise Broken(f"the state of cell {found} came back, which no incident says")
+            elif old_pid in self.doomed and old_pid not in self.restarted_before:
+                answer = self.answer(token)
+                if answer.status == "ok" and "was restarted" not in answer.stream("stderr"):
+                    raise Broken(f"cell {token} was not told of the restart")
+
+    def shut_down(self) -> None:
+        self.kernel.shutdown()
+        for token in self.sent:
+            self.answer(token)
+        if self.process:
+            raise Broken("the kernel outlived its shutdown")
+        for client in self.clients:
+            client.close()
