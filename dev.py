@@ -1,0 +1,115 @@
+"""Sets up .venv and runs something in it. Needs only Python.
+
+python3 dev.py lab      JupyterLab with the extension and the tour notebook
+python3 dev.py test     the linters, the type checks and every test; or `test ARGS` for pytest
+python3 dev.py oldest   the tests, on the oldest versions allowed; start this one with Python 3.10
+python3 dev.py bench    every benchmark beside its peer; or `bench NAME ...`
+python3 dev.py soak     random faults, checked from outside; see `soak --help`
+"""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / (".venv-oldest" if sys.argv[1:2] == ["oldest"] else ".venv")
+BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
+LAB = ROOT / "labextension"
+PATH = f"{BIN}{os.pathsep}{os.environ['PATH']}"
+IN_PARALLEL = ["-n", min(4, (os.cpu_count() or 1) + 1)]
+
+
+def run(program: str, *arguments: object, cwd: Path = ROOT, check: bool = True) -> bool:
+    command = [shutil.which(program, path=PATH) or program, *map(str, arguments)]
+    print("+", program, *arguments, flush=True)
+    code = subprocess.call(command, cwd=cwd, env={**os.environ, "PATH": PATH})
+    if code and check:
+        sys.exit(code)
+    return code == 0
+
+
+def install(extra: str, *options: str) -> None:
+    """Does nothing unless the packaging or the Lab extension has changed since last time."""
+    sources = [ROOT / "pyproject.toml", LAB / "package-lock.json"]
+    sources += [file for part in ("src", "style", "schema") for file in (LAB / part).rglob("*.*")]
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(sources))).hexdigest()
+    stamp = VENV / f"installed-{extra}"
+    if stamp.exists() and stamp.read_text() == digest:
+        return
+    if not shutil.which("pip", path=BIN):
+        venv.create(VENV, with_pip=True)
+    shutil.rmtree(ROOT / "jupyter_kernel_recovery" / "labextension", ignore_errors=True)
+    options = ("--quiet", "--no-compile", *options)
+    run("python", "-m", "pip", "install", *options, "--editable", f".[{extra}]")
+    # pip would compile on one core. Some packages ship files that do not compile.
+    run("python", "-Wignore", "-m", "compileall", "-qq", "-j0", VENV / "lib", check=False)
+    stamp.write_text(digest)
+
+
+def install_browser() -> None:
+    if shutil.which("chromium") or shutil.which("chromium-browser"):
+        return
+    if run("playwright", "install", "chromium", check=False):
+        return
+    if not shutil.which("apt-get"):
+        sys.exit("No browser could be fetched. Install Chromium, and run this again.")
+    as_root = ["sudo"] * (os.geteuid() != 0)
+    run(*as_root, "apt-get", "update", "-qq")
+    run(*as_root, "apt-get", "install", "-y", "-qq", "--no-install-recommends", "chromium")
+
+
+def lab(arguments: list[str]) -> None:
+    install("demo")
+    as_root = ["--allow-root"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    # A copy, so that running the tour leaves the checkout as it was.
+    folder = VENV / "tour"
+    folder.mkdir(exist_ok=True)
+    shutil.copy(ROOT / "binder" / "tour.ipynb", folder)
+    limit = "--KernelRecovery.memory_limit=1G"
+    run("jupyter", "lab", "tour.ipynb", limit, *as_root, *arguments, cwd=folder)
+
+
+def test(arguments: list[str]) -> None:
+    install("test")
+    install_browser()
+    if not arguments:
+        run("ruff", "check")
+        run("ruff", "format", "--check")
+        run("mypy")
+        run("lint-imports")
+        run("npm", "run", "--silent", "lint", cwd=LAB)
+        run("npm", "run", "--silent", "test", cwd=LAB)
+    run("pytest", *(arguments or IN_PARALLEL))
+
+
+def oldest(arguments: list[str]) -> None:
+    install("test", "--constraint=.ci/oldest.txt")
+    install_browser()
+    run("pytest", *(arguments or IN_PARALLEL))
+
+
+def bench(arguments: list[str]) -> None:
+    install("test")
+    install_browser()
+    run("python", "-m", "benchmarks", *arguments)
+
+
+def soak(arguments: list[str]) -> None:
+    install("test")
+    run("python", "-m", "benchmarks.soak", *arguments)
+
+
+if __name__ == "__main__":
+    commands = {command.__name__: command for command in (lab, test, oldest, bench, soak)}
+    if sys.version_info < (3, 10):  # noqa: UP036
+        sys.exit("Python 3.10 or later is needed.")
+    if len(sys.argv) < 2 or sys.argv[1] not in commands:
+        sys.exit(__doc__)
+    try:
+        commands[sys.argv[1]](sys.argv[2:])
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,50 @@
+"""The tour notebook and the examples in the docs do what they say."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+
+from jupyter_kernel_recovery.supervision.settings import KernelRecovery
+
+ROOT = Path(__file__).parents[1]
+EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)
+
+
+def test_tour(serve):
+    config = re.search(
+        r"<<'CONFIG'\n(.*)CONFIG", (ROOT / "binder" / "postBuild").read_text(), re.DOTALL
+    )[1]
+    kernel = serve(config=config).api.start_kernel()
+    client = kernel.connect()
+    cells = [
+        cell.source
+        for cell in nbformat.read(ROOT / "binder" / "tour.ipynb", 4).cells
+        if cell.cell_type == "code"
+    ]
+    answers = [client.run(cell) for cell in cells]
+    causes = [incident["cause"] for incident in reversed(kernel.incidents())]
+    assert causes == ["killed", "crashed", "quit", "resource_limit", "out_of_memory"]
+    assert [answer.error.partition(":")[0] for answer in answers].count("MemoryError") == 1
+    assert answers[2].text == answers[-1].text == "499999500000"
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))
+def test_python_examples(home, example):
+    metadata = {"kernelspec": {"name": "python3", "language": "python", "display_name": "Python"}}
+    cells = [nbformat.v4.new_code_cell("import os; os.abort()")]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=metadata), "crashes.ipynb")
+    done = subprocess.run([sys.executable, "-c", example], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    for promised in re.findall(r"print\(.*\)  # (.*)", example):
+        assert promised.rstrip(" …") in done.stdout
+
+
+def test_every_setting_is_documented():
+    documented = re.findall(
+        r"^\| `(\w+)`", (ROOT / "docs" / "settings.md").read_text(), re.MULTILINE
+    )
+    assert set(KernelRecovery.class_trait_names(config=True)) <= set(documented)
