@@ -46,7 +46,7 @@ class RecoveringKernelManager(HeadlessKernelManager):
         # A notebook must not go on in a kernel that lacks what its earlier cells made.
         settings.auto_restart, settings.recycle_above = False, None
         settings.snapshots = settings.snapshots and self.resume
-        self._resumed, self._finished = False, 0
+        self._resumed = False
         await super().on_start(arguments)
         assert self.supervisor
         self.supervisor.keeper.after_every_cell = True

@@ -85,8 +85,8 @@ class HeadlessKernelManager(SupervisedKernelManager):
         if family:
             await services.off_loop(lambda: services.processes.complete(family))
         await super().on_shutdown(now=now, restart=restart)
-        if family and (policy := self.settings.orphans) != "none":
-            left = [p for p in family.processes() if policy == "all" or family.is_attached(p)]
+        if family:
+            left = [p for p in family.processes() if family.is_doomed(p, self.settings.orphans)]
             await processes.retire(left)
         if self._services:
             self._services = None

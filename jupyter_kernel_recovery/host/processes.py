@@ -128,6 +128,10 @@ class Family:
         session = session_of(process.pid)
         return session is None or session in self._sessions
 
+    def is_doomed(self, process: psutil.Process, orphans: str) -> bool:
+        """By this value of the `orphans` setting, it is ended once its kernel is gone."""
+        return orphans == "all" or (orphans == "attached" and self.is_attached(process))
+
     def listener(self, port: int, ipc_path: str) -> psutil.Process | None:
         """The oldest member that listens at the kernel's address. Its forks inherit the socket."""
         for process in self.processes():

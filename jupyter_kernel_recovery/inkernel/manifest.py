@@ -53,8 +53,11 @@ def write(folder: str, body: dict[str, Any]) -> None:
     write_file(os.path.join(folder, f"{number:010}.snapshot"), head + b"\n" + data)
 
 
-def write_file(path: str, data: bytes | memoryview, *, sync: bool = False) -> None:
-    partial = f"{path}.partial"
+def write_file(
+    path: str, data: bytes | memoryview, *, sync: bool = False, partial: str | None = None
+) -> None:
+    """Write to `partial`, then rename it. Writers that share a path each need their own."""
+    partial = partial or f"{path}.partial"
     try:
         with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
             file.write(data)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..core.wire import from_json, to_json
+from ..inkernel.manifest import write_file
 
 T = TypeVar("T")
 
@@ -42,14 +43,7 @@ def make_root(folder: Path) -> None:
 def write_record(path: Path, record: object) -> None:
     data = json.dumps({"version": VERSION, **to_json(record)}).encode()
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with open(os.open(partial, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-            file.write(data)
-        partial.replace(path)
-    except OSError:
-        with contextlib.suppress(OSError):
-            partial.unlink()
-        raise
+    write_file(str(path), data, partial=str(partial))
 
 
 def parse_record(kind: type[T], data: bytes) -> T:

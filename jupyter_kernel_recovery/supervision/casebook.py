@@ -170,9 +170,7 @@ class Casebook:
         """`kernel` has the pids of the launcher and the interpreter, which are no orphans."""
         policy = self._services.settings.orphans
         orphans = [p for p in family.processes() if p.pid not in kernel and processes.is_alive(p)]
-        doomed = [
-            p for p in orphans if policy == "all" or (policy != "none" and family.is_attached(p))
-        ]
+        doomed = [process for process in orphans if family.is_doomed(process, policy)]
         spared = [process for process in orphans if process not in doomed]
         self.update(incident_id, orphans=Orphans(*map(processes.as_orphans, (doomed, spared))))
         await processes.retire(doomed)

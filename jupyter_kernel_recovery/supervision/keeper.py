@@ -84,10 +84,9 @@ class Keeper:
         return [shelf for shelf in (self._own, self._offer, self._spent) if shelf]
 
     def describe_owner(self, owner: Owner) -> None:
-        if owner != self.owner:
-            self.owner, store = owner, self._services.snapshots
-            for folder in self.folders:
-                self._services.disk.later("snapshot_dir", lambda f=folder: store.assign(f, owner))  # type: ignore[misc]
+        self.owner, store = owner, self._services.snapshots
+        for folder in self.folders:
+            self._services.disk.later("snapshot_dir", lambda f=folder: store.assign(f, owner))  # type: ignore[misc]
 
     def adopt_offer(self, folder: Path, info: SnapshotInfo) -> None:
         """An earlier kernel's snapshot of the same notebook."""
