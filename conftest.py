@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
-from scenes import check_log
+from scenes import LEAN, check_log
 
 from jupyter_kernel_recovery.harness import faults
 from jupyter_kernel_recovery.harness.client import Kernel
@@ -23,13 +23,6 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-
-#: Extensions that the tests install for the browser's sake, and that only slow a start.
-LEAN = """
-c.ServerApp.jpserver_extensions = dict.fromkeys(
-    ["jupyterlab", "notebook", "notebook_shim", "jupyter_lsp", "jupyter_server_terminals"], False
-)
-"""
 
 
 def pytest_configure(config):

@@ -1,4 +1,4 @@
-"""Cells that grow without end, with the whole server in a real 1 GiB cgroup."""
+"""Cells that grow without end, and cells that only just fit, with the whole server in a real 1 GiB cgroup."""
 
 import contextlib
 import time
@@ -28,6 +28,24 @@ while True: df = pd.concat([df, part])""",
     while True: a.append(np.ones(2**17))
 with multiprocessing.get_context("fork").Pool(4) as pool: pool.map(grow, range(4))""",
     "one step of 2 GiB": "a = np.ones(2**28)",
+}
+#: Sets `room` to what would take the cgroup to 98% of its limit.
+ROOM = """import threading
+def held():
+    stat = dict(map(str.split, open({stat!r})))
+    return int(stat.get("total_rss") or stat["anon"])
+room = int(0.98 * 2**30) - held()
+"""
+JOBS = {
+    "one array": "a = np.ones(room // 8); time.sleep(0.2)",
+    "20 MB arrays": "n = room // 20_000_000; a = []\nfor _ in range(n): a.append(np.ones(room // n // 8))",
+    "1 MB arrays, slowly": "a = []\nfor _ in range(room // (2**20 + 4096)): a.append(np.ones(2**17)); time.sleep(0.003)",
+    "large steps, then a small one": "a = []\nfor share in (0.24, 0.24, 0.24, 0.24, 0.04): a.append(np.ones(int(room * share) // 8)); time.sleep(0.05)",
+    "a loop of pd.concat": """n = room // 20_000_000; part = pd.DataFrame(np.ones((room // (2 * n + 2) // 80, 10))); a = part
+for _ in range(n): a = pd.concat([a, part], ignore_index=True)""",
+    "threads and sparse arrays": """n = room // 40_000_000; a = []
+def step(): a.append((np.zeros(2**27), np.ones((room - 2**21) // n // 8)))
+for _ in range(n): thread = threading.Thread(target=step); thread.start(); thread.join()""",
 }
 
 
@@ -67,7 +85,21 @@ def _outcomes(load: str, *, stock: bool) -> Counter[str]:
     return outcomes
 
 
+def _unfinished(job: str) -> int:
+    with memory_cgroup(GiB) as cgroup, served(prefix=entering(cgroup)) as server:
+        statuses = []
+        for _ in range(RUNS):
+            client = server.api.start_kernel().connect()
+            client.run(SETUP)
+            client.kernel.until(lambda health: health["snapshot"])
+            statuses.append(client.run(ROOM.format(stat=str(cgroup / "memory.stat")) + job).status)
+            client.kernel.shutdown()
+    return RUNS - statuses.count("ok")
+
+
 def guard() -> Iterator[Figure]:
+    for name, job in JOBS.items():
+        yield Figure(f"{name}, up to 98%: not finished", _unfinished(job), f"of {RUNS}", target=0)
     for name, load in LOADS.items():
         ours, stock = _outcomes(load, stock=False), _outcomes(load, stock=True)
         not_kept, target = RUNS - ours["kept"], None if "one step" in name else 1

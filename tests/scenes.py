@@ -15,6 +15,13 @@ from jupyter_kernel_recovery.host.processes import find_process, is_alive
 IPYKERNEL = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
 FOREVER = "import time; time.sleep(1000)"
 GREEDY = "import numpy\na = []\nwhile True: a.append(numpy.ones(2**22))"
+#: Slow enough for the guard to win on a loaded machine. The benchmark has the races.
+GROW = "import time\nwhile True: big.append(b'x' * 2**22); time.sleep(0.01)"
+#: Extensions that the tests install for the browser's sake, and that only slow a start.
+LEAN = """
+off = "jupyterlab notebook notebook_shim jupyter_lsp jupyter_server_terminals"
+c.ServerApp.jpserver_extensions = dict.fromkeys([*off.split(), "voila.server_extension"], False)
+"""
 
 
 def check_log(log):
@@ -57,6 +64,16 @@ def rss(server):
 def need(program):
     path = shutil.which(program, path=f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}")
     return path or pytest.skip(f"{program} is not installed")
+
+
+def mount(stack, folder, options):
+    """A disk of the test's own."""
+    folder.mkdir(exist_ok=True)
+    command = ["mount", "-t", "tmpfs", "-o", options, "test", folder]
+    if subprocess.run(command, capture_output=True).returncode:
+        pytest.skip("a file system cannot be mounted here")
+    stack.callback(subprocess.run, ["umount", "-l", folder])
+    return folder
 
 
 def native(folder, source, compiler="cc"):

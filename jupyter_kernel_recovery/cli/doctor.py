@@ -40,7 +40,13 @@ class Check:
 
 
 def run(settings: KernelRecovery) -> Report:
-    checks = [*_extension(), _exits(), *_memory(settings), _state(settings), _snapshots(settings)]
+    checks = [
+        *_extension(settings),
+        _exits(),
+        *_memory(settings),
+        _state(settings),
+        _snapshots(settings),
+    ]
     lines = []
     for check in checks:
         lines.append(f"{check.status:8} {check.name}: {check.detail}")
@@ -49,7 +55,8 @@ def run(settings: KernelRecovery) -> Report:
     return Report({"ok": ok, "checks": to_json(checks)}, lines, ok)
 
 
-def _extension() -> Iterator[Check]:
+def _extension(settings: KernelRecovery) -> Iterator[Check]:
+    warnings = dict.fromkeys(settings.warnings)
     config = ExtensionConfigManager(read_config_path=jupyter_config_path())
     if config.get_jpserver_extensions().get("jupyter_kernel_recovery"):
         yield Check("extension", "ok", "enabled")
@@ -58,6 +65,8 @@ def _extension() -> Iterator[Check]:
     servers = running_servers()
     for port, api in servers.items():
         mode = mode_of(api)
+        # A server may have had its settings on its command line.
+        warnings.update(dict.fromkeys(mode.get("warnings", ())))
         status = {"full": "ok", "partial": "limited"}.get(mode["mode"], "problem")
         yield Check(
             "server",
@@ -67,6 +76,8 @@ def _extension() -> Iterator[Check]:
         )
     if not servers:
         yield Check("server", "ok", "none is running, so its mode is not known")
+    for words in warnings:
+        yield Check("settings", "limited", words, "Correct it, then restart the server.")
 
 
 def _exits() -> Check:

@@ -25,15 +25,36 @@ class Entry:
         return 0 if self.essential else self.message.size + _OVERHEAD
 
 
+@dataclass(frozen=True)
+class Bound:
+    #: Bytes of output that are kept in all.
+    size: int
+    #: The client has only stopped reading. Its widgets could not tell what they had missed.
+    is_connected: bool
+
+
 @dataclass
 class _Gap:
     parent: Json
     session: str
     own: bool
     dropped: int = 0
+    spans_cells: bool = False
+    has_comms: bool = False
+    was_away: bool = False
+
+    def add(self, message: Message, size: int, bound: Bound) -> None:
+        self.dropped += size
+        self.spans_cells |= message.parent.get("msg_id") != self.parent.get("msg_id")
+        self.has_comms |= _is_comm(message)
+        self.was_away |= not bound.is_connected
 
     def entry(self) -> Entry:
-        text = f"\n[{format_size(self.dropped)} of output is missing: no client was reading it.]\n"
+        where = ", here and in other cells" if self.spans_cells else ""
+        why = "was disconnected before it had read it" if self.was_away else "had stopped reading"
+        widgets = " Widgets may be out of date." if self.has_comms else ""
+        missing = f"{format_size(self.dropped)} of output is missing{where}"
+        text = f"\n[{missing}: this client {why}.{widgets}]\n"
         return Entry(_stream("stderr", text, self.parent, self.session), self.own, self.own)
 
 
@@ -50,14 +71,18 @@ class Backlog:
     def __bool__(self) -> bool:
         return bool(self._settled or self._end)
 
-    def append(self, entry: Entry, bound: int) -> None:
-        """Queue the entry, keeping at most `bound` bytes of output in all."""
-        if entry.cost > bound // 2 and entry.message.msg_type == "stream":
+    @property
+    def cost(self) -> int:
+        return self._start_cost + self._end_cost
+
+    def append(self, entry: Entry, bound: Bound | None) -> None:
+        if bound and entry.cost > bound.size // 2 and entry.message.msg_type == "stream":
             self._append_excerpts(entry, bound)
             return
         self._end.append(entry)
         self._end_cost += entry.cost
-        self._trim(bound // 2)
+        if bound:
+            self._trim(bound)
 
     def pop(self) -> Entry:
         if not self._settled:
@@ -71,18 +96,19 @@ class Backlog:
         self._start_cost -= item.cost
         return item
 
-    def _trim(self, room: int) -> None:
-        while self._end and self._end_cost > room:
-            self._settle(room)
+    def _trim(self, bound: Bound) -> None:
+        while self._end and self._end_cost > bound.size // 2:
+            self._settle(bound)
 
-    def _settle(self, room: int) -> None:
+    def _settle(self, bound: Bound) -> None:
         entry = self._end.popleft()
         self._end_cost -= entry.cost
-        if entry.essential or (not self._gaps and self._start_cost + entry.cost <= room):
+        fits = not self._gaps and self._start_cost + entry.cost <= bound.size // 2
+        if fits or entry.essential or (bound.is_connected and _is_comm(entry.message)):
             self._settled.append(entry)
             self._start_cost += entry.cost
         elif entry.message.msg_type != "status":
-            self._gap_for(entry).dropped += entry.message.size
+            self._gap_for(entry).add(entry.message, entry.message.size, bound)
 
     def _gap_for(self, entry: Entry) -> _Gap:
         """Each of the client's own cells has a gap; all other cells share one."""
@@ -93,19 +119,23 @@ class Backlog:
             self._settled.append(self._gaps[key])
         return self._gaps[key]
 
-    def _append_excerpts(self, entry: Entry, bound: int) -> None:
+    def _append_excerpts(self, entry: Entry, bound: Bound) -> None:
         message = entry.message
-        name, first, last = _ends_of_stream(message.parts[3], min(_EXCERPT, bound // 32))
+        name, first, last = _ends_of_stream(message.parts[3], min(_EXCERPT, bound.size // 32))
         session = str(message.header.get("session"))
         excerpts = [_stream(name, text, message.parent, session) for text in (first, last)]
         self._end.append(Entry(excerpts[0], False, entry.own))
         self._end_cost += self._end[-1].cost
         while self._end:
-            self._settle(bound // 2)
-        self._gap_for(entry).dropped += len(message.parts[3]) - len(first) - len(last)
+            self._settle(bound)
+        self._gap_for(entry).add(message, len(message.parts[3]) - len(first) - len(last), bound)
         self._end.append(Entry(excerpts[1], False, entry.own))
         self._end_cost += self._end[-1].cost
-        self._trim(bound // 2)
+        self._trim(bound)
+
+
+def _is_comm(message: Message) -> bool:
+    return message.msg_type.startswith("comm_")
 
 
 def _stream(name: str, text: str, parent: Json, session: str) -> Message:

@@ -5,6 +5,7 @@ import sys
 from dataclasses import dataclass, replace
 
 from .evidence import Evidence
+from .explain import held_elsewhere
 from .incident import MemoryUse
 from .sizes import format_share
 from .text import one_line
@@ -63,6 +64,8 @@ def classify(evidence: Evidence) -> Diagnosis:
     """The first rule that fits wins, so the strongest evidence comes first."""
     rules = (_ours, _cpu_or_file_limit, _out_of_memory, _failed_start, _crash, _kill, _quit)
     found = next(filter(None, (rule(evidence) for rule in rules)), UNKNOWN)
+    if found.cause is Cause.OUT_OF_MEMORY and evidence.holder:
+        found = replace(found, advice=held_elsewhere(evidence.holder))
     return replace(found, evidence=(*_status_facts(evidence), *found.evidence))
 
 
@@ -134,6 +137,18 @@ def _ours(evidence: Evidence) -> Diagnosis | None:
             Certainty.CONFIRMED,
             "The kernel was running out of memory and kept growing, so the memory guard killed it."
             + _held(evidence),
+            USE_LESS_MEMORY,
+            ("The memory guard of jupyter-kernel-recovery sent the signal.",),
+        )
+    sent, ended_by = evidence.guard_signal, evidence.status.signal
+    # Some kernels answer an interrupt by leaving, and some crash on the way out.
+    left = sent == "SIGINT" and (ended_by is None or ended_by in _CRASHES)
+    if sent and (left or sent == ended_by):
+        return Diagnosis(
+            Cause.OUT_OF_MEMORY,
+            Certainty.LIKELY if left else _signal_certainty(evidence),
+            "The kernel was running out of memory, so the memory guard tried to stop its cell, and "
+            f"that signal ({sent}) ended the kernel." + _held(evidence),
             USE_LESS_MEMORY,
             ("The memory guard of jupyter-kernel-recovery sent the signal.",),
         )

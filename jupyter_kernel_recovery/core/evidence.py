@@ -43,6 +43,10 @@ class Evidence:
     #: The machine had almost no memory free.
     host_starved: bool = False
     killed_by_guard: bool = False
+    #: The signal with which the guard had just tried to stop the cell.
+    guard_signal: str | None = None
+    #: Another kernel that held most of the memory, in words.
+    holder: str | None = None
     #: We ended it because restoring a snapshot hung.
     restore_hung: bool = False
     shm_full: bool = False

@@ -15,6 +15,8 @@ _ENDINGS = {
     Cause.SERVER_LOST: "its server was lost",
 }
 
+_STILL_HERE = "The kernel and its variables are still here."
+
 NOT_RUN = "This cell was not run."
 STOPPED = "This cell was stopped and was not run again."
 MAY_HAVE_RUN = "This cell may have run, wholly or in part. It was not run again."
@@ -71,19 +73,42 @@ def describe_variables(variables: Variables) -> str:
     return text + note
 
 
-def memory_warning(total: int, limit: int, largest: Sequence[VariableSize]) -> str:
+def memory_warning(
+    total: int, limit: int, largest: Sequence[VariableSize], holder: str | None
+) -> str:
+    words = f"Memory is running low: {format_share(total, limit)} is in use."
+    if holder:
+        return f"{words} {held_elsewhere(holder)}"
     sizes = listing(f"{_quoted(v.name)} ({format_size(v.bytes)})" for v in largest)
-    return f"Memory is running low: {format_share(total, limit)} is in use." + (
-        f" The largest variables are {sizes}." if sizes else ""
-    )
+    return words + (f" The largest variables are {sizes}." if sizes else "")
 
 
-def memory_stop(total: int, limit: int) -> str:
-    return (
-        f"This cell was stopped because memory was about to run out: {format_share(total, limit)} "
-        "was in use. The kernel and its variables are still here. Delete what you no longer need, "
-        "or work on less data at once."
-    )
+def memory_stop(total: int, limit: int, holder: str | None) -> str:
+    return f"This cell was stopped {_running_out(total, limit)} {_STILL_HERE} {_remedy(holder)}"
+
+
+def memory_refused(limit: int, holder: str | None) -> str:
+    why = f"because its next step would not fit in the limit of {format_size(limit)}."
+    return f"This cell was stopped {why} {_STILL_HERE} {_remedy(holder)}"
+
+
+def memory_interrupt(total: int, limit: int, holder: str | None) -> str:
+    """Said beforehand, to a kernel that may not survive an interrupt."""
+    return f"This cell is being stopped {_running_out(total, limit)} {_remedy(holder)}"
+
+
+def held_elsewhere(holder: str) -> str:
+    return f"Much of the memory is held by {holder}. Free memory there, or shut that kernel down."
+
+
+def _running_out(total: int, limit: int) -> str:
+    return f"because memory was about to run out: {format_share(total, limit)} was in use."
+
+
+def _remedy(holder: str | None) -> str:
+    if holder:
+        return held_elsewhere(holder)
+    return "Delete what you no longer need, or work on less data at once."
 
 
 def _quoted(name: str) -> str:

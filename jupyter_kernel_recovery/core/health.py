@@ -23,6 +23,14 @@ class Memory:
     total_bytes: int
     limit_source: LimitSource
     largest: tuple[VariableSize, ...] = ()
+    #: While memory is low: another kernel that holds most of it, in words.
+    holder: str | None = None
+
+
+@dataclass(frozen=True)
+class Unprotected:
+    name: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,8 @@ class SnapshotInfo:
     as_of: int
     time: str
     bytes: int
+    #: The first few hundred of the variables that it leaves out.
+    unprotected: tuple[Unprotected, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -55,6 +65,8 @@ class Health:
     incident_id: str | None
     #: News of a restart that was not a death, until the next cell runs.
     notice: str | None
+    #: What is off because a folder of ours cannot be written.
+    limitations: tuple[str, ...] = ()
 
     @property
     def gist(self) -> "Health":

@@ -1,15 +1,19 @@
 """The ledger of requests: each one that goes in comes out exactly once."""
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from .aliases import disguise
 from .incident import CellRef, Cells
 from .message import Json, Message
 
 #: Answered requests whose `idle` is still due. Some kernels never send one for some requests.
 _AWAITING_IDLE = 1024
+#: Ids of cells that are remembered, which is more than a kernel has marks for.
+_USED_IDS = 8192
 
 Key = tuple[str, str]
 
@@ -29,6 +33,14 @@ class Request:
     awaits_input: bool = False
     handed_over: bool = False
     count: int | None = None
+    #: The kernel has passed over it. It is still owed a reply, but nothing waits for it.
+    ignored: bool = False
+    #: As it went to the kernel, if that was under another id.
+    alias: Message | None = None
+
+    @property
+    def sent(self) -> Message:
+        return self.alias or self.message
 
     @property
     def is_cell(self) -> bool:
@@ -94,24 +106,43 @@ class Ledger:
     def __init__(self) -> None:
         #: Never sent to any kernel, in order. Comm messages wait here too.
         self.waiting: deque[Request] = deque()
-        self._sent: dict[Key, list[Request]] = {}
+        self._sent: dict[Key, Request] = {}
+        self._used_ids: dict[str, None] = {}
+        self._aliases = itertools.count(1)
         self._awaiting_idle: dict[Key, Request] = {}
         self._cells: dict[Request, None] = {}
 
     def __iter__(self) -> Iterator[Request]:
         """Every request that is still owed a reply."""
-        for requests in self._sent.values():
-            yield from requests
+        yield from self._sent.values()
         yield from self.waiting
 
     @property
     def cells_sent(self) -> bool:
-        return bool(self._cells)
+        return self.current_cell is not None
 
     @property
     def current_cell(self) -> Request | None:
-        """The oldest cell that the kernel has and has not answered."""
-        return next(iter(self._cells), None)
+        """The oldest cell that the kernel has started and not answered, or else will start."""
+        heeded = (cell for cell in self._cells if not cell.ignored)
+        first = next(heeded, None)
+        if first is None or first.started:
+            return first
+        return next((cell for cell in heeded if cell.started), first)
+
+    @property
+    def is_at_rest(self) -> bool:
+        """A request that has gone idle with no reply is of a type that the kernel does not know."""
+        return all(r.ignored or (r.idle and not r.is_cell) for r in self)
+
+    def unstarted(self) -> list[Request]:
+        return [r for r in self._sent.values() if not (r.started or r.ignored)]
+
+    def note_used(self, msg_id: str) -> None:
+        """The kernel's mark for a cell goes by its id alone."""
+        self._used_ids[msg_id] = None
+        if len(self._used_ids) > _USED_IDS:
+            del self._used_ids[next(iter(self._used_ids))]
 
     def release(self, *, one_at_a_time: bool) -> list[Request]:
         """Take what may be sent now.
@@ -122,7 +153,7 @@ class Ledger:
         released: list[Request] = []
         kept: deque[Request] = deque()
         blocked = set()
-        busy = {cell.lane for cell in self._cells} if one_at_a_time else set()
+        busy = {c.lane for c in self._cells if not c.ignored} if one_at_a_time else set()
         for request in self.waiting:
             if one_at_a_time:
                 lane = request.lane
@@ -130,13 +161,11 @@ class Ledger:
                     blocked.add(lane)
                     kept.append(request)
                     continue
-                if request.is_cell:
-                    busy.add(lane)
             released.append(request)
-            if request.message.msg_type.endswith("_request"):
-                self._sent.setdefault(key_of(request.message.header), []).append(request)
-            if request.is_cell:
-                self._cells[request] = None
+            # With no id, no answer could be told to be its own.
+            if request.message.msg_type.endswith("_request") and "msg_id" in request.message.header:
+                self._track(request)
+                busy |= {request.lane} if request.is_cell else set()
         self.waiting = kept
         return released
 
@@ -148,28 +177,27 @@ class Ledger:
 
     def find(self, parent: Json) -> Request | None:
         key = key_of(parent)
-        requests = self._sent.get(key)
-        return requests[0] if requests else self._awaiting_idle.get(key)
+        return self._sent.get(key) or self._awaiting_idle.get(key)
 
     def saw_idle(self, request: Request) -> None:
         request.idle = True
-        self._awaiting_idle.pop(key_of(request.message.header), None)
+        self._awaiting_idle.pop(key_of(request.sent.header), None)
 
     def saw_reply(self, request: Request) -> None:
         if request.replied:
             return
         request.replied = True
-        key = key_of(request.message.header)
-        self._sent[key].remove(request)
-        if not self._sent[key]:
-            del self._sent[key]
+        del self._sent[key_of(request.sent.header)]
+        if request.is_cell:
+            for earlier in itertools.takewhile(lambda cell: cell is not request, self._cells):
+                earlier.ignored |= earlier.lane == request.lane and not earlier.count
         self._cells.pop(request, None)
         if not request.idle and request.message.channel == "shell":
             self.keep_in_mind(request)
 
     def keep_in_mind(self, request: Request) -> None:
         """It is answered, but the kernel may still say something about it."""
-        self._awaiting_idle[key_of(request.message.header)] = request
+        self._awaiting_idle[key_of(request.sent.header)] = request
         if len(self._awaiting_idle) > _AWAITING_IDLE:
             del self._awaiting_idle[next(iter(self._awaiting_idle))]
 
@@ -179,19 +207,19 @@ class Ledger:
         With `only_sent`, what waits was meant for the next generation, and goes on waiting.
         """
         result = Settlement(need_idle=[r for r in self._awaiting_idle.values() if not r.idle])
-        result.others = [r for sent in self._sent.values() for r in sent if not r.is_cell]
+        result.others = [request for request in self._sent.values() if not request.is_cell]
         queued = self._sort_sent_cells(proof, result)
         if not only_sent:
             queued += self.withdraw(lambda request: request.is_cell)
             result.others += self.withdraw(lambda request: True)
-        self._sent, self._awaiting_idle, self._cells = {}, {}, {}
+        self._sent, self._awaiting_idle, self._cells, self._used_ids = {}, {}, {}, {}
 
         failed = [request for request, mark in result.finished if mark is Mark.FAILED]
         stop = any(r.stops_on_error for r in (*result.running, *result.may_have_run, *failed))
         run = queued_cells == "run" or (queued_cells == "auto" and not stop)
         for request in queued:
             # A subshell dies with its kernel, so its cells have nowhere to go.
-            if run and request.lane == ("shell", ""):
+            if run and request.lane == ("shell", "") and not request.ignored:
                 request.handed_over, request.started, request.idle = True, False, False
                 result.handed_over.append(request)
             else:
@@ -199,13 +227,24 @@ class Ledger:
         self.waiting.extendleft(reversed(result.handed_over))
         return result
 
+    def _track(self, request: Request) -> None:
+        message = request.message
+        is_used = self.find(message.header) or (
+            request.is_cell and message.msg_id in self._used_ids
+        )
+        request.alias = disguise(message, next(self._aliases)) if is_used else None
+        self._sent[key_of(request.sent.header)] = request
+        if request.is_cell:
+            self._cells[request] = None
+            self.note_used(request.sent.msg_id)
+
     def _sort_sent_cells(self, proof: Proof | None, result: Settlement) -> list[Request]:
         never_started = []
         for request in self._cells:
             if proof is None or request.message.channel != "shell":
                 (result.running if request.started else result.may_have_run).append(request)
                 continue
-            mark, count = proof(request.message.msg_id)
+            mark, count = proof(request.sent.msg_id)
             request.count = request.count or count
             if mark is Mark.NEVER_STARTED and request.count is None:
                 never_started.append(request)

@@ -1,5 +1,6 @@
 """The memory guard's judgement: levels, how often to look, and whom to stop."""
 
+from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -10,32 +11,52 @@ from .words import Level
 WARN_AT, WARN_CLEARS_AT = 0.80, 0.75
 #: The sampler assumes that a busy kernel may grow this many bytes a second.
 _FAST_GROWTH = 4 * GiB
-FASTEST, SLOWEST = 0.005, 2.0
+FASTEST, SLOWEST = 0.003, 2.0
+#: A kernel that stays near its limit without growing is read no more often than this.
+_STEADY = 0.02
 #: Seconds that a stopped cell gets to unwind, where no one else enforces the limit.
 _GRACE = 1.0
+#: Seconds that it may take for a stop to bite, and for a kill; and over which a pace is measured.
+_STOP_TAKES, _KILL_TAKES, _PACE_OVER = 0.1, 0.01, 0.05
+#: From this share of an enforced limit, the steps of a growing loop are watched.
+WATCH_STEPS_AT = 0.70
 
 
 def stop_line(limit: int) -> int:
+    """Below this nothing is stopped, however fast it grows: it may be about to end."""
+    return int(limit * 0.9825)
+
+
+def room_needed(limit: int, pace: float) -> int:
+    """A cell is stopped with this much left. `pace` is in bytes a second.
+
+    Some is for what the system holds for the cgroup, such as page tables and running code.
+    """
+    return min(limit - stop_line(limit), int(6 * MiB + limit * 0.004 + pace * _STOP_TAKES))
+
+
+def critical_line(limit: int) -> int:
     return limit - min(int(limit * 0.07), 512 * MiB)
 
 
 def watch_line(limit: int) -> int:
     """Growth is counted from the last reading below this line."""
-    return limit - 2 * (limit - stop_line(limit))
+    return limit - 2 * (limit - critical_line(limit))
 
 
 def level_of(total: int, limit: int, before: Level) -> Level:
-    if total >= stop_line(limit):
+    if total >= critical_line(limit):
         return Level.CRITICAL
     line = WARN_AT if before is Level.OK else WARN_CLEARS_AT
     return Level.WARNING if total >= line * limit else Level.OK
 
 
-def next_look(total: int, limit: int, *, active: bool) -> float:
+def next_look(total: int, limit: int, *, active: bool, growing: bool) -> float:
     """Seconds until the next reading: the time that the headroom could last."""
     if not active:
         return SLOWEST if total < WARN_AT * limit else SLOWEST / 4
-    return max(FASTEST, min(SLOWEST, (stop_line(limit) - total) / _FAST_GROWTH))
+    lasts = (min(stop_line(limit), limit - 32 * MiB) - total) / _FAST_GROWTH
+    return max(FASTEST if growing else _STEADY, min(SLOWEST, lasts))
 
 
 def is_starved(free: int, total: int, used: int) -> bool:
@@ -50,16 +71,27 @@ class Measure(Enum):
     KILL = auto()
 
 
+class Enforcer(Enum):
+    """Who kills at a limit."""
+
+    #: The guard: it is `memory_limit`.
+    GUARD = auto()
+    #: The system, and only one process. The guard has nothing to add to that.
+    SYSTEM = auto()
+    #: The system, and the server too. The guard kills first.
+    SYSTEM_WITH_SERVER = auto()
+
+
 @dataclass(frozen=True)
 class Usage:
     used: int
     #: Identifies the running cell; None while the kernel is idle.
-    cell: str | None
+    cell: object
 
 
 @dataclass
 class _Baseline:
-    cell: str | None
+    cell: object
     used: int
     total: int
     stopped_at: float | None = None
@@ -71,23 +103,27 @@ class _Baseline:
 class Ladder:
     """Follows the kernels that share one limit, and picks at most one of them to act on."""
 
-    #: The operating system kills at the limit, so we must act before it.
-    enforced: bool
+    enforcer: Enforcer
     _baselines: dict[str, _Baseline] = field(default_factory=dict)
+    _readings: deque[tuple[float, int]] = field(default_factory=deque)
 
     def judge(
         self, total: int, limit: int, kernels: Mapping[str, Usage], now: float
     ) -> tuple[str, Measure] | None:
         self._follow(total, limit, kernels)
-        if total < stop_line(limit) or not kernels:
+        pace, room = self._pace(total, now), limit - total
+        if room > room_needed(limit, pace) or not kernels:
             return None
         name = max(kernels, key=lambda k: kernels[k].used - self._baselines[k].used)
         usage, baseline = kernels[name], self._baselines[name]
-        growth, step = usage.used - baseline.used, min(limit // 100, 32 * MiB)
+        share = 100 if self.enforcer is Enforcer.GUARD else 400
+        growth, step = usage.used - baseline.used, min(max(2 * MiB, limit // share), 32 * MiB)
         # A kernel that is merely large, or that grew a little beside a greedy process, is spared.
         small = usage.used < limit / 10
         if growth < (3 * step if small else step) or growth * 3 < total - baseline.total:
             return None
+        if self.enforcer is Enforcer.SYSTEM_WITH_SERVER and room < pace * _KILL_TAKES:
+            return name, Measure.KILL
         if usage.cell is not None and baseline.stopped_at is None:
             baseline.stopped_at, baseline.used_at_stop = now, usage.used
             return name, Measure.STOP_CELL
@@ -100,10 +136,19 @@ class Ladder:
         return None
 
     def _must_kill(self, total: int, limit: int, baseline: _Baseline, now: float) -> bool:
-        if self.enforced:
-            return total >= limit - min(int(limit * 0.02), 128 * MiB)
+        if self.enforcer is not Enforcer.GUARD:
+            at_stake = self.enforcer is Enforcer.SYSTEM_WITH_SERVER
+            return at_stake and limit - total < room_needed(limit, 0) * 0.8
         waited = baseline.stopped_at is None or now - baseline.stopped_at >= _GRACE
         return total >= limit * (1 if waited else 1.25)
+
+    def _pace(self, total: int, now: float) -> float:
+        readings = self._readings
+        while len(readings) > 1 and now - readings[1][0] > _PACE_OVER:
+            readings.popleft()
+        paces = [(total - then) / max(now - at, FASTEST) for at, then in readings]
+        readings.append((now, total))
+        return max([0.0, *paces])
 
     def _follow(self, total: int, limit: int, kernels: Mapping[str, Usage]) -> None:
         calm = total < watch_line(limit)

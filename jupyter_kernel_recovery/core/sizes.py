@@ -22,6 +22,14 @@ def parse_size(value: object) -> int:
     return size
 
 
+def likely_size(value: object) -> str:
+    """What was meant by a size that is too small: the same number, in a unit that suits memory."""
+    match = _SPELLING.fullmatch(" ".join(str(value).lower().split()))
+    number = Decimal(match[1]) if match else Decimal(1)
+    power = next((p for p in (1, 2) if number * 1024**p >= 200 * MiB), 3)
+    return f"{number.normalize():f}{_PREFIXES[power - 1].upper()}"
+
+
 def _unit_for(size: int) -> tuple[int, str]:
     for unit, name in ((GiB, "GiB"), (MiB, "MiB"), (KiB, "KiB")):
         if size >= unit:

@@ -103,7 +103,7 @@ class _Run:
         self._outcome: asyncio.Future[bool] | None = None
         self._cut_short: str | None = None
 
-    def write(self, message: Message, number: int, *, replayed: bool) -> bool:
+    def write(self, message: Message, number: int) -> bool:
         parent, is_reply = message.parent.get("msg_id"), message.msg_type == "execute_reply"
         if message.metadata.get(METADATA, {}).get("incident_id"):
             self._cut_short = (

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from jupyter_client.asynchronous.client import AsyncKernelClient
-from jupyter_client.jsonutil import extract_dates
 
 from ..core.message import FRAMES, Json, Message
+from ..kernels.sockets import as_dict
 
 
 class Channel:
@@ -25,15 +25,7 @@ class Channel:
             raise queue.Empty from None
         if isinstance(item, Exception):
             raise item
-        return {
-            "header": extract_dates(item.header),
-            "parent_header": extract_dates(item.parent),
-            "metadata": item.metadata,
-            "content": item.content,
-            "buffers": [memoryview(buffer) for buffer in item.parts[4:]],
-            "msg_id": item.msg_id,
-            "msg_type": item.msg_type,
-        }
+        return as_dict(item)
 
     async def msg_ready(self) -> bool:
         return not self.inbox.empty()

@@ -160,7 +160,7 @@ class RecoveringKernel:
             raise error
         return result
 
-    def write(self, message: Message, number: int, *, replayed: bool) -> bool:
+    def write(self, message: Message, number: int) -> bool:
         """The relay's way in."""
         call = self._calls.get(str(message.parent.get("msg_id")))
         if call and message.msg_type == "execute_reply":

@@ -28,6 +28,10 @@ class _Recorder(Observer):
         if is_new and self._manager.on_incident:
             self._manager.on_incident(incident)
 
+    def limitation(self) -> str | None:
+        problem = self._manager.journal.problem
+        return problem and f"{problem}, so incidents are not kept."
+
 
 class HeadlessKernelManager(SupervisedKernelManager):
     settings: KernelRecovery
@@ -90,4 +94,5 @@ class HeadlessKernelManager(SupervisedKernelManager):
             await processes.retire(left)
         if self._services:
             self._services = None
+            self.journal.save()
             await services.close()

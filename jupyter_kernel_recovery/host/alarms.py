@@ -6,7 +6,7 @@ import os
 import select
 from collections.abc import Callable
 
-from ..core.pressure import stop_line, watch_line
+from ..core.pressure import critical_line, stop_line, watch_line
 from .cgroup import Limit
 
 
@@ -26,7 +26,7 @@ class Alarm:
         event = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
         self._open.callback(os.close, event)
         self._read(event, lambda: os.eventfd_read(event))
-        lines = (watch_line(limit.memory), stop_line(limit.memory))
+        lines = (line(limit.memory) for line in (watch_line, critical_line, stop_line))
         wanted = [("memory.oom_control", ""), *(("memory.usage_in_bytes", line) for line in lines)]
         for name, threshold in wanted:
             with open(limit.folder / name, "rb") as watched:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from ..inkernel.procfs import read_counters, read_text
-from ..inkernel.room import held
+from ..inkernel.room import held, maybe_freed
 
 #: v1 spells "no limit" as a huge number.
 _UNLIMITED = 2**60
@@ -16,6 +16,16 @@ _LIMIT_FILE = {1: "memory.limit_in_bytes", 2: "memory.max"}
 def _read_number(path: Path) -> int | None:
     text = read_text(path).strip()
     return int(text) if re.fullmatch(r"[0-9]{1,19}", text) and int(text) < _UNLIMITED else None
+
+
+@dataclass(frozen=True)
+class Use:
+    """What is held, and the most that can be, each with its share of swap."""
+
+    total: int
+    most: int
+    #: Given back but not yet reclaimed. It is no part of the total.
+    freed: int
 
 
 @dataclass(frozen=True)
@@ -30,8 +40,7 @@ class Limit:
     #: An OOM kill takes every process in the cgroup.
     oom_group: bool
 
-    def use(self, swap_free: int) -> tuple[int, int] | None:
-        """What is held, and the most that can be, each with its share of swap."""
+    def use(self, swap_free: int) -> Use | None:
         stat = read_counters(str(self.folder / "memory.stat"))
         in_memory = held(stat, self.version)
         if in_memory is None:
@@ -39,7 +48,8 @@ class Limit:
         swapped = stat.get("total_swap", 0)
         if self.version == 2 and self.swap:
             swapped = _read_number(self.folder / "memory.swap.current") or 0
-        return in_memory + swapped, self.memory + min(self.swap, swapped + swap_free)
+        most = self.memory + min(self.swap, swapped + swap_free)
+        return Use(in_memory + swapped, most, maybe_freed(stat, self.version))
 
 
 @dataclass(frozen=True)
@@ -62,6 +72,11 @@ class Cgroup:
         below = self.folders[: self.folders.index(folder) + 1]
         oom_group = any(_read_number(f / "memory.oom.group") for f in below)
         return Limit(self.version, folder, size, self._swap(size, folder), oom_group)
+
+    def dies_with(self, other: "Cgroup", limit: Limit) -> bool:
+        """An OOM kill in `other`, at that limit, would take our processes too."""
+        shared = (f for f in self.folders if f in other.folders and f.is_relative_to(limit.folder))
+        return any(_read_number(folder / "memory.oom.group") for folder in shared)
 
     def oom_kills(self) -> int | None:
         names = ("memory.oom_control",) if self.version == 1 else _V2_EVENTS

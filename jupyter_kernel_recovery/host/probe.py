@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import re
 import shutil
 import time
@@ -11,13 +12,16 @@ from pathlib import Path
 
 import psutil
 
+from ..core.pressure import WARN_CLEARS_AT, stop_line
 from ..inkernel.procfs import read_counters, read_text
-from .cgroup import Cgroup, Limit, find_cgroup, freezer_files, is_frozen
+from .cgroup import Cgroup, Limit, Use, find_cgroup, freezer_files, is_frozen
 from .processes import Family
 
 #: Limits change seldom, and shared pages are costly to count, so both are kept this long.
 _FRESH = 1.0
 _SIGKILL_BIT = 1 << 8
+#: Less than this in freed pages is not worth the count, which walks every page of a process.
+_FEW_FREED = 16 * 2**20
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class Machine:
 
 @dataclass(frozen=True)
 class Reading:
-    #: The kernel and its descendants, with shared pages counted once.
+    #: The kernel and its descendants, with shared pages counted once and freed ones not at all.
     used: int
     cpu_seconds: float
     cpu_limit: int | None
@@ -38,8 +42,9 @@ class Reading:
     frozen: bool
     machine: Machine
     limit: Limit | None
-    #: What the limiting cgroup holds, and the most that it can.
-    cgroup_use: tuple[int, int] | None
+    cgroup_use: Use | None
+    #: An OOM kill at that limit would take this process too.
+    takes_us_along: bool
 
 
 def read_machine() -> Machine:
@@ -72,6 +77,11 @@ def cgroup_of(pid: int) -> Cgroup | None:
     return _locate(read_text(f"/proc/{pid}/cgroup"))[0]
 
 
+def _takes_us_along(cgroup: Cgroup, limit: Limit) -> bool:
+    ours = cgroup_of(os.getpid()) if limit.oom_group else None
+    return bool(ours and ours.dies_with(cgroup, limit))
+
+
 class Survey:
     """One round of readings. Kernels share a machine and often a cgroup, which is read once."""
 
@@ -83,13 +93,19 @@ class Survey:
         self.limit: Callable[[Cgroup], Limit | None] = (
             earlier.limit if earlier else functools.cache(Cgroup.limit)
         )
+        self.takes_us_along: Callable[[Cgroup, Limit], bool] = (
+            earlier.takes_us_along if earlier else functools.cache(_takes_us_along)
+        )
         self.oom_kills = functools.cache(Cgroup.oom_kills)
         self.use = functools.cache(Limit.use)
 
 
 class Probe:
-    def __init__(self, family: Family) -> None:
-        self._family = family
+    def __init__(self, family: Family, ceiling: int | None) -> None:
+        """`ceiling` is a size at which a setting has something done to the kernel."""
+        self._family, self._ceiling = family, ceiling
+        self._freed = self._last_used = 0
+        self._recount_at = 0.0
         #: The interpreter once it is known; until then, the launcher.
         self.process = family.root
         self._cgroup: Cgroup | None = None
@@ -105,18 +121,17 @@ class Probe:
             with process.oneshot():
                 status, times = process.status(), process.cpu_times()
             cgroup, freezers = _locate(read_text(f"/proc/{process.pid}/cgroup"))
-            used, cpu_limit = self._used(), _cpu_limit(process)
+            limit = survey.limit(cgroup) if cgroup else None
+            use = survey.use(limit, survey.machine.swap_free) if limit else None
+            used, cpu_limit = self._less_freed(self._used(), use), _cpu_limit(process)
             if not process.memory_info().rss:
                 return None
         except (psutil.Error, OSError):
             return None
         self._account_for_kills(cgroup, survey)
-        limit = survey.limit(cgroup) if cgroup else None
-        use = survey.use(limit, survey.machine.swap_free) if limit else None
-        cpu = times.user + times.system
-        return Reading(
-            used, cpu, cpu_limit, status, is_frozen(freezers), survey.machine, limit, use
-        )
+        cpu, frozen = times.user + times.system, is_frozen(freezers)
+        along = bool(cgroup and limit and survey.takes_us_along(cgroup, limit))
+        return Reading(used, cpu, cpu_limit, status, frozen, survey.machine, limit, use, along)
 
     def new_oom_kills(self, machine: Machine) -> tuple[int | None, int | None]:
         """Kills that the kernel did not outlive: in its cgroup, and on the machine."""
@@ -141,6 +156,19 @@ class Probe:
             time.sleep(0.002)
         if not _is_dying(self.process.pid):
             self._cgroup, self._kills, self._host_kills = seen
+
+    def _less_freed(self, used: int, use: Use | None) -> int:
+        """Allocators give pages back with MADV_FREE, and they stay in a process's size."""
+        ceiling, now = self._ceiling, time.monotonic()
+        crosses = ceiling and self._last_used < stop_line(ceiling) <= used - self._freed
+        if not ((use and use.freed > _FEW_FREED) or (ceiling and used > ceiling * WARN_CLEARS_AT)):
+            self._freed = 0
+        elif crosses or now >= self._recount_at:
+            rollups = (read_counters(f"/proc/{p.pid}/smaps_rollup") for p in self._seen)
+            self._freed = sum(rollup.get("LazyFree", 0) for rollup in rollups) * 1024
+            self._recount_at = now + 10 * (time.monotonic() - now)
+        self._last_used = max(0, used - self._freed)
+        return self._last_used
 
     def _used(self) -> int:
         # A child of vfork shows its parent's memory until it execs, so a newcomer waits a reading.

@@ -7,16 +7,18 @@ import asyncio
 import contextlib
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
 from ..core.incident import Orphan
 from ..core.text import one_line
-from ..inkernel.procfs import read_stat
+from ..inkernel.procfs import read_stat, read_text
 
 KILL: int = getattr(signal, "SIGKILL", signal.SIGTERM)
 _GRACE = 1.0
@@ -56,6 +58,25 @@ def started_after_boot(process: psutil.Process) -> float:
     return stat.started if stat else process.create_time() - psutil.boot_time()
 
 
+@dataclass(frozen=True, order=True)
+class Moment:
+    """Orders the starts of processes. Linux times them to 10 ms, so the pid breaks a tie."""
+
+    hundredths: int
+    pid: int
+
+    @classmethod
+    def now(cls) -> "Moment":
+        if sys.platform != "linux":
+            return cls(int((time.time() - psutil.boot_time()) * 100) + 1, 0)
+        last_pid = int((read_text("/proc/loadavg") or "0").split()[-1])
+        return cls(int(time.clock_gettime(time.CLOCK_BOOTTIME) * 100), last_pid)
+
+    @classmethod
+    def start_of(cls, process: psutil.Process) -> "Moment":
+        return cls(round(started_after_boot(process) * 100), process.pid)
+
+
 def session_of(pid: int) -> int | None:
     try:
         return os.getsid(pid)
@@ -68,6 +89,11 @@ def name_of(process: psutil.Process) -> str:
         return one_line(process.name(), 80)
     except psutil.Error:
         return ""
+
+
+def title_of(pid: int) -> str:
+    """The name that a process gave itself. psutil would go by its command line."""
+    return read_text(f"/proc/{pid}/comm").strip()
 
 
 def as_orphans(processes: Iterable[psutil.Process]) -> tuple[Orphan, ...]:
@@ -115,7 +141,21 @@ class Family:
         return [p for pid, p in self.members.copy().items() if not self._is_writer(pid)]
 
     def writer_processes(self) -> list[psutil.Process]:
-        return [writer for writer in self.writers.copy().values() if is_alive(writer)]
+        """With their workers, which hold most of the memory."""
+        workers = [p for pid, p in self.members.copy().items() if self._is_writer(pid)]
+        return list(filter(is_alive, {*self.writers.copy().values(), *workers}))
+
+    def started_since(self, moment: Moment, ancestor: psutil.Process) -> list[psutil.Process]:
+        """What `ancestor` has started since then, and what those have. Not an older job's young."""
+        young: dict[int, list[psutil.Process]] = {}
+        for process in self.processes():
+            with contextlib.suppress(psutil.Error):
+                if Moment.start_of(process) > moment:
+                    young.setdefault(process.ppid(), []).append(process)
+        found = young.pop(ancestor.pid, [])
+        for process in found:
+            found += young.pop(process.pid, [])
+        return found
 
     def attach(self, interpreter: psutil.Process) -> None:
         """A kernel forked from a template shares its session with the template's other forks."""

@@ -1,16 +1,19 @@
 """A kernel's stderr: passed on to ours, with its tail kept as evidence.
 
-It goes through a file with no name. A pipe would fill and block the kernel whenever the server
-is frozen, and break when the server dies.
+It goes through a file with no name, which on Linux is in memory, so that no disk can be full. A
+pipe would fill and block the kernel whenever the server is frozen, and break when the server dies.
 """
 
 import contextlib
+import ctypes
 import os
+import sys
 import tempfile
 import threading
 import time
 from collections import deque
 
+from ..core.sizes import GiB
 from ..core.text import TAIL_BYTES
 
 #: Output older than this at a death is not a last word.
@@ -18,15 +21,36 @@ RECENT = 5.0
 #: The most that one call passes on. A kernel that writes faster has the excess skipped.
 _MOST = 4 * TAIL_BYTES
 _EMPTY_ABOVE = 16 * TAIL_BYTES
+_CLOSE_ON_EXEC = 1
+
+
+def capture_stderr() -> "StderrCapture | None":
+    """None where a write to our file could fail. The kernel then shares our stderr, as on stock."""
+    if sys.platform != "win32":
+        import resource
+
+        if 0 <= resource.getrlimit(resource.RLIMIT_FSIZE)[0] < GiB:
+            return None
+    with contextlib.suppress(OSError, AttributeError):
+        return StderrCapture()
+    return None
 
 
 class StderrCapture:
-    def __init__(self, folder: str) -> None:
-        descriptor, self._path = tempfile.mkstemp(dir=folder)
-        os.close(descriptor)
-        self._reader = open(self._path, "r+b", buffering=0)  # noqa: SIM115
-        #: Hand this to the kernel.
-        self.writer = open(self._path, "ab", buffering=0)  # noqa: SIM115
+    def __init__(self) -> None:
+        self._path: str | None = None
+        if sys.platform == "linux":
+            # Not every build of Python has os.memfd_create.
+            descriptor = ctypes.CDLL(None).memfd_create(b"kernel-stderr", _CLOSE_ON_EXEC)
+        else:
+            descriptor, self._path = tempfile.mkstemp()
+        path = self._path or f"/proc/self/fd/{descriptor}"
+        try:
+            self._reader = open(path, "r+b", buffering=0)  # noqa: SIM115
+            #: Hand this to the kernel.
+            self.writer = open(path, "ab", buffering=0)  # noqa: SIM115
+        finally:
+            os.close(descriptor)
         self._pieces: deque[tuple[float, bytes]] = deque()
         self._kept = 0
         self._lock = threading.Lock()
@@ -77,7 +101,8 @@ class StderrCapture:
     def _unlink(self) -> None:
         # Windows refuses while the file is open.
         with contextlib.suppress(OSError):
-            os.unlink(self._path)
+            if self._path:
+                os.unlink(self._path)
 
 
 def _echo(data: bytes) -> None:

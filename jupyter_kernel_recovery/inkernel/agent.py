@@ -14,7 +14,7 @@ import traceback
 from dataclasses import dataclass
 from typing import Any, Callable
 
-from . import crash, fork, largest, layout, manifest, marks
+from . import crash, largest, layout, manifest, marks
 from .channel import Channel, start_thread
 from .last_words import LastWords, mark_c_exit
 from .memory_stop import MemoryStop
@@ -38,20 +38,23 @@ class _Cell:
     slot: int
     count: int
     began: float
+    runs_before: int
 
 
 class Agent:
     def __init__(self, shell: Any, folder: str) -> None:
         self._shell, self._kernel = shell, shell.kernel
         self._namespace = Namespace(shell)
-        self._marks = marks.Marks(os.path.join(folder, layout.MARKS))
+        self._marks = marks.Marks(os.path.join(folder, layout.MARKS), self._void_marks)
         self._cells: list[_Cell] = []
         self._pid = os.getpid()
         self._begun = False
+        self._runs = 0
         self._restorer: Restorer | None = None
         self._linked = hasattr(socket, "AF_UNIX")
         if self._linked:
             self._link(folder)
+        shell.events.register("post_execute", self._after_run)
         self._execute = self._kernel.shell_handlers["execute_request"]
         self._kernel.shell_handlers["execute_request"] = self._execute_request
         self._marks.arm()
@@ -62,7 +65,11 @@ class Agent:
         self._channel = Channel(os.path.join(folder, layout.SOCKET))
         self._last_words = LastWords(folder)
         mark_c_exit(folder)
-        self._memory_stop = MemoryStop(folder, self._namespace, self._is_running)
+        self._memory_stop = MemoryStop(
+            self._namespace,
+            self._is_running,
+            lambda first: self._channel.send("stopped", first=first),
+        )
         self._snapshots = Snapshots(
             self._namespace,
             self._channel,
@@ -70,9 +77,6 @@ class Agent:
             is_idle=self._is_idle,
             later=self._later,
         )
-        if setup["snapshots"]:
-            fork.mute_later_hooks()
-        self._shell.events.register("post_execute", self._pass_on_output)
         self._channel.send("hello", python=manifest.PYTHON, pid=self._pid)
         self._channel.listen(lambda command: self._safely(self._obey, command))
 
@@ -86,7 +90,7 @@ class Agent:
 
     def _begin_cell(self, parent: dict[str, Any]) -> _Cell:
         msg_id, count = str(parent["header"]["msg_id"]), self._shell.execution_count
-        cell = _Cell(msg_id, self._marks.begin(msg_id, count), count, time.monotonic())
+        cell = _Cell(msg_id, self._marks.begin(msg_id, count), count, time.monotonic(), self._runs)
         if self._linked:
             self._begin()
             self._last_words.begin_cell()
@@ -97,20 +101,26 @@ class Agent:
         self._cells.remove(cell)
         if os.getpid() != self._pid:
             return
-        if threading.current_thread() is threading.main_thread():
+        on_main_thread = threading.current_thread() is threading.main_thread()
+        if on_main_thread:
             # The cell is over, so an interrupt has nothing to stop. ipykernel does the same next.
             signal.signal(signal.SIGINT, signal.SIG_IGN)
-        state = marks.SUCCEEDED if self._shell.last_execution_succeeded else marks.FAILED
+        # A request that ipykernel turned down leaves the result of the cell before it.
+        succeeded = self._runs > cell.runs_before and self._shell.last_execution_succeeded
+        state, content = marks.SUCCEEDED if succeeded else marks.FAILED, parent["content"]
         self._marks.set(cell.slot, cell.msg_id, state, cell.count)
         if not self._linked:
             return
-        self._memory_stop.end_cell()
-        content = parent["content"]
+        if on_main_thread:
+            self._memory_stop.end_cell()
+        if not (isinstance(content, dict) and isinstance(content.get("code"), str)):
+            return
         if self._shell.execution_count != cell.count:
-            cell_id = (parent.get("metadata") or {}).get("cellId")
+            metadata = parent.get("metadata")
+            cell_id = metadata.get("cellId") if isinstance(metadata, dict) else None
             cell_id = cell_id if isinstance(cell_id, str) else None
-            for name in self._namespace.note_cell(content["code"], cell.count, cell_id):
-                self._snapshots.harmful.pop(name, None)
+            named = self._namespace.note_cell(content["code"], cell.count, cell_id)
+            self._snapshots.try_again(named)
         if content.get("silent"):
             self._snapshots.consider()
         else:
@@ -122,11 +132,18 @@ class Agent:
             self._namespace.begin()
             self._snapshots.process.begin()
 
-    def _pass_on_output(self) -> None:
-        self._safely(self._last_words.end_cell)
+    def _after_run(self) -> None:
+        self._runs += 1
+        if self._linked:
+            self._safely(self._last_words.end_cell)
 
-    def _is_running(self, msg_id: str) -> bool:
-        return any(cell.msg_id == msg_id for cell in self._cells)
+    def _void_marks(self) -> None:
+        if self._linked:
+            self._channel.send("marks_void")
+
+    def _is_running(self, msg_id: str | None) -> bool:
+        """None stands for a cell that did not pass through the server."""
+        return any(msg_id in (None, cell.msg_id) for cell in self._cells)
 
     def _is_idle(self) -> bool:
         """Between cells, and on the main thread; a subshell's thread hands over to that."""
@@ -142,19 +159,27 @@ class Agent:
     def _obey(self, command: dict[str, Any]) -> None:
         kind = command["kind"]
         if kind == "target":
-            self._snapshots.target = command["target"]
+            self._snapshots.aim(command["target"], is_empty=command.get("is_empty", False))
             self._later(0, self._snapshots.consider)
         elif kind == "cgroup":
             self._snapshots.cgroup = command["cgroup"]
+        elif kind == "stop":
+            self._memory_stop.order_stop(command)
+        elif kind == "watch" and self._snapshots.cgroup and not self._snapshots.writing:
+            # A writer's memory would count against the cell, though it goes when room is short.
+            self._memory_stop.order_watch({**command, "cgroup": self._snapshots.cgroup})
         elif kind == "largest":
             self._channel.send("largest", sizes=largest.largest(self._namespace.variables()))
         elif kind == "restore":
-            self._restorer = restorer = Restorer(
-                self._namespace, command, lambda name: self._channel.send("loading", name=name)
-            )
+            self._restorer = restorer = Restorer(self._namespace, command, self._about_to_load)
             self._later(0, lambda: self._restore(restorer, automatic=command["automatic"]))
         elif kind == "skip" and self._restorer:
             self._restorer.skipped = True
+
+    def _about_to_load(self, name: str) -> None:
+        self._channel.send("loading", name=name)
+        # If loading it crashes the kernel, this is how the server knows which one to leave out.
+        self._channel.flush()
 
     def _restore(self, restorer: Restorer, *, automatic: bool) -> None:
         def interrupt(*_: object) -> None:
@@ -179,7 +204,9 @@ class Agent:
             signal.signal(signal.SIGINT, before)
             self._restorer = None
         self._channel.send("restored", variables=variables)
-        if not automatic:
+        if automatic:
+            self._snapshots.restored()
+        else:
             self._snapshots.changed(at_once=True)
 
     def _safely(self, work: Callable[..., Any], *arguments: Any) -> Any:

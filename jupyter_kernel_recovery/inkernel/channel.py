@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import json
-import select
+import os
 import socket
 import threading
+from collections import deque
 from typing import Any, Callable
+
+_NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 
 
 def start_thread(name: str, target: Callable[[], None]) -> None:
@@ -21,7 +24,9 @@ class Channel:
     def __init__(self, path: str) -> None:
         self._socket = socket.socket(socket.AF_UNIX)
         self._socket.connect(path)
-        self._lock = threading.Lock()
+        self._pid = os.getpid()
+        self._unsent: deque[bytes] = deque()
+        self._changed = threading.Condition()
 
     def listen(self, on_command: Callable[[dict[str, Any]], None]) -> None:
         def read() -> None:
@@ -32,10 +37,32 @@ class Channel:
         start_thread("channel", read)
 
     def send(self, kind: str, **fields: Any) -> None:
-        """The news is dropped if the server has stopped reading, so that the kernel carries on."""
+        """Never waits. What the server is not ready for is queued, and a thread sends it later."""
+        if os.getpid() != self._pid:
+            return
         line = json.dumps({"kind": kind, **fields}).encode() + b"\n"
-        with self._lock, contextlib.suppress(OSError):
-            poller = select.poll()
-            poller.register(self._socket, select.POLLOUT)
-            if poller.poll(0):
-                self._socket.sendall(line, getattr(socket, "MSG_NOSIGNAL", 0))
+        with self._changed, contextlib.suppress(OSError):
+            if not self._unsent:
+                with contextlib.suppress(BlockingIOError):
+                    line = line[self._socket.send(line, _NO_SIGPIPE | socket.MSG_DONTWAIT) :]
+                if not line:
+                    return
+                start_thread("reports", self._send_the_rest)
+            self._unsent.append(line)
+
+    def flush(self) -> None:
+        """Wait until all that was sent would outlive this process."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._unsent)
+
+    def _send_the_rest(self) -> None:
+        while True:
+            with self._changed:
+                line = self._unsent[0]
+            # An error means that the server has gone.
+            with contextlib.suppress(OSError):
+                self._socket.sendall(line, _NO_SIGPIPE)
+            with self._changed:
+                self._unsent.popleft()
+                if not self._unsent:
+                    return self._changed.notify_all()

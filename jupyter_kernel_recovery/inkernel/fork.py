@@ -1,125 +1,161 @@
-"""A fork that libraries do not notice, and a child that cannot touch what the kernel holds."""
+"""A fork that nothing in the kernel notices.
+
+It is a raw clone with no exit signal. So no C library's at-fork handler runs, os.wait() does not
+see the child, and its end sends no SIGCHLD. Python's own at-fork hooks are put aside meanwhile.
+"""
 
 from __future__ import annotations
 
+import _imp
 import contextlib
 import ctypes
-import faulthandler
-import functools
 import gc
+import itertools
 import os
+import select
 import signal
 import sys
-import threading
 import time
-import warnings
-from typing import Any, Callable
+from functools import partial
+from operator import methodcaller
+from typing import Any, Callable, Sequence
 
+from . import linux
 from .procfs import read_stat
 
-_PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
-_MONITORING_TOOLS = 6
-_forking = threading.local()
+_CLONE = {"x86_64": 56, "aarch64": 220, "riscv64": 220, "ppc64le": 120, "s390x": 120}
+#: __WALL, without which a wait skips a child that has no exit signal.
+_ANY_CHILD = 0x40000000
+#: Forks in a row that may find a lock of malloc's taken, and seconds to watch each for that.
+_TRIES, _WATCH = 8, 0.05
+
+Step = Callable[[], object]
 
 
-def mute_later_hooks() -> None:
-    """Have at-fork hooks that are registered from now on sit out our forks, and only ours.
-
-    Those of polars and JAX print a warning, and others start threads or reconnect.
-    """
-    register = os.register_at_fork
-
-    def muted(hook: Callable[[], Any]) -> Callable[[], Any]:
-        return lambda: None if getattr(_forking, "now", False) else hook()
-
-    @functools.wraps(register)
-    def register_at_fork(**hooks: Any) -> None:
-        register(**{when: muted(hook) if callable(hook) else hook for when, hook in hooks.items()})
-
-    os.register_at_fork = register_at_fork
+class Unlucky(Exception):
+    """Other threads were inside malloc at every try."""
 
 
-def is_safe() -> bool:
-    """OpenBLAS's at-fork handler deadlocks if another thread is in the middle of a call."""
-    if sys.platform != "linux":
-        return False
-    others = [
-        thread
-        for thread in threading.enumerate()
-        if thread is not threading.current_thread()
-        and not getattr(thread, "is_pydev_daemon_thread", False)
-        and not type(thread).__module__.startswith(("ipykernel", "IPython"))
-        and not getattr(getattr(thread, "_target", None), "__module__", "").startswith("ipykernel")
-    ]
-    if "numpy" in sys.modules and others:
-        for _ in range(3):
-            stats = (read_stat(f"self/task/{thread.native_id}") for thread in others)
-            if any(stat and stat.state == "R" for stat in stats):
-                return False
-            time.sleep(0.001)
-    return True
+class _MallocInfo(ctypes.Structure):
+    _fields_ = (("counts", ctypes.c_int * 10),)
 
 
-def spawn(work: Callable[[], None]) -> int:
-    """Run `work` in a forked child, which never returns from here."""
-    # The debugger replaces os.fork with one whose child waits for a client of its own.
-    from posix import fork
+class Forker:
+    def __init__(self) -> None:
+        """Make it as the kernel starts, while there are few objects to search."""
+        self._hooks = _find_hooks() if linux.MACHINE in _CLONE and not _caches_pid() else []
+        self.is_possible = len(self._hooks) == 3
 
-    # Python 3.12 warns of a fork with threads. The filter is put in by hand because the
-    # functions for it reset the record of warnings already shown.
-    ignore = ("ignore", None, DeprecationWarning, None, 0)
-    filters: Any = warnings.filters
-    parent = os.getpid()
-    filters.insert(0, ignore)
-    _forking.now = True
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        pid = fork()
-        if pid == 0:
-            work()
-        return pid
-    finally:
-        if os.getpid() != parent:
-            os._exit(0)
-        _forking.now = False
-        filters.remove(ignore)
-        if collecting:
-            gc.enable()
+    def fork(self, work: Callable[[], None], first: Sequence[Step] = ()) -> int:
+        """Run `work` in a child, with all signals blocked. It never returns from here.
+
+        `first` are C callables for the child, which run before any Python code can.
+        """
+        parent, collecting, pids = os.getpid(), gc.isenabled(), []  # type: ignore[var-annotated]
+        steps = self._steps(pids, first)
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+        try:
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+            gc.disable()
+            list(map(methodcaller("__call__"), steps))
+            if pids[0] == 0:
+                work()
+        finally:
+            if os.getpid() != parent:
+                os._exit(0)
+            if collecting:
+                gc.enable()
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+        if pids[0] < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        return int(pids[0])
+
+    def fork_detached(self, work: Callable[[], None], keep: int, audit_hook: Any) -> int:
+        """As `fork`, in a kernel with threads. The child has none of its descriptors but `keep`.
+
+        As Python starts up in a child, it drops what other threads kept in threading.local. Those
+        finalizers must already find the descriptors gone, and the audit hook in place.
+        """
+        for _ in range(_TRIES):
+            with contextlib.ExitStack() as opened:
+                ready, tell = os.pipe()
+                null, dead = os.open(os.devnull, os.O_RDWR), os.open("/proc/version", os.O_PATH)
+                for descriptor in (ready, tell, null, dead):
+                    opened.callback(os.close, descriptor)
+                # Each number stays taken, so that an object of the user's cannot reach a file of
+                # ours. Using one fails, where /dev/null would read as a file that is empty.
+                theirs = set(map(int, os.listdir("/proc/self/fd"))) - {keep, tell, null, dead}
+                libc = linux.libc
+                first: list[Step] = [libc.setsid]
+                first += [partial(libc.dup2, dead if n > 2 else null, n) for n in theirs]
+                # ipykernel's streams would wait for a thread that the child does not have.
+                first += [partial(setattr, sys, name, None) for name in ("stdout", "stderr")]
+                if hasattr(libc, "mallinfo"):
+                    # It takes each of malloc's locks in turn, which fork() would have done for us.
+                    first.append(ctypes.PYFUNCTYPE(_MallocInfo)(("mallinfo", libc)))
+                first += [partial(libc.write, tell, b".", 1), partial(sys.addaudithook, audit_hook)]
+                pid = self.fork(work, first)
+                if not _is_locked_out(pid, ready):
+                    return pid
+            os.kill(pid, signal.SIGKILL)
+            wait(pid)
+        raise Unlucky
+
+    def _steps(self, pids: list[int], first: Sequence[Step]) -> Any:
+        """All are C callables, and are called from C.
+
+        Between two bytecodes Python may hand the GIL to another thread. In the kernel that thread
+        might fork while the hooks are away, and in the child it does not exist.
+        """
+        api, zero = ctypes.pythonapi, ctypes.c_long(0)
+        clone = partial(linux.libc.syscall, ctypes.c_long(_CLONE[linux.MACHINE]), *[zero] * 5)
+        pairs: list[tuple[list[Any], list[Any]]] = [(hooks, []) for hooks in self._hooks]
+        before: list[Step] = [_imp.acquire_lock]
+        in_parent: list[Step] = [api.PyOS_AfterFork_Parent]
+        for hooks, aside in pairs:
+            before += [partial(aside.extend, hooks), hooks.clear]
+            in_parent.append(partial(hooks.extend, aside))
+        before += [
+            api.PyOS_BeforeFork,
+            partial(pids.extend, map(methodcaller("__call__"), [clone])),
+        ]
+        by_pid = {0: [*first, api.PyOS_AfterFork_Child]}
+        after: Any = map(by_pid.get, pids, [in_parent])
+        return itertools.chain(before, itertools.chain.from_iterable(after), [_imp.release_lock])
 
 
-def detach(keep: int) -> None:
-    """Cut the child loose from the kernel's signals, output and descriptors, all but `keep`."""
-    os.setsid()
-    signal.set_wakeup_fd(-1)
-    faulthandler.disable()
-    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGCHLD):
-        signal.signal(number, signal.SIG_DFL)
-    # Each number stays taken, so that a file object of the user's cannot reach a file of ours.
-    null = os.open(os.devnull, os.O_RDWR)
-    for descriptor in map(int, os.listdir("/proc/self/fd")):
-        if descriptor not in (keep, null):
-            os.dup2(null, descriptor)
-    sys.stdout = sys.stderr = open(null, "w", closefd=False)  # noqa: SIM115
-    # Only now, because the debugger warns on stderr of a call to settrace.
-    _stop_tracing()
-    os.nice(10)
-    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
-        file.write("1000")
-    ctypes.CDLL(None).prctl(_PR_SET_NAME, b"kernel-snapshot", 0, 0, 0)
+def wait(pid: int, *, block: bool = True) -> tuple[int, float] | None:
+    """Reap a child. Returns its status and the CPU time that it used, or None if it still runs."""
+    found, status, usage = os.wait4(pid, _ANY_CHILD | (0 if block else os.WNOHANG))
+    return (status, usage.ru_utime + usage.ru_stime) if found else None
 
 
-def _stop_tracing() -> None:
-    """Nobody could resume a child that stopped at a breakpoint."""
-    sys.settrace(None)
-    sys.setprofile(None)
-    if monitoring := getattr(sys, "monitoring", None):
-        for tool in filter(monitoring.get_tool, range(_MONITORING_TOOLS)):
-            # Events may be on for single functions, which cannot be listed.
-            for event in filter(None, vars(monitoring.events).values()):
-                with contextlib.suppress(ValueError):
-                    monitoring.register_callback(tool, event, None)
+def _is_locked_out(pid: int, ready: int) -> bool:
+    """Until it says that it is ready, a child sleeps only on a lock that nobody will release."""
+    poller, deadline = select.poll(), time.monotonic() + _WATCH
+    poller.register(ready, select.POLLIN)
+    while not poller.poll(2) and time.monotonic() < deadline:
+        if (stat := read_stat(pid)) and stat.state == "S":
+            return not poller.poll(0)
+    return False
 
 
-def die_with_parent() -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
+def _find_hooks() -> list[list[Any]]:
+    """The three lists in which Python keeps at-fork hooks. It has no name for them."""
+
+    def marker() -> None:
+        pass
+
+    os.register_at_fork(before=marker, after_in_parent=marker, after_in_child=marker)
+    lists = [holder for holder in gc.get_referrers(marker) if type(holder) is list]
+    for hooks in lists:
+        hooks.remove(marker)
+    return lists
+
+
+def _caches_pid() -> bool:
+    """Before 2.25, glibc would go on giving a cloned child its parent's pid."""
+    with contextlib.suppress(OSError, ValueError):
+        version = (os.confstr("CS_GNU_LIBC_VERSION") or "").partition(" ")[2]
+        return tuple(map(int, version.split(".")[:2])) < (2, 25)
+    return False

@@ -11,8 +11,6 @@ SETUP = "setup.json"
 SOCKET = "socket"
 MARKS = "marks"
 FAULT = "fault"
-#: An order to stop a cell. The kernel removes it as it obeys.
-STOP = "stop.json"
 #: Lines of [file name, source] for recent cells, whose source is otherwise only in memory.
 SOURCES = "sources"
 #: Removed by C's exit(), which os._exit() bypasses.
@@ -20,6 +18,9 @@ NO_C_EXIT = "no-c-exit"
 #: For descriptors 1 and 2: the pipe that they write to, and the file with their latest output.
 PIPES = {1: "stdout.pipe", 2: "stderr.pipe"}
 LAST_WORDS = {1: "stdout", 2: "stderr"}
+
+#: What a snapshot's writer and worker are called, once they have left the kernel behind.
+WRITER_NAME = "kernel-snapshot"
 
 #: Asks the kernel to raise MemoryError. SIGINT would look like the user's own interrupt.
 STOP_SIGNAL = int(signal.SIGRTMIN) + 9 if hasattr(signal, "SIGRTMIN") else None

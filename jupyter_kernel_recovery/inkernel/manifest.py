@@ -13,6 +13,8 @@ from typing import Any
 
 VERSION = 1
 CHUNKS = "chunks"
+#: The one folder that pickling code may write to. It exists while a writer is at work.
+SCRATCH = "scratch"
 #: Its presence says that no kernel uses the folder any more.
 RETIRED = "retired"
 PYTHON = f"{sys.implementation.name} {sys.version_info[0]}.{sys.version_info[1]}"

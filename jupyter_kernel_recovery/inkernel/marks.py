@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import os
 import struct
 import threading
+from typing import Callable
 
 STARTED, SUCCEEDED, FAILED = 1, 2, 3
 
@@ -38,8 +38,8 @@ def find(ring: bytes, msg_id: str) -> tuple[int, int] | None:
 
 
 class Marks:
-    def __init__(self, path: str) -> None:
-        self._path = path
+    def __init__(self, path: str, on_hole: Callable[[], None]) -> None:
+        self._on_hole = on_hole
         self._file = open(path, "r+b", buffering=0)  # noqa: SIM115
         self._lock = threading.Lock()
         self._next = 0
@@ -63,5 +63,6 @@ class Marks:
                 self._file.write(data)
         except (OSError, ValueError):
             # A ring with a hole in it would prove what is false.
-            with contextlib.suppress(OSError):
-                os.unlink(self._path)
+            self._on_hole()
+            with contextlib.suppress(OSError, ValueError):
+                self._file.truncate(0)

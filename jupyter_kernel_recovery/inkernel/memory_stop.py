@@ -2,34 +2,59 @@
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import ctypes
 import gc
 import inspect
-import json
-import os
 import signal
+import sys
+import time
 import traceback
 from types import FrameType
 from typing import Any, Callable
 
 from . import largest, layout
 from .namespace import Namespace
+from .steps import StepLimit
+
+#: Seconds that the signal waits for its order, and after a stop in which it is taken for an echo.
+_ORDER_WAIT, _ECHO = 1.5, 0.1
 
 
 class MemoryStop:
     def __init__(
-        self, folder: str, namespace: Namespace, is_running: Callable[[str], bool]
+        self,
+        namespace: Namespace,
+        is_running: Callable[[str | None], bool],
+        on_stopped: Callable[[bool], None],
     ) -> None:
-        self._path = os.path.join(folder, layout.STOP)
-        self._namespace = namespace
-        self._is_running = is_running
+        """`on_stopped` is told whether it is the cell's first stop."""
+        self._namespace, self._is_running, self._on_stopped = namespace, is_running, on_stopped
         self._raised: list[BaseException] = []
+        self._stop: dict[str, Any] | None = None
+        self._watch: dict[str, Any] | None = None
+        self._stopped_at = 0.0
+        self._steps = StepLimit(self._error)
         if layout.STOP_SIGNAL is not None:
             signal.signal(layout.STOP_SIGNAL, self._memory_guard)
 
+    def order_stop(self, order: dict[str, Any]) -> None:
+        """The server's signal follows."""
+        self._stop = order
+
+    def order_watch(self, order: dict[str, Any]) -> None:
+        """No real signal is sent for this, since it would cut short a cell's system calls."""
+        number = layout.STOP_SIGNAL
+        is_ours = number is not None and signal.getsignal(number) == self._memory_guard
+        if sys.version_info >= (3, 11) and number and is_ours:
+            self._watch = order
+            _thread.interrupt_main(number)  # type: ignore[arg-type]
+
     def end_cell(self) -> None:
         """Free what the stopped cell's frames held, which IPython keeps for %debug."""
+        self._steps.end_cell()
+        self._stop = None
         if not self._raised:
             return
         while self._raised:
@@ -48,25 +73,46 @@ class MemoryStop:
 
     def _memory_guard(self, _signal: int, frame: FrameType | None) -> None:
         __tracebackhide__ = True
-        order = self._read_order()
-        if not self._is_running(order.get("msg_id", "")) or not _runs_users_code(frame):
+        watch, self._watch = self._watch, None
+        if not (frames := _users_frames(frame)):
             return
-        sizes = largest.largest(self._namespace.variables())
-        self._raised.append(MemoryError(order["text"] + largest.describe(sizes)))
+        if watch and self._is_running(watch["msg_id"]):
+            self._steps.follow(frames, watch)
+        if not watch and time.monotonic() - self._stopped_at > _ECHO:
+            # The thread that reads the order needs the GIL. Meanwhile the cell cannot grow.
+            deadline = time.monotonic() + _ORDER_WAIT
+            while not self._stop and time.monotonic() < deadline:
+                time.sleep(0.001)
+        if self._stop and self._is_running(self._stop["msg_id"]):
+            self._steps.let_go()
+            raise self._error(self._stop)
+
+    def _error(self, order: dict[str, Any]) -> MemoryError:
+        sizes = largest.largest(self._namespace.variables()) if order["name_largest"] else []
+        error = MemoryError(order["text"] + largest.describe(sizes))
+        # IPython's own traceback would load and parse more than there is room for.
+        error._render_traceback_ = lambda: _render(error)  # type: ignore[attr-defined]
+        self._raised.append(error)
         # Last, so that this error also answers an order that came meanwhile.
-        with contextlib.suppress(OSError):
-            os.unlink(self._path)
-        raise self._raised[-1]
-
-    def _read_order(self) -> dict[str, Any]:
-        try:
-            with open(self._path, encoding="utf-8") as file:
-                return dict(json.load(file))
-        except (OSError, ValueError):
-            return {}
+        self._stop, self._stopped_at = None, time.monotonic()
+        self._on_stopped(len(self._raised) == 1)
+        return error
 
 
-def _runs_users_code(frame: FrameType | None) -> bool:
-    """An exception anywhere else would land in the kernel's machinery, and lose the reply."""
-    names = [caller.f_code.co_name for caller, _ in traceback.walk_stack(frame)] if frame else []
-    return "run_code" in names[1:] and not {"showtraceback", "_memory_guard"} & set(names)
+def _users_frames(frame: FrameType | None) -> list[FrameType]:
+    """Empty outside a cell's code, where an exception would lose the kernel's reply."""
+    frames = [caller for caller, _ in traceback.walk_stack(frame)] if frame else []
+    names = [caller.f_code.co_name for caller in frames]
+    if "run_code" not in names or {"showtraceback", "_memory_guard", "_error"} & set(names):
+        return []
+    return [caller for caller in frames[: names.index("run_code")] if not _is_ours(caller)]
+
+
+def _is_ours(frame: FrameType) -> bool:
+    return bool(frame.f_globals.get("__package__") == __package__)
+
+
+def _render(error: MemoryError) -> list[str]:
+    calls = [call for call in traceback.walk_tb(error.__traceback__) if not _is_ours(call[0])]
+    lines = traceback.StackSummary.extract(iter(calls[1:])).format()
+    return ["Traceback (most recent call last):", *map(str.rstrip, lines), f"MemoryError: {error}"]

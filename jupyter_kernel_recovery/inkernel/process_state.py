@@ -9,6 +9,8 @@ import random
 import sys
 from typing import Any
 
+from . import descriptors
+
 
 class ProcessState:
     """Records changes since the kernel began, so that the server's environment stays off disk."""
@@ -17,10 +19,12 @@ class ProcessState:
         self._environ = dict(os.environ)
         self._folder = _working_folder()
         self._path: list[str] = []
+        self._descriptors: set[int] = set()
 
     def begin(self) -> None:
         """Call once start-up is over: IPython changes sys.path while it runs our file."""
         self._path = sys.path[:]
+        self._descriptors = descriptors.open_now()
 
     def capture(self, secret: set[str]) -> dict[str, Any]:
         folder, before = _working_folder(), self._environ
@@ -33,6 +37,7 @@ class ProcessState:
             "path_removed": [p for p in self._path if p not in sys.path],
             "random": random.getstate(),
             "numpy_random": None,
+            "descriptors": descriptors.opened_since(self._descriptors),
         }
         with contextlib.suppress(KeyError, AttributeError, ValueError, TypeError):
             name, keys, *rest = sys.modules["numpy.random"].get_state()

@@ -35,6 +35,7 @@ _REFUSED = {
     "multiprocessing.connection._ConnectionBase": "an open connection",
     "multiprocessing.managers.BaseProxy": "an open connection",
     "comm.base_comm.BaseComm": "a live widget",
+    "weakref.finalize": "a finalizer",
     "mmap.mmap": "a memory mapping",
     "multiprocessing.shared_memory.SharedMemory": "shared memory",
     "multiprocessing.shared_memory.ShareableList": "shared memory",

@@ -12,13 +12,16 @@ import threading
 import zlib
 from typing import Any, Callable
 
-from . import manifest, process_state
+from . import manifest, outside, process_state
 from .chunks import blob_size
+from .descriptors import StaleNumbers
 from .namespace import Namespace
+from .reducers import CannotSave
 from .saver import describe
 
 _READERS = 2
 _SKIPPED = "the restore was skipped"
+_ENDS_IN_A_NAME = pickle.STACK_GLOBAL + pickle.MEMOIZE + pickle.STOP
 
 
 class Restorer:
@@ -52,6 +55,9 @@ class Restorer:
     def _restore(self, body: dict[str, Any], name: str) -> dict[str, Any]:
         entries = {entry["name"]: entry for entry in body["variables"]}
         lost = self._leave_out(entries)
+        # The first release recorded no descriptors, and saved objects that write as they close.
+        numbers = StaleNumbers(body["process"].get("descriptors", {}))
+        unpickler = _Unpickler if "descriptors" in body["process"] else _WaryUnpickler
         process_state.apply_imports(body["process"])
         data = self._read([entries[n] for n in entries if n not in lost], name)
         untouched = self._namespace.as_of == 0
@@ -61,7 +67,8 @@ class Restorer:
         present = {} if self._order["automatic"] else self._namespace.variables()
         for variable, entry in entries.items():
             blobs = data.pop(variable, None)
-            reason = lost.get(variable) or self._load(entry, blobs)
+            reason = lost.get(variable) or self._load(entry, blobs, unpickler)
+            reason = reason or numbers.why_lost(variable, self._loaded[variable][0])
             if variable in present:
                 reason = "the kernel already has this name, and it was kept"
             if reason:
@@ -138,7 +145,7 @@ class Restorer:
             os.unlink(path)
         return problem
 
-    def _load(self, entry: dict[str, Any], blobs: Any) -> str | None:
+    def _load(self, entry: dict[str, Any], blobs: Any, kind: type[_Unpickler]) -> str | None:
         if self.skipped:
             return _SKIPPED
         if isinstance(blobs, str):
@@ -146,7 +153,9 @@ class Restorer:
         if missing := [name for name in entry["needs"] if name not in self._loaded]:
             return f"it shares an object with `{missing[0]}`, which was lost"
         self._on_variable(entry["name"])
-        unpickler = _Unpickler(_Reader(blobs[0], self), buffers=blobs[1:])
+        # A pickle that ends as it names a class has made no object of it.
+        kind = _Unpickler if blobs[0].endswith(_ENDS_IN_A_NAME) else kind
+        unpickler = kind(_Reader(blobs[0], self), buffers=blobs[1:])
         unpickler.resolve = self._resolve
         try:
             try:
@@ -156,6 +165,8 @@ class Restorer:
                 self.interruptible = False
         except KeyboardInterrupt:
             return _SKIPPED if self.skipped else "loading it hangs"
+        except CannotSave as reason:
+            return str(reason)
         except BaseException as error:
             return f"it could not be loaded: {describe(error)}"
         self._loaded[entry["name"]] = value, (unpickler.memo.copy() if entry["exports"] else {})
@@ -179,6 +190,14 @@ class _Unpickler(pickle.Unpickler):
 
     def persistent_load(self, reference: Any) -> Any:
         return self.resolve(reference)
+
+
+class _WaryUnpickler(_Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if isinstance(found, type) and (reason := outside.why_stale(found)):
+            raise CannotSave(reason)
+        return found
 
 
 class _Reader(io.RawIOBase):

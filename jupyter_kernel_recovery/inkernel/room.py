@@ -15,9 +15,22 @@ _DIRTY = {1: ("total_dirty", "total_writeback"), 2: ("file_dirty", "file_writeba
 
 
 def held(stat: dict[str, int], version: int) -> int | None:
-    """What only swap or a kill can free. Page cache is left out."""
+    """What only swap or a kill can free. Page cache is left out, and so is `maybe_freed`."""
     names = _HELD[version]
-    return sum(stat.get(name, 0) for name in names) if names[0] in stat else None
+    if names[0] not in stat:
+        return None
+    return sum(stat.get(name, 0) for name in names) - maybe_freed(stat, version)
+
+
+def maybe_freed(stat: dict[str, int], version: int) -> int:
+    """What was given back with MADV_FREE, though it may be in use again.
+
+    Linux counts such pages as anonymous, but moves them off its lists of anonymous pages.
+    """
+    prefix = "total_" if version == 1 else ""
+    lists = [stat.get(prefix + name) for name in ("active_anon", "inactive_anon", "unevictable")]
+    counted = sum(stat.get(name, 0) for name in _HELD[version][:2])
+    return 0 if None in lists else max(0, counted - sum(filter(None, lists)))
 
 
 def spare(cgroup: dict[str, Any] | None) -> int:

@@ -11,16 +11,20 @@ import decimal
 import enum
 import importlib.util
 import io
+import os
 import pickle
 import sys
 import types
+from dataclasses import dataclass, field
 from typing import Any, Callable
 
-from . import manifest
+from . import manifest, outside
 from .arrays import Arrays
 from .chunks import BlobWriter, ChunkStore, NoSnapshot, OverQuota, blob_size
 from .namespace import OPT_OUT, Namespace
 from .reducers import CannotSave, Frames, reduce_code, refusal
+from .sandbox import policy
+from .trials import Trials, key_of
 
 #: Values with no identity worth keeping.
 _ATOMS = frozenset((type(None), bool, int, float, complex, types.CodeType, pickle.PickleBuffer))
@@ -31,6 +35,36 @@ _VALUES = (datetime.tzinfo, datetime.date, datetime.time, datetime.timedelta, de
 _PLAIN_MODULES = ("builtins", "collections", "datetime", "decimal", "fractions", "pathlib", "numpy")
 #: What a Python object takes beyond its pickle, for the estimate of a restore's memory.
 _OBJECT_BYTES = 40
+
+
+@dataclass
+class Harms:
+    """What earlier workers found must be left out, and why."""
+
+    #: By name. Each is tried again once a cell names it.
+    variables: dict[str, str] = field(default_factory=dict)
+    #: By `trials.key_of`.
+    classes: dict[str, str] = field(default_factory=dict)
+
+
+class SaveAgain(Exception):
+    """Objects were saved that must not come back. `Harms` now has their classes."""
+
+
+class Watcher:
+    """Follows a save. This one has no sandbox, so no user's or library's code may be run."""
+
+    #: The folder that pickling code may write to.
+    scratch: str | None = None
+    #: The system holds native code to that too.
+    is_enforced = False
+
+    def begin_variable(self, index: int) -> None:
+        pass
+
+    def attempted(self) -> policy.Attempt:
+        """What was refused since the variable began."""
+        return policy.Attempt.NONE
 
 
 def load_cloudpickle(path: str) -> Any:
@@ -51,10 +85,18 @@ def order(variables: dict[str, Any]) -> list[str]:
 
 class Saver:
     def __init__(
-        self, namespace: Namespace, store: ChunkStore, cloudpickle: Any, *, plain: bool = False
+        self,
+        namespace: Namespace,
+        store: ChunkStore,
+        cloudpickle: Any,
+        watcher: Watcher,
+        *,
+        plain: bool = False,
     ) -> None:
         """With `plain`, no code of the user's or of a library's is run to pickle a value."""
         self._namespace, self._store, self._plain = namespace, store, plain
+        self._watcher, self._trials, self._index = watcher, Trials(), -1
+        self._classes: dict[str, str] = {}
         self._cloudpickle = cloudpickle
         self._variables = namespace.variables()
         self._secret = namespace.opted_out()
@@ -68,18 +110,24 @@ class Saver:
         modules = (m for m in sys.modules.copy().values() if type(m) is types.ModuleType)
         self._modules = [vars(m) for m in modules if vars(m) is not namespace.shell.user_ns]
 
-    def save(self, skip: dict[str, str], on_variable: Callable[[int], None]) -> dict[str, Any]:
-        """Write the chunks and return the manifest. `skip` maps names to why they are lost."""
-        skip = {**skip, **dict.fromkeys(self._secret, f"listed in {OPT_OUT}")}
-        lost = []
+    def save(self, harms: Harms) -> dict[str, Any]:
+        """Write the chunks and return the manifest."""
+        skip = {**harms.variables, **dict.fromkeys(self._secret, f"listed in {OPT_OUT}")}
+        watcher, self._classes, lost = self._watcher, harms.classes, []
         for index, name in enumerate(order(self._variables)):
-            on_variable(index)
+            self._index = index
+            watcher.begin_variable(index)
             value = self._variables[name]
             if _is_closed_file(value):
                 continue
             if reason := skip.get(name) or self._attempt(name, value):
                 lost.append({"name": name, "reason": reason, **self._namespace.origin(name)})
-        on_variable(-1)
+        if watcher.is_enforced and (
+            found := self._trials.run(watcher.begin_variable, watcher.attempted)
+        ):
+            harms.classes.update(found)
+            raise SaveAgain
+        watcher.begin_variable(-1)
         return {
             "as_of": self._namespace.as_of,
             "python": manifest.PYTHON,
@@ -95,6 +143,8 @@ class Saver:
             raise
         except BaseException as error:
             self._store.abandon_variable()
+            if attempt := self._watcher.attempted():
+                return f"pickling it would {policy.describe(attempt)}"
             if isinstance(error, OverQuota):
                 return "it does not fit in snapshot_quota"
             if isinstance(error, CannotSave):
@@ -107,9 +157,13 @@ class Saver:
         entry: dict[str, Any] = {"name": name, **self._namespace.origin(name)}
         entry.update(buffers=[], needs=[], exports=False, copy=False)
         seen: dict[int, str] = {}
-        file = BlobWriter(self._store)
+        scratch = self._watcher.scratch
+        file = _ScratchFreeWriter(self._store, scratch) if scratch else BlobWriter(self._store)
         pickler, count_objects = self._pickler(entry, seen, file)
         pickler.dump(value)
+        if self._watcher.attempted():
+            # It got past the refusal, and may have left out what it could not reach.
+            raise CannotSave
         entry["pickle"] = file.finish()
         buffers = sum(blob_size(blob, zeros=False) for blob in entry["buffers"])
         entry["memory"] = buffers + 2 * blob_size(entry["pickle"]) + count_objects() * _OBJECT_BYTES
@@ -177,8 +231,10 @@ class Saver:
         return Pickler(file, protocol=5, buffer_callback=on_buffer), lambda: objects
 
     def _check(self, kind: type, value: Any) -> None:
-        if reason := refusal(kind):
+        tried = self._classes and self._classes.get(key_of(kind))
+        if reason := refusal(kind) or outside.why_stale(kind) or tried:
             raise CannotSave(reason, value)
+        self._trials.consider(value, self._index)
         plain = str(kind.__module__).partition(".")[0] in _PLAIN_MODULES
         if self._plain and not plain and not issubclass(kind, type):
             raise CannotSave("only plain types could be saved, because a fork was not safe")
@@ -211,6 +267,18 @@ class Saver:
         if issubclass(kind, _VALUES) or kind.__name__ in ("NAType", "NaTType", "ellipsis"):
             return True
         return str(kind.__module__).startswith("numpy.dtype") or kind.__name__ in ("ufunc", "dtype")
+
+
+class _ScratchFreeWriter(BlobWriter):
+    def __init__(self, store: ChunkStore, scratch: str) -> None:
+        super().__init__(store)
+        self._scratch = os.fsencode(scratch)
+
+    def write(self, data: Any) -> None:
+        # Larger pieces are single values, and a format such as zip may note where it was made.
+        if type(data) is bytes and len(data) < 2**17 and self._scratch in data:
+            raise CannotSave("its pickle refers to a temporary file")
+        super().write(data)
 
 
 def _belongs_to_a_module(name: str, value: Any, modules: list[dict[str, Any]]) -> bool:

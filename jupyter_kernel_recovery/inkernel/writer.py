@@ -8,108 +8,159 @@ from __future__ import annotations
 
 import contextlib
 import json
-import mmap
 import os
 import select
+import shutil
 import signal
+import socket
 import struct
 import time
-from typing import Any, Callable
+from typing import Any
 
-from . import fork, room
-from .chunks import NoSnapshot
-from .namespace import Namespace
-from .procfs import read_stat
-from .saver import describe, order
+from . import fork, manifest, room
+from .detach import detach
+from .procfs import read_counters, read_stat
+from .sandbox import policy
+from .sandbox.audit import AuditHook
+from .sandbox.seccomp import Listener
+from .saver import Harms
+from .worker import Board, Job, Worker, failure
 
 NO_ROOM = "there is not enough free memory to take one"
+KILLED = "its writer was killed"
 
 #: Without progress: seconds asleep, seconds of CPU, and seconds in any state, that mean a hang.
 _ASLEEP, _SPINNING, _STALLED = 2.0, 10.0, 120.0
+#: Seconds of CPU that one variable may take, and as many again for each GiB that the kernel holds.
+_ENDLESS = 60.0
+_LOOK = 0.02
 _MOST_WORKERS = 12
-_PROGRESS = struct.Struct("qq")
-
-#: Takes the variables to skip, a callback for each variable's index, and one for any progress.
-Save = Callable[["dict[str, str]", Callable[[int], None], Callable[[], None]], None]
 
 
-def write(report: int, save: Save, namespace: Namespace, cgroup: dict[str, Any] | None) -> None:
-    """Runs in the child. Writes to `report` the error, if any, and the variables that did harm."""
-    fork.detach(keep=report)
-    harmful: dict[str, str] = {}
-    error: str | None = "too many variables crash or hang when they are pickled"
-    for _ in range(_MOST_WORKERS):
-        worker = _Worker(save, harmful)
-        outcome, words = worker.watch(cgroup)
-        if outcome != "harmed" or worker.index < 0:
-            error = words or None
-            break
-        harmful[order(namespace.variables())[worker.index]] = words
-    with contextlib.suppress(OSError):
-        os.write(report, json.dumps({"error": error, "harmful": harmful}).encode())
+class Writer:
+    def __init__(
+        self, forker: fork.Forker, job: Job, harms: Harms, cgroup: dict[str, Any] | None
+    ) -> None:
+        self._forker, self._job, self._harms, self._cgroup = forker, job, harms, cgroup
+        self._scratch = os.path.join(job.folder, manifest.SCRATCH)
+        self._board = Board()
+        self._audit = AuditHook(self._scratch, self._note)
+
+    def start(self, report: int) -> int:
+        """Returns its pid. It ends with a line of JSON on `report`: any error, and new harms."""
+        return self._forker.fork_detached(lambda: self._write(report), report, self._audit.hook)
+
+    def _note(self, attempt: policy.Attempt) -> None:
+        self._board.note(attempt)
+
+    def _write(self, report: int) -> None:
+        self._audit.trust_this_thread()
+        known = set(self._harms.variables)
+        try:
+            detach(self._scratch)
+            error = self._run_workers()
+        except Exception as problem:
+            error = failure(problem)
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        found = {name: why for name, why in self._harms.variables.items() if name not in known}
+        result = {"error": error, "variables": found, "classes": self._harms.classes}
+        with open(report, "w") as file:
+            print(json.dumps(result), file=file)
+
+    def _run_workers(self) -> str | None:
+        has_room_of_last = False
+        for _ in range(_MOST_WORKERS):
+            outcome = self._run_worker()
+            self._harms.classes.update(outcome.get("classes", {}))
+            if "harm" in outcome and self._board.index >= 0:
+                attempt = policy.Attempt(self._board.attempt)
+                words = f"would {policy.describe(attempt)}" if attempt else outcome["harm"]
+                self._harms.variables[self._job.names()[self._board.index]] = f"pickling it {words}"
+            elif outcome.get("needs_room_of_last") and not has_room_of_last:
+                # The last snapshot may go only once a newer one stands, so that takes two steps.
+                has_room_of_last = True
+            elif not outcome.get("again"):
+                return outcome.get("error", f"writing it {outcome.get('harm')}")  # type: ignore[no-any-return]
+        return "too many variables crash or hang when they are pickled"
+
+    def _run_worker(self) -> dict[str, Any]:
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        os.mkdir(self._scratch, 0o700)
+        self._board = Board.shared()
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs:
+                worker = Worker(self._job, self._board, self._scratch, theirs)
+                pid = self._forker.fork(lambda: worker.run(self._harms))
+            outcome = self._watch(pid, ours)
+        if outcome:
+            os.kill(pid, signal.SIGKILL)
+        status, _ = fork.wait(pid) or (0, 0)
+        killed = os.WIFSIGNALED(status) and os.WTERMSIG(status) == signal.SIGKILL
+        return outcome or ({"error": KILLED} if killed else {"harm": "ends the process"})
+
+    def _watch(self, pid: int, worker: socket.socket) -> dict[str, Any] | None:
+        """The worker's report, or our own if we give it up. None if it ends without one."""
+        poller, watchdog = select.poll(), _Watchdog(pid, self._board)
+        poller.register(worker, select.POLLIN)
+        said, listener = b"", None
+        with contextlib.ExitStack() as opened:
+            while not said.endswith(b"\n"):
+                ready = dict(poller.poll(1000 * _LOOK))
+                if listener and (events := ready.get(listener.descriptor)):
+                    if events & select.POLLIN:
+                        listener.answer()
+                    else:
+                        poller.unregister(listener.descriptor)
+                if worker.fileno() in ready:
+                    data, rights, _, _ = worker.recvmsg(2**16, socket.CMSG_SPACE(4))
+                    if not data:
+                        return None
+                    said += data
+                    if rights:
+                        (descriptor,) = struct.unpack("i", rights[0][2])
+                        opened.callback(os.close, descriptor)
+                        listener = Listener(descriptor, self._scratch, self._note)
+                        poller.register(descriptor, select.POLLIN)
+                elif watchdog.is_due:
+                    if room.spare(self._cgroup) < 0:
+                        return {"error": NO_ROOM}
+                    if harm := watchdog.look():
+                        return {"harm": harm}
+        return dict(json.loads(said))
 
 
-def failure(error: Exception) -> str:
-    if isinstance(error, OSError):
-        return f"snapshot_dir cannot be written ({error.strerror})"
-    return str(error) if isinstance(error, (NoSnapshot, ValueError)) else describe(error)
-
-
-class _Worker:
-    def __init__(self, save: Save, skip: dict[str, str]) -> None:
-        self._shared = mmap.mmap(-1, _PROGRESS.size)
-        self._index, self._ticks = -1, 0
-        self._tick()
-        self._result, result = os.pipe()
-        self._pid = fork.spawn(lambda: self._work(save, skip, result))
-        os.close(result)
+class _Watchdog:
+    def __init__(self, pid: int, board: Board) -> None:
+        self._pid, self._board = pid, board
+        gib = read_counters("/proc/self/status").get("RssAnon", 0) / 2**20
+        self._most_cpu = _ENDLESS * (1 + gib)
+        self._looked_at = time.monotonic()
+        self._index, self._ticks = -1, -1
+        self._asleep = self._stalled = self._cpu_at_tick = self._cpu_at_variable = 0.0
 
     @property
-    def index(self) -> int:
-        return int(_PROGRESS.unpack(self._shared)[0])
+    def is_due(self) -> bool:
+        return time.monotonic() - self._looked_at >= _LOOK
 
-    def watch(self, cgroup: dict[str, Any] | None) -> tuple[str, str]:
-        """Returns `done` or `harmed`, and the words for what went wrong."""
-        poller = select.poll()
-        poller.register(self._result, select.POLLIN)
-        progress = b""
-        while not poller.poll(20):
-            now, stat = time.monotonic(), read_stat(self._pid)
-            state, cpu = (stat.state, stat.cpu_seconds) if stat else ("", 0.0)
-            if self._shared[:] != progress:
-                progress, moved_at, awake_at, cpu_then = self._shared[:], now, now, cpu
-            if state != "S":
-                awake_at = now
-            if room.spare(cgroup) < 0:
-                return self._end("done", NO_ROOM)
-            if now - awake_at > _ASLEEP or cpu - cpu_then > _SPINNING or now - moved_at > _STALLED:
-                return self._end("harmed", "pickling it hangs")
-        result = os.read(self._result, 4096).decode(errors="replace")
-        _, status = os.waitpid(self._pid, 0)
-        if result:
-            return "done", result[1:]
-        if os.WIFSIGNALED(status) and os.WTERMSIG(status) == signal.SIGKILL:
-            return "done", "its writer was killed"
-        return "harmed", "pickling it ends the process"
+    def look(self) -> str | None:
+        """What is wrong with the worker, if anything."""
+        now, board, stat = time.monotonic(), self._board, read_stat(self._pid)
+        # Time in which we did not run either, as in a frozen cgroup, says nothing about it.
+        elapsed, self._looked_at = min(now - self._looked_at, 10 * _LOOK), now
+        cpu = stat.cpu_seconds if stat else 0.0
+        self._stalled += elapsed
+        self._asleep = self._asleep + elapsed if self._sleeps() else 0
+        if board.index != self._index:
+            self._index, self._cpu_at_variable = board.index, cpu
+        if board.ticks != self._ticks:
+            self._ticks, self._cpu_at_tick, self._asleep, self._stalled = board.ticks, cpu, 0, 0
+        spins = cpu - self._cpu_at_tick > _SPINNING
+        if spins or self._asleep > _ASLEEP or self._stalled > _STALLED:
+            return "hangs"
+        return "takes too long" if cpu - self._cpu_at_variable > self._most_cpu else None
 
-    def _end(self, outcome: str, words: str) -> tuple[str, str]:
-        os.kill(self._pid, signal.SIGKILL)
-        os.waitpid(self._pid, 0)
-        return outcome, words
-
-    def _work(self, save: Save, skip: dict[str, str], result: int) -> None:
-        fork.die_with_parent()
-        words = ""
-        try:
-            save(skip, self._begin_variable, self._tick)
-        except Exception as error:
-            words = failure(error)
-        os.write(result, b"." + words.encode(errors="replace"))
-
-    def _begin_variable(self, index: int) -> None:
-        self._index = index
-        self._tick()
-
-    def _tick(self) -> None:
-        self._ticks += 1
-        _PROGRESS.pack_into(self._shared, 0, self._index, self._ticks)
+    def _sleeps(self) -> bool:
+        threads = os.listdir(f"/proc/{self._pid}/task")
+        stats = (read_stat(f"{self._pid}/task/{thread}") for thread in threads)
+        return all(stat.state == "S" for stat in stats if stat)

@@ -8,16 +8,30 @@ import uuid
 from collections.abc import Callable
 
 import zmq
+from jupyter_client.jsonutil import extract_dates
 from jupyter_client.manager import KernelManager
 from jupyter_client.session import DELIM
 from tornado.ioloop import IOLoop
 
-from ..core.message import Message
+from ..core.message import Json, Message
 
 #: The most that is read in one turn of the event loop, so that clients are heard during a burst.
 _BATCH, _BATCH_BYTES = 32, 2**20
 #: After an exit: the longest wait for the connection to close, and the quiet that ends reading.
 _CLOSE_WAIT, _QUIET = 0.05, 0.004
+
+
+def as_dict(message: Message) -> Json:
+    """As a channel of jupyter_client's would give it."""
+    return {
+        "header": extract_dates(message.header),
+        "parent_header": extract_dates(message.parent),
+        "metadata": message.metadata,
+        "content": message.content,
+        "buffers": [memoryview(buffer) for buffer in message.parts[4:]],
+        "msg_id": message.msg_id,
+        "msg_type": message.msg_type,
+    }
 
 
 class KernelSockets:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+from collections.abc import Callable
 from typing import Any
 
 from jupyter_client.jsonutil import json_default
@@ -63,7 +64,7 @@ class RelayedConnection(SeamedConnection):
         # Nagle's algorithm and delayed ACKs otherwise add 40 ms to each cell.
         handler.set_nodelay(True)
         if handler.ws_connection and handler.ws_connection.stream:
-            _let_reading_find_the_end(handler.ws_connection.stream)
+            _follow_writes(handler.ws_connection.stream, self._wrote)
         stock_on_pong = handler.on_pong
 
         def on_pong(data: bytes) -> None:
@@ -72,7 +73,7 @@ class RelayedConnection(SeamedConnection):
                 self._client.acknowledge(self, int(data[len(_PING) :]))
 
         handler.on_pong = on_pong  # type: ignore[method-assign]
-        self._client = self._supervisor.relay.attach(self.session_id, self)
+        self._client = self._supervisor.relay.attach(self.session_id, self, self._admits)
         connected = asyncio.get_running_loop().create_future()
         connected.set_result(None)
         return connected
@@ -104,7 +105,7 @@ class RelayedConnection(SeamedConnection):
             self._supervisor.relay.submit(self._client, message)
         return None
 
-    def write(self, message: Message, number: int, *, replayed: bool) -> bool:
+    def write(self, message: Message, number: int) -> bool:
         """The protocol has no acknowledgements, but every WebSocket answers a ping, in order.
 
         A client that reads until it has a message, and then closes, has answered a ping that
@@ -113,11 +114,6 @@ class RelayedConnection(SeamedConnection):
         parts, handler = list(message.parts), self.websocket_handler
         with contextlib.suppress(WebSocketClosedError):
             self.censor(message.channel, message.header, parts)
-            # A backlog is bounded already, and would trip the limit by arriving all at once.
-            # A cell that has tripped it must still hear why it died.
-            limited = not replayed and (message.msg_type == "status" or not message.is_ours)
-            if limited and self.is_over_rate(message.channel, message.header, parts):
-                return False
             data, ping = self._serialize(message, parts), _PING + b"%d" % number
             if len(data) <= _SMALL:
                 handler.ping(ping)
@@ -126,6 +122,17 @@ class RelayedConnection(SeamedConnection):
             if len(data) > _SMALL:
                 handler.ping(ping)
         return True
+
+    def _admits(self, message: Message) -> bool:
+        """Stock's rate limit. A cell that has tripped it must still hear why it died."""
+        if message.msg_type == "status" or not message.is_ours:
+            with contextlib.suppress(WebSocketClosedError):
+                return not self.is_over_rate(message.channel, message.header, list(message.parts))
+        return True
+
+    def _wrote(self) -> None:
+        if self._client:
+            self._client.saw_reading(self)
 
     def _parse(self, data: Any) -> Message:
         if self._binary:
@@ -149,14 +156,16 @@ class RelayedConnection(SeamedConnection):
         return f'{{{spliced}"buffers": [], {json.dumps(about)[1:]}'
 
 
-def _let_reading_find_the_end(stream: IOStream) -> None:
-    """Tornado closes at a failed write, and would drop the acknowledgements still to be read."""
+def _follow_writes(stream: IOStream, on_written: Callable[[], None]) -> None:
     write_to_fd = stream.write_to_fd
 
     def write(data: memoryview) -> int:
         try:
-            return write_to_fd(data)
+            if written := write_to_fd(data):
+                on_written()
+            return written
         except ConnectionError:
+            # Tornado would close now, and drop the acknowledgements that are still to be read.
             return len(data)
 
     stream.write_to_fd = write  # type: ignore[method-assign]

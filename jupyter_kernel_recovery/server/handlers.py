@@ -165,7 +165,9 @@ class StatusHandler(_Handler):
     @web.authenticated
     @authorized
     def get(self) -> None:
-        self.reply(to_json(self.service.mode))
+        self.reply(
+            {**to_json(self.service.mode), "warnings": self.service.services.settings.warnings}
+        )
 
 
 class OpenApiHandler(_Handler):

@@ -1,25 +1,38 @@
 """The server's two kernel managers. The outer one is thin, since an operator may have their own."""
 
 import asyncio
+import time
+import weakref
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
+from jupyter_client.blocking.client import BlockingKernelClient
 from jupyter_server.services.kernels.kernelmanager import (
     AsyncMappingKernelManager,
     ServerKernelManager,
 )
 
+from ..core.incident import Incident
+from ..core.ledger import Proof
 from ..core.lifecycle import Stage
 from ..core.message import Message
 from ..supervision.manager import SupervisedKernelManager
 from ..supervision.services import Services
+from .direct import DirectClient
 
 #: The attribute of the outer manager through which each kernel finds the shared services.
 SERVICES = "kernel_recovery_services"
 _KERNEL_ACTIONS = "https://events.jupyter.org/jupyter_server/kernel_actions/v1"
+#: Seconds for which stock may leave a kernel dead.
+_STOCK_POLL = 3.0
 
 
 class SupervisedServerKernelManager(ServerKernelManager, SupervisedKernelManager):
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self._direct: weakref.WeakSet[DirectClient] = weakref.WeakSet()
+        self._died_at = -_STOCK_POLL
+
     @property
     def services(self) -> Services:
         services: Services = getattr(self.parent, SERVICES)
@@ -29,6 +42,25 @@ class SupervisedServerKernelManager(ServerKernelManager, SupervisedKernelManager
     def traceback_replacement_message(self) -> str:
         """Stock's connection looks for this setting here, though the outer manager has it."""
         return str(getattr(self.parent, "traceback_replacement_message", ""))
+
+    def client(self, **kwargs: Any) -> Any:
+        self._direct.add(DirectClient(client := super().client(**kwargs)))
+        return client
+
+    def blocking_client(self) -> BlockingKernelClient:
+        self._direct.add(DirectClient(client := super().blocking_client()))
+        return client
+
+    async def is_alive(self) -> bool:  # type: ignore[override]
+        """Whoever polls would have found the kernel dead on stock, and so is told once."""
+        died_at, self._died_at = self._died_at, -_STOCK_POLL
+        return time.monotonic() - died_at > _STOCK_POLL and await super().is_alive()
+
+    def died(self, ending: Incident | str, proof: Proof | None) -> None:
+        assert self.supervisor
+        self._died_at = time.monotonic()
+        for client in list(self._direct):
+            client.on_death(self.supervisor.relay.answers, ending, proof)
 
     def start_restarter(self) -> None:
         super().start_restarter()

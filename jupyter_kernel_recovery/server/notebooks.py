@@ -35,8 +35,8 @@ class Notebooks:
         self._store, self._disk = service.services.snapshots, service.services.disk
         self._kernels: dict[str, _Kernel] = {}
 
-    def paths_of(self, supervisor: Supervisor) -> tuple[str, ...]:
-        return self._kernels.get(supervisor.kernel_id, _Kernel()).paths
+    def paths_of(self, kernel_id: str) -> tuple[str, ...]:
+        return self._kernels.get(kernel_id, _Kernel()).paths
 
     def saw_cell(self, supervisor: Supervisor, cell_id: str | None) -> None:
         kernel = self._kernels.get(supervisor.kernel_id)

@@ -16,6 +16,7 @@ from jupyter_server.serverapp import ServerApp
 from tornado.ioloop import IOLoop
 
 from ..core.incident import Incident
+from ..core.text import one_line
 from ..core.wire import to_json
 from ..core.words import RecoveryState
 from ..store.disk import Disk
@@ -141,6 +142,16 @@ class RecoveryService(Observer):
 
     def cell_stopped(self) -> None:
         metrics.CELLS_STOPPED.inc()
+
+    def limitation(self) -> str | None:
+        cost = (
+            "so incidents are kept only in memory, and the loss of this server would go unexplained"
+        )
+        return self._disk.problem and f"{self._disk.problem}, {cost}."
+
+    def name_of(self, kernel_id: str) -> str:
+        paths = self.notebooks.paths_of(kernel_id)
+        return f"the notebook {one_line(paths[0], 120)}" if paths else super().name_of(kernel_id)
 
     def closing(self, supervisor: Supervisor) -> None:
         self._survival.record(supervisor, urgent=True)

@@ -19,7 +19,7 @@ from ..core.lifecycle import Stage
 from ..core.message import timestamp
 from ..core.words import RecoveryState
 from ..host import processes
-from ..kernels.link import FOLDER_PREFIX, remove_folder
+from ..kernels.folder import FOLDER_PREFIX, remove_folder
 from ..store.disk import Disk
 from ..store.servers import DeadServer, KernelRecord, ProcessRecord, ServerRecords
 from ..supervision.supervisor import Supervisor
@@ -84,6 +84,7 @@ class Survival:
 
         try:
             self._disk.later("state_dir", look)
+            self._service.journal.save()
             await self._disk.run(lambda: None)
             for server in found:
                 await self._bury(server)
@@ -128,7 +129,7 @@ class Survival:
         members = family.processes()[:_MOST_PROCESSES] if family else []
         gist = (
             supervisor.generation.number,
-            self._service.notebooks.paths_of(supervisor),
+            self._service.notebooks.paths_of(kernel_id),
             cell and cell.ref,
             members,
             vitals.near_shared_limit,
@@ -145,7 +146,7 @@ class Survival:
             time=timestamp(),
             paths=gist[1],
             pid=supervisor.generation.pid,
-            link_folder=str(supervisor.link_folder) if supervisor.link_folder else None,
+            link_folder=str(link.folder.path) if (link := supervisor.generation.link) else None,
             running=cell.ref if cell else None,
             memory=vitals.memory_use(),
             near_limit=vitals.near_shared_limit,
@@ -154,11 +155,16 @@ class Survival:
 
         def write() -> None:
             attached = [p for p in members if family and family.is_attached(p)]
-            self._records.write(
-                replace(record, processes=tuple(filter(None, map(_note, attached))))
-            )
+            try:
+                self._records.write(
+                    replace(record, processes=tuple(filter(None, map(_note, attached))))
+                )
+            except OSError:
+                # So that the kernel's next reading tries again.
+                self._written[kernel_id] = (time.monotonic(), None)
+                raise
 
-        return self._disk.later("state_dir", write)
+        return self._disk.write("state_dir", write)
 
     def _cancel(self, kernel_id: str) -> None:
         if timer := self._timers.pop(kernel_id, None):

@@ -66,6 +66,8 @@ class Disk:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="kernel-recovery-disk")
         self._warned: set[object] = set()
         self._closed = False
+        #: Why the last `write` failed.
+        self.problem: str | None = None
 
     def run(self, work: Callable[[], T]) -> "asyncio.Future[T]":
         return asyncio.wrap_future(self._thread.submit(work))
@@ -77,10 +79,24 @@ class Disk:
             try:
                 work()
             except Exception as error:
-                self._warn(setting, f"cannot write to KernelRecovery.{setting}: {error}")
+                topic = setting if isinstance(error, OSError) else (setting, type(error))
+                self._warn(topic, f"cannot write to KernelRecovery.{setting}: {error}")
 
         if not self._closed:
             self._thread.submit(attempt)
+
+    def write(self, setting: str, work: Callable[[], object]) -> None:
+        """As `later`, for work whose success shows that the folder can be written."""
+
+        def attempt() -> None:
+            try:
+                work()
+            except OSError as error:
+                self.problem = f"KernelRecovery.{setting} cannot be written ({error.strerror})"
+                raise
+            self.problem = None
+
+        self.later(setting, attempt)
 
     def read(self, kind: type[T], path: Path) -> T | None:
         """A record that cannot be read is skipped with one warning, and left in place."""

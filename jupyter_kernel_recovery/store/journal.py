@@ -27,13 +27,22 @@ class Journal:
         self._unsaved: dict[str, Entry] = {}
         self._read: dict[str, tuple[tuple[int, int], Entry | None]] = {}
 
+    @property
+    def problem(self) -> str | None:
+        return self._disk.problem
+
     def put(self, entry: Entry) -> None:
         """Returns at once."""
         key = entry.incident.id
         self._unsaved[key] = entry
         if len(self._unsaved) > MOST_INCIDENTS:
             self._unsaved.pop(next(iter(self._unsaved.copy())), None)
-        self._disk.later("state_dir", lambda: self._save(key, entry))
+        self.save()
+
+    def save(self) -> None:
+        """Write what is only in memory. Returns at once."""
+        if self._unsaved:
+            self._disk.write("state_dir", self._save_all)
 
     async def entries(self) -> list[Entry]:
         """Newest first. If the disk is slow, the last listing stands in for it."""
@@ -59,9 +68,11 @@ class Journal:
         entries = {**stored, **unsaved}.values()
         return sorted(entries, key=lambda entry: entry.incident.time, reverse=True)
 
+    def _save_all(self) -> None:
+        for key, entry in self._unsaved.copy().items():
+            self._save(key, entry)
+
     def _save(self, key: str, entry: Entry) -> None:
-        if self._unsaved.get(key) is not entry:
-            return
         make_root(self._folder.parent)
         make_private(self._folder)
         path = self._folder / f"{key}.json"

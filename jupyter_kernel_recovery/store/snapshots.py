@@ -14,13 +14,14 @@ from pathlib import Path
 
 import psutil
 
-from ..core.health import SnapshotInfo
+from ..core.health import SnapshotInfo, Unprotected
 from ..inkernel import chunks, manifest
 from .disk import Disk, make_private, make_root, write_record
 from .servers import ProgramRecord, has_records
 
 _OWNER = "owner.json"
 DAY = 86400
+_MOST_NAMED = 200
 #: A server claims its folders every few seconds. This covers one whose own records are gone too.
 _UNCLAIMED = 3600
 _UNSUITABLE = (
@@ -66,8 +67,31 @@ def newest(folder: Path) -> tuple[SnapshotInfo | None, str | None]:
     for name in manifest.names(str(folder)):
         with contextlib.suppress(manifest.Refused):
             body = manifest.read(str(folder), name)
-            return SnapshotInfo(body["as_of"], body["time"], body["bytes"]), body["python"]
+            lost = body["lost"][:_MOST_NAMED]
+            left_out = tuple(Unprotected(v["name"], str(v.get("reason"))) for v in lost)
+            info = SnapshotInfo(body["as_of"], body["time"], body["bytes"], left_out)
+            return info, body["python"]
     return None, None
+
+
+def is_intact(folder: Path) -> bool:
+    """It has all its parts, and its newest snapshot, if there is one, has all its chunks."""
+    try:
+        present = set(os.listdir(folder / manifest.CHUNKS))
+        for name in manifest.names(str(folder))[:1]:
+            with contextlib.suppress(manifest.Refused):
+                needed = manifest.chunks_of(manifest.read(str(folder), name))
+                if not present.issuperset(digest for digest, _, _ in needed):
+                    return False
+        return (folder / _OWNER).exists()
+    except OSError:
+        return False
+
+
+def stamp(folder: Path) -> object:
+    """Changes whenever a file is added to the folder or removed from it."""
+    names = sorted(os.listdir(folder)) if folder.is_dir() else None
+    return names, _modified(folder / manifest.CHUNKS)
 
 
 class SnapshotStore:

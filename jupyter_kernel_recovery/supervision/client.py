@@ -1,20 +1,20 @@
 """One client session. It outlives its connections, and knows what each has really received."""
 
 import asyncio
-import time
 from collections import deque
+from collections.abc import Callable
 from typing import Protocol
 
-from ..core.backlog import Backlog, Entry
+from ..core.backlog import Backlog, Bound, Entry
 from ..core.message import Message
-from ..core.sizes import MiB
+from ..core.sizes import GiB, MiB
 
-#: Output kept for a client that is away or has stopped reading, and for one that is merely slow.
-AWAY, SLOW = 8 * MiB, 64 * MiB
-#: A slow client earns more room by reading while it is behind, up to this.
-_MOST_CREDIT = 1024 * MiB
-#: Seconds without an acknowledgement before a client counts as stalled.
-_PATIENCE = 5.0
+#: Output kept for a client that is away, and for one that has stopped reading. One that reads,
+#: however slowly, loses nothing.
+AWAY, STALLED = Bound(8 * MiB, is_connected=False), Bound(64 * MiB, is_connected=True)
+#: A client has stopped reading after this many ticks with no sign; sooner if it is far behind.
+#: They are counted, not timed, because a server that is busy cannot have seen a sign.
+_TICK, _PATIENCE, _SHORT_PATIENCE, _FAR_BEHIND = 1.0, 25, 5, GiB
 #: What may be written and not yet acknowledged.
 _WINDOW = 16 * MiB
 #: Acknowledged messages kept for a client that can say what it last saw.
@@ -26,8 +26,12 @@ _RESUME_WAIT = 2.0
 class Sink(Protocol):
     """A connection."""
 
-    def write(self, message: Message, number: int, *, replayed: bool) -> bool:
-        """Send it, and acknowledge `number` once it has arrived. False if it was filtered out."""
+    def write(self, message: Message, number: int) -> bool:
+        """Send it. True if `number` will be acknowledged once it has arrived, False if it has."""
+
+
+#: Asked as each message comes from the kernel, and not again if it has to wait.
+Filter = Callable[[Message], bool]
 
 
 def _cost(entry: Entry) -> int:
@@ -47,9 +51,10 @@ class Client:
         self._backlog = Backlog()
         self._unacknowledged: deque[tuple[int, Entry]] = deque()
         self._history: deque[Entry] = deque()
-        self._in_flight = self._history_cost = self._number = self._credit = 0
-        self._progress_at = 0.0
-        self._replaying = False
+        self._in_flight = self._history_cost = self._number = self._ticks = 0
+        self._admits: Filter | None = None
+        self._bound: Bound | None = AWAY
+        self._ticker: asyncio.TimerHandle | None = None
         self._pause: asyncio.TimerHandle | None = None
 
     @property
@@ -57,16 +62,20 @@ class Client:
         """What is sent now goes straight out, behind nothing that it has missed."""
         return self.sink is not None and self._pause is None and not self._backlog
 
-    def attach(self, sink: Sink) -> None:
+    def attach(self, sink: Sink, admits: Filter | None = None) -> None:
         self.detach()
-        self.sink, self._replaying, self._progress_at = sink, True, time.monotonic()
+        self.sink, self._admits = sink, admits
+        self.saw_reading(sink)
         if self.has_ui:
             self._pause = asyncio.get_running_loop().call_later(_RESUME_WAIT, self.resume, None)
         self._flush()
 
     def detach(self) -> None:
-        self.sink = None
+        self.sink, self._admits, self._bound = None, None, AWAY
         self._unpause()
+        if self._ticker:
+            self._ticker.cancel()
+            self._ticker = None
         self._send_again([entry for _, entry in self._unacknowledged])
         self._unacknowledged.clear()
         self._in_flight = 0
@@ -85,27 +94,31 @@ class Client:
 
     def held_messages(self) -> list[Message]:
         waiting = self._take_backlog()
-        self._send_again(waiting, SLOW + self._credit)
+        self._send_again(waiting)
         entries = (*self._history, *(entry for _, entry in self._unacknowledged), *waiting)
         return [entry.message for entry in entries]
 
     def send(self, entry: Entry) -> None:
+        if self._admits and not self._admits(entry.message):
+            return
         if self.in_touch and self._in_flight < _WINDOW:
             self._write(entry)
         else:
-            reading = self.sink is not None and time.monotonic() - self._progress_at < _PATIENCE
-            self._backlog.append(entry, SLOW + self._credit if reading else AWAY)
+            self._backlog.append(entry, self._bound)
+            self._keep_ticking()
+
+    def saw_reading(self, sink: Sink) -> None:
+        """One message may take minutes to cross, so each byte that the connection takes counts."""
+        if sink is self.sink:
+            self._ticks, self._bound = 0, None
 
     def acknowledge(self, sink: Sink, number: int) -> None:
         if sink is not self.sink:
             return
-        self._progress_at = time.monotonic()
+        self.saw_reading(sink)
         while self._unacknowledged and self._unacknowledged[0][0] <= number:
             _, entry = self._unacknowledged.popleft()
             self._in_flight -= _cost(entry)
-            self._credit = (
-                min(_MOST_CREDIT, self._credit + 64 * _cost(entry)) if self._backlog else 0
-            )
             if self.has_ui:
                 self._history.append(entry)
                 self._history_cost += _cost(entry)
@@ -116,19 +129,27 @@ class Client:
     def _flush(self) -> None:
         while self.sink and self._pause is None and self._backlog and self._in_flight < _WINDOW:
             self._write(self._backlog.pop())
-        if self._pause is None and not self._backlog:
-            self._replaying = False
+        self._keep_ticking()
 
     def _write(self, entry: Entry) -> None:
         assert self.sink
-        if not self._unacknowledged:
-            self._progress_at = time.monotonic()
         self._number += 1
         self._unacknowledged.append((self._number, entry))
         self._in_flight += _cost(entry)
-        if not self.sink.write(entry.message, self._number, replayed=self._replaying):
+        if not self.sink.write(entry.message, self._number):
             self._unacknowledged.pop()
             self._in_flight -= _cost(entry)
+
+    def _keep_ticking(self) -> None:
+        if self._ticker is None and self._backlog and self._bound is None:
+            self._ticker = asyncio.get_running_loop().call_later(_TICK, self._tick)
+
+    def _tick(self) -> None:
+        self._ticker, self._ticks = None, self._ticks + 1
+        if self._ticks > (_SHORT_PATIENCE if self._backlog.cost > _FAR_BEHIND else _PATIENCE):
+            self._bound = STALLED
+            self._send_again([])
+        self._keep_ticking()
 
     def _take_backlog(self) -> list[Entry]:
         entries = []
@@ -136,9 +157,9 @@ class Client:
             entries.append(self._backlog.pop())
         return entries
 
-    def _send_again(self, entries: list[Entry], bound: int = AWAY) -> None:
+    def _send_again(self, entries: list[Entry]) -> None:
         for entry in (*entries, *self._take_backlog()):
-            self._backlog.append(entry, bound)
+            self._backlog.append(entry, self._bound)
 
     def _unpause(self) -> None:
         if self._pause:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import sys
+import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from ..core.evidence import Evidence
 from ..core.incident import Incident
 from ..core.ledger import Proof
 from ..core.message import timestamp
+from ..core.status import read_status
 from ..core.text import plain, redact, tail
 from ..host.probe import read_machine, shm_is_full
 from ..host.processes import KILL, is_alive, wait_until_gone
@@ -66,6 +68,10 @@ async def _collect(
     generation: Generation, vitals: Vitals, services: Services, manager: KernelManager
 ) -> Findings:
     probe, link = generation.probe, generation.link
+    folder, (sent, sent_at) = link.folder if link else None, vitals.signalled or (0, 0.0)
+    guard_signal = (
+        read_status(-sent).signal if sent and time.monotonic() - sent_at < RECENT else None
+    )
     last = vitals.reading
     final = probe.final_cpu() if probe else None
     cpu = final or ((last.cpu_seconds, last.cpu_limit) if last else (None, None))
@@ -83,18 +89,18 @@ async def _collect(
 
     def collect() -> Findings:
         whole, recent = generation.stderr.read() if generation.stderr else (b"", b"")
-        native = link.last_words(2, RECENT) if link else b""
-        dump = link.fault_dump() if link else ""
-        sources = _source_reader(link.cell_sources() if link and dump else {})
+        native = folder.last_words(2, RECENT) if folder else b""
+        dump = folder.fault_dump() if folder else ""
+        sources = _source_reader(folder.cell_sources() if folder and dump else {})
         evidence = Evidence(
             status=status,
             was_ready=generation.was_ready,
-            native_exit=bool(link and link.left_by_c_exit()),
+            native_exit=bool(folder and folder.left_by_c_exit()),
             launcher_died=launcher_died,
             last_stderr=clean(
                 native if link and link.python else recent if generation.was_ready else whole
             ),
-            last_stdout=clean(link.last_words(1, RECENT) if link else b""),
+            last_stdout=clean(folder.last_words(1, RECENT) if folder else b""),
             frames=traceback.read_frames(clean(dump), lambda *place: clean(sources(*place))),
             fault_signal=traceback.fault_signal(dump),
             memory=memory,
@@ -103,6 +109,8 @@ async def _collect(
             near_limit=vitals.near_shared_limit,
             host_starved=starved,
             killed_by_guard=generation.killed_by_guard,
+            guard_signal=guard_signal,
+            holder=vitals.holder,
             restore_hung=generation.restore_hung,
             shm_full=shm_is_full(),
             cpu_seconds=cpu[0],

@@ -4,10 +4,9 @@ import asyncio
 import contextlib
 import os
 import re
-import signal
 import time
+import uuid
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 from subprocess import Popen
 from typing import Any, Protocol
 
@@ -21,8 +20,9 @@ from ..host import processes
 from ..host.exits import ExitWatch, watch_exit
 from ..host.probe import Probe
 from ..host.processes import Family
-from ..host.stderr import StderrCapture
+from ..host.stderr import StderrCapture, capture_stderr
 from ..inkernel.layout import FOLDER_VARIABLE
+from ..kernels.folder import make_folder
 from ..kernels.link import Link
 from ..kernels.seams import SeamedKernelManager
 from .services import Services
@@ -53,6 +53,9 @@ class Generation:
         self._manager, self._services, self._events = manager, services, events
         self._tasks = Tasks(services.faults)
         self.link: Link | None = None
+        #: What is wrong with the temp folder, and what that costs.
+        self.limitation: str | None = None
+        self._marker = uuid.uuid4().hex
         self.stderr: StderrCapture | None = None
         #: None where the provisioner has no process on this host.
         self.family: Family | None = None
@@ -78,7 +81,16 @@ class Generation:
             return self.interpreter.pid if self.interpreter else None
         return self.family.root.pid
 
-    async def launch(self, arguments: dict[str, Any], folder: Path | None, snapshots: bool) -> None:
+    @property
+    def kernel_id(self) -> str:
+        return str(self._manager.kernel_id)
+
+    @property
+    def interrupts_by_signal(self) -> bool:
+        spec = self._manager.kernel_spec
+        return not spec or spec.interrupt_mode == "signal"
+
+    async def launch(self, arguments: dict[str, Any], *, snapshots: bool) -> None:
         """A program that cannot be run is a death like any other. Other errors are raised."""
         manager = self._manager
         if self.number > 1 and arguments.get("cwd"):
@@ -87,7 +99,7 @@ class Generation:
         extended = dict(self.arguments)
         if isinstance(manager.provisioner, LocalProvisioner):
             with self._services.faults.contained("preparing a launch"):
-                self._prepare(extended, folder, snapshots)
+                self._prepare(extended, snapshots)
         try:
             await manager.launch_process(self.command, **extended)
         except OSError as error:
@@ -98,7 +110,7 @@ class Generation:
         finally:
             if self.stderr:
                 self.stderr.writer.close()
-        self._watch_launcher(str(folder))
+        self._watch_launcher()
         await manager.post_start_kernel(**self.arguments)
 
     def fail(self, error: str) -> None:
@@ -181,11 +193,11 @@ class Generation:
     def signal_interpreter(self, number: int) -> None:
         processes.send_signal(filter(None, [self.interpreter]), number)
 
-    def interrupt_workers(self) -> None:
-        if family := self.family:
-            ours = (family.root, self.interpreter)
-            workers = [p for p in family.processes() if p not in ours and family.is_attached(p)]
-            processes.send_signal(workers, signal.SIGINT)
+    async def mend_folder(self) -> None:
+        if link := self.link:
+            problem = await self._services.off_loop(link.folder.mend)
+            cost = "so a crash may come with no traceback or last words"
+            self.limitation = problem and f"The kernel's temp folder {problem}, {cost}."
 
     async def gone(self, seconds: float) -> bool:
         """True once the host has said that every process that could be the kernel has exited."""
@@ -213,28 +225,39 @@ class Generation:
     async def tidy(self, *, restart: bool) -> None:
         await self._call(lambda: self._manager.cleanup_resources(restart=restart))
 
-    def _prepare(self, arguments: dict[str, Any], folder: Path | None, snapshots: bool) -> None:
-        if folder is None:
-            return
-        environment = arguments["env"] = {**arguments["env"], FOLDER_VARIABLE: str(folder)}
-        if arguments.get("stderr") is None:
-            self.stderr = StderrCapture(str(folder))
-            arguments["stderr"] = self.stderr.writer
+    def _prepare(self, arguments: dict[str, Any], snapshots: bool) -> None:
+        environment = arguments["env"] = {**arguments["env"], FOLDER_VARIABLE: self._marker}
+        if arguments.get("stderr") is None and (stderr := capture_stderr()):
+            self.stderr, arguments["stderr"] = stderr, stderr.writer
         spec = self._manager.kernel_spec
-        if spec and spec.language.lower().startswith("python"):
-            link = Link(folder, lambda news: self._events.on_news(self, news), snapshots=snapshots)
-            self.link = link
+        if not (spec and spec.language.lower().startswith("python")):
+            return
+        try:
+            self.link = link = Link(make_folder(snapshots=snapshots), self._on_news)
+        except OSError as error:
+            self.limitation = (
+                f"No temp folder could be written when this kernel started ({error.strerror}), so "
+                "it has no snapshots or crash tracebacks until it is restarted."
+            )
+            self._services.faults.warn("temp folder", self.limitation)
+        else:
+            self._marker = environment[FOLDER_VARIABLE] = str(link.folder.path)
             environment.update(link.environment(environment))
 
-    def _watch_launcher(self, folder: str) -> None:
+    def _on_news(self, news: Json) -> None:
+        with self._services.faults.contained("taking a kernel's report"):
+            self._events.on_news(self, news)
+
+    def _watch_launcher(self) -> None:
         provisioner = self._manager.provisioner
         child = getattr(provisioner, "process", None)
         self._popen = child if isinstance(child, Popen) else None
         pid = self._popen.pid if self._popen else getattr(provisioner, "pid", None)
         root = processes.find_process(pid) if isinstance(pid, int) and pid > 1 else None
         if root:
-            self.family = Family(root, (FOLDER_VARIABLE, folder))
-            self.probe = Probe(self.family)
+            self.family = Family(root, (FOLDER_VARIABLE, self._marker))
+            settings = self._services.settings
+            self.probe = Probe(self.family, settings.memory_limit or settings.recycle_above)
             self._services.processes.add(self.family)
         # Where poll() is someone else's, a local process may be no more than a client.
         if self._popen and getattr(type(provisioner), "poll", None) is LocalProvisioner.poll:

@@ -1,5 +1,7 @@
 """A kernel's snapshots across its generations: which to write to, to restore, and to offer."""
 
+import os
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,7 +12,8 @@ from ..core.message import Json
 from ..core.sizes import GiB
 from ..core.words import Cause
 from ..host import processes
-from ..store.snapshots import Owner
+from ..kernels.link import Link
+from ..store.snapshots import Owner, is_short_of_room
 from .generation import Generation
 from .restoration import Restoration
 from .services import Services
@@ -20,6 +23,9 @@ from .vitals import Vitals
 
 #: Restores in a row that may end their kernel before we stop trying.
 _MOST_FAILURES = 3
+#: Seconds between looks at the folders, and the longest pause between tries of a failing disk.
+_TEND, _LONGEST_PAUSE = 3.0, 600.0
+_REMOVED = "The snapshot's files were removed. It is taken again as soon as no cell runs."
 
 
 class Keeper:
@@ -46,6 +52,7 @@ class Keeper:
         self.after_every_cell = False
         self._restoration: Restoration | None = None
         self._failures = 0
+        self._tend_at = self._retry_at = self._pause = 0.0
 
     @property
     def snapshot(self) -> SnapshotInfo | None:
@@ -69,7 +76,7 @@ class Keeper:
         """What to tell a user whose variables did not come back."""
         if self.deferred:
             return "A snapshot of them is restored when you run the next cell."
-        return "A snapshot of them is on offer." if self._offer else self._error
+        return "A snapshot of them is on offer." if self.offer else self._error
 
     @property
     def writing(self) -> bool:
@@ -101,27 +108,22 @@ class Keeper:
         if self.why_off or self.deferred:
             return
         if link is None or link.python is None:
-            self._error = "Snapshots need an IPython kernel on this host."
+            self._error = generation.limitation or "Snapshots need an IPython kernel on this host."
             return
         if not link.shares_our_pids:
             self._error = "Snapshots are off: the kernel runs in a pid namespace of its own."
             return
-        store = self._services.snapshots
         shelf = self._own = self._own or Shelf(
-            store.new_folder(), self._services, self._snapshot_made
+            self._services.snapshots.new_folder(), self._services, self._snapshot_made
         )
+        self._tend_at = time.monotonic() + _TEND
+        self._tasks.spawn("preparing the snapshot folder", self._aim(link, shelf, is_empty=False))
 
-        async def prepare() -> None:
-            try:
-                await self._services.disk.run(lambda: store.create(shelf.folder, self.owner))
-            except OSError as error:
-                self._note_error(f"snapshot_dir cannot be used ({error.strerror or error})")
-            else:
-                quota = self._services.settings.snapshot_quota
-                target = {"folder": str(shelf.folder), "quota": quota}
-                link.send("target", target={**target, "eager": self.after_every_cell})
-
-        self._tasks.spawn("preparing the snapshot folder", prepare())
+    def tend(self, generation: Generation) -> None:
+        """Now and then: mend a running kernel's folders, and save again what was lost with them."""
+        if time.monotonic() >= self._tend_at:
+            self._tend_at = time.monotonic() + _LONGEST_PAUSE
+            self._tasks.spawn("mending a kernel's folders", self._tend(generation))
 
     def on_news(self, generation: Generation, news: Json) -> None:
         kind = news["kind"]
@@ -133,6 +135,8 @@ class Keeper:
             )
         elif kind == "snapshot" and self._own:
             self._note_error(news["error"])
+            if not news["error"]:
+                self._pause = self._retry_at = 0
             self._own.refresh()
         elif self._restoration:
             self._restoration.on_news(news)
@@ -217,7 +221,9 @@ class Keeper:
         for shelf in self._shelves:
             if shelf.info and shelf.settled.is_set() and shelf is not restoring:
                 shelf.empty()
-                self._error = "The snapshot was removed: its disk has less than 2 GiB free."
+                self._error = (
+                    "The snapshot was removed: the disk of snapshot_dir has less than 2 GiB free."
+                )
 
     def skip_restore(self) -> None:
         if self._restoration:
@@ -255,6 +261,47 @@ class Keeper:
         for shelf in self._shelves:
             await shelf.give_up(keep=keep and (shelf is not self._spent or not has_own))
         self._own = self._offer = self._spent = None
+
+    async def _aim(self, link: Link, shelf: Shelf, *, is_empty: bool) -> None:
+        store, disk = self._services.snapshots, self._services.disk
+
+        def prepare() -> tuple[str, bool]:
+            store.create(shelf.folder, self.owner)
+            return os.path.realpath(shelf.folder), is_short_of_room(shelf.folder)
+
+        try:
+            folder, is_full = await disk.run(prepare)
+        except OSError as error:
+            return self._note_error(f"snapshot_dir cannot be used ({error.strerror or error})")
+        if shelf is self._own:
+            quota, eager = self._services.settings.snapshot_quota, self.after_every_cell
+            target = {"folder": folder, "quota": quota, "eager": eager}
+            link.send("target", target=target, is_empty=is_empty and not is_full)
+            if is_empty and not is_full:
+                self._pause = min(_LONGEST_PAUSE, 2 * self._pause + 1)
+                self._retry_at = time.monotonic() + self._pause
+                if self._folder_failed:
+                    self._note_error(None)
+
+    @property
+    def _folder_failed(self) -> bool:
+        return "snapshot_dir" in (self._error or "")
+
+    async def _tend(self, generation: Generation) -> None:
+        try:
+            await generation.mend_folder()
+            lost = [s for s in self._shelves if s.settled.is_set() and await s.has_lost_files()]
+            for shelf in filter(self._shelves.__contains__, lost):
+                if shelf is self._own and shelf.info and not self._error:
+                    self._error = _REMOVED
+                shelf.refresh()
+            own, link = self._own, generation.link
+            if own is None or link is None or self.deferred or generation.exited or own.has_writer:
+                return
+            if (own in lost or self._folder_failed) and time.monotonic() >= self._retry_at:
+                await self._aim(link, own, is_empty=True)
+        finally:
+            self._tend_at = time.monotonic() + _TEND
 
     def _note_error(self, error: str | None) -> None:
         self._error = f"The last snapshot was not taken: {error}." if error else None

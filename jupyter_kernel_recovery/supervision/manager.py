@@ -3,6 +3,8 @@
 import uuid
 from typing import Any
 
+from ..core.incident import Incident
+from ..core.ledger import Proof
 from ..core.lifecycle import Stage
 from ..core.message import Message
 from ..kernels.seams import SeamedKernelManager
@@ -53,6 +55,9 @@ class SupervisedKernelManager(SeamedKernelManager):
 
     def restarting_unasked(self) -> None:
         self.fire_restart_callbacks("restart")
+
+    def died(self, ending: Incident | str, proof: Proof | None) -> None:
+        pass
 
     def stage_changed(self, stage: Stage, reason: str | None) -> None:
         pass

@@ -3,7 +3,6 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from ..core.pressure import FASTEST, SLOWEST
@@ -11,7 +10,7 @@ from ..host.alarms import Alarm
 from ..host.cgroup import Limit
 from ..host.probe import Reading, Survey
 from ..host.processes import ProcessTable
-from .guard import Guard
+from .guard import Guard, Told
 from .settings import KernelRecovery
 from .tasks import Faults, Tasks
 from .vitals import Vitals
@@ -30,11 +29,11 @@ class Monitor:
         settings: KernelRecovery,
         table: ProcessTable,
         faults: Faults,
-        on_cell_stopped: Callable[[], None],
+        told: Told,
     ) -> None:
         self._table, self._faults = table, faults
         self._tasks = Tasks(faults)
-        self._guard = Guard(settings, self._tasks, on_cell_stopped)
+        self._guard = Guard(settings, self._tasks, told)
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="kernel-recovery-monitor")
         self._watched: dict[Vitals, None] = {}
         self._alarms: dict[Limit, Alarm] = {}

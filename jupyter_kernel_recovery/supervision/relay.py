@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ..core import explain
+from ..core.aliases import reveal
 from ..core.cell_states import CellStates
 from ..core.incident import Incident
 from ..core.ledger import Ledger, Mark, Proof, Request, Settlement
@@ -14,8 +15,9 @@ from ..core.message import Json, Message
 from ..kernels.sockets import KernelSockets
 from .answers import Answers, Refusal
 from .audience import Audience
-from .client import Client, Sink
+from .client import Client, Filter, Sink
 from .tasks import happens
+from .unheeded import Unheeded
 
 #: Requests that may wait during a recovery.
 MOST_HELD = 256
@@ -56,6 +58,9 @@ class Relay:
         self.always_one_at_a_time = False
         self._refusal: Refusal | None = None
         self._reply_timers: dict[Request, asyncio.TimerHandle] = {}
+        self._unheeded = Unheeded(
+            self.ledger, lambda: self.send_own("shell", "kernel_info_request", {}), self._is_free
+        )
         self._handshake: dict[str, asyncio.Event] = {}
         self._own_session = f"kernel-recovery-{self.answers.session}"
         #: The client that spoke last, and the one that the kernel has prompted for input.
@@ -68,19 +73,19 @@ class Relay:
 
     def idle_for(self, seconds: float) -> bool:
         quiet = time.monotonic() - self.progress.active_at >= seconds
-        return quiet and not self.busy and not any(True for _ in self.ledger)
+        return quiet and not self.busy and self.ledger.is_at_rest
 
     def was_in_cell(self, proof: Proof | None) -> bool:
         if proof is None:
             return self.busy
         cells = (request for request in self.ledger if request.is_cell)
-        return self.progress.busy or any(proof(c.message.msg_id)[0] is Mark.STARTED for c in cells)
+        return self.progress.busy or any(proof(c.sent.msg_id)[0] is Mark.STARTED for c in cells)
 
     # From clients
 
-    def attach(self, session_id: str, sink: Sink) -> Client:
+    def attach(self, session_id: str, sink: Sink, admits: Filter | None = None) -> Client:
         client = self.audience.join(session_id)
-        client.attach(sink)
+        client.attach(sink, admits)
         return client
 
     def detach(self, client: Client, sink: Sink, *, may_return: bool) -> None:
@@ -145,6 +150,7 @@ class Relay:
         if self.sockets:
             self.sockets.close()
         self.sockets, self._prompted = None, set()
+        self._unheeded.reset()
 
     async def shake_hands(self) -> None:
         """Return once shell, iopub and stdin all work. A subscription takes a moment to start."""
@@ -234,10 +240,13 @@ class Relay:
         if message.parent.get("session") == self._own_session:
             if message.msg_type == "kernel_info_reply":
                 self.answers.kernel_info = {"status": "ok", **message.content}
+                if self._unheeded.on_own_reply():
+                    self._release()
+                    self._activity()
             if event := self._handshake.get(message.channel):
                 event.set()
             return
-        request = self.ledger.find(message.parent)
+        request, message = self.ledger.find(message.parent), reveal(message)
         if request and request.is_cell and not request.replied:
             self._before_cell_message(request, message)
         if message.channel == "iopub":
@@ -274,6 +283,7 @@ class Relay:
         elif state and request:
             self._on_status(state, request)
         elif state and parent_type == "execute_request":
+            self.ledger.note_used(str(message.parent.get("msg_id")))
             progress.busy = state == "busy"
             self._activity()
 
@@ -290,7 +300,10 @@ class Relay:
 
     def _on_status(self, state: str, request: Request) -> None:
         if state == "busy":
-            request.started = True
+            overtakes = request.is_cell and request is not self.ledger.current_cell
+            request.started, request.ignored = True, False
+            if overtakes:
+                self._activity()
         elif state == "idle":
             self.ledger.saw_idle(request)
             if request.is_cell and not request.replied:
@@ -300,7 +313,7 @@ class Relay:
     def _no_reply(self, request: Request) -> None:
         """ipykernel loses the reply to a cell that is interrupted between two of its own steps."""
         self._reply_timers.pop(request, None)
-        if self.ledger.find(request.message.header) is request and not request.replied:
+        if self.ledger.find(request.sent.header) is request and not request.replied:
             text = "The kernel ended this cell without a reply. It may have been interrupted."
             *outputs, reply = self.answers.error(request, "NoReply", text, {})
             self._send(request, outputs)
@@ -341,9 +354,14 @@ class Relay:
     def _release(self) -> None:
         if self._open and self.sockets and self.ledger.waiting:
             for request in self.ledger.release(one_at_a_time=self._one_at_a_time):
-                self.sockets.send(request.message)
+                self.sockets.send(request.sent)
+                self._unheeded.on_request()
                 if request.is_cell:
                     self._activity()
+
+    def _is_free(self) -> bool:
+        cell = self.ledger.current_cell
+        return not (self.progress.busy or (cell and cell.started))
 
     def _activity(self) -> None:
         self.progress.active_at = time.monotonic()

@@ -2,7 +2,6 @@
 
 import asyncio
 import signal
-import time
 
 from ..core.health import Progress
 from ..core.incident import Variables
@@ -30,7 +29,8 @@ class Restoration:
         self._ordered = False
         self._variables, self._done = Variables(), asyncio.Event()
         self._sign: object = None
-        self._moved_at = 0.0
+        #: Seconds without progress, counted in our own wakings: the server may have been stopped.
+        self._stalled = 0.0
 
     async def wait_for_writer(self) -> None:
         """A writer that hangs is ended. A disk that hangs cannot be, so that is timed."""
@@ -46,7 +46,7 @@ class Restoration:
             return Variables(note="The restore was skipped.")
         if link is None or link.python is None:
             return Variables(note="The new kernel could not load a snapshot.")
-        self._ordered, self._moved_at = True, time.monotonic()
+        self._ordered = True
         link.send(
             "restore",
             folder=str(self.shelf.folder),
@@ -67,7 +67,7 @@ class Restoration:
             if self._automatic and not self._ordered:
                 self.shelf.end_writers()
             link.send("skip")
-            self._moved_at = time.monotonic() - _STALL
+            self._stalled = _STALL
 
     def on_news(self, news: Json) -> None:
         kind = news["kind"]
@@ -90,9 +90,10 @@ class Restoration:
     async def _watch(self) -> None:
         generation, interrupted = self.generation, False
         while not await happens(self._done, _LOOK):
-            if self._vitals.doubt or self._vitals.relay.busy:
-                self._moved_at = time.monotonic()
-            stalled = time.monotonic() - self._moved_at
+            excused = self._vitals.doubt or self._vitals.relay.busy
+            self._stalled = 0 if excused else self._stalled + _LOOK
+            generation.catch_up()
+            stalled = 0 if self._done.is_set() else self._stalled
             if stalled > _STALL and not interrupted:
                 generation.signal_interpreter(signal.SIGINT)
             interrupted = stalled > _STALL
@@ -103,4 +104,4 @@ class Restoration:
 
     def _note_progress(self, sign: object) -> None:
         if sign != self._sign and not self.skipped:
-            self._sign, self._moved_at = sign, time.monotonic()
+            self._sign, self._stalled = sign, 0

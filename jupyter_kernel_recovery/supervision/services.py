@@ -18,6 +18,7 @@ from ..store.disk import Disk
 from ..store.snapshots import SnapshotStore, unsuitable_file_system
 from .monitor import Monitor
 from .settings import KernelRecovery
+from .spelling import SMALLEST
 from .tasks import Faults, Turns
 
 if TYPE_CHECKING:
@@ -59,6 +60,14 @@ class Observer:
     def cell_stopped(self) -> None:
         pass
 
+    def limitation(self) -> str | None:
+        """What is off for all kernels just now, and why."""
+        return None
+
+    def name_of(self, kernel_id: str) -> str:
+        """How to tell the user which kernel is meant."""
+        return f"the kernel {kernel_id[:8]}"
+
     def closing(self, supervisor: "Supervisor") -> None:
         pass
 
@@ -73,8 +82,10 @@ class Services:
     def __init__(self, settings: KernelRecovery, log: logging.Logger, observer: Observer) -> None:
         self.settings, self.log, self.observer = settings, log, observer
         self.faults = Faults(log)
+        for words in settings.warnings:
+            self.faults.warn(words, words)
         self.processes = ProcessTable()
-        self.monitor = Monitor(settings, self.processes, self.faults, observer.cell_stopped)
+        self.monitor = Monitor(settings, self.processes, self.faults, observer)
         #: A thread of its own: removing a large snapshot must not hold up the journal.
         self.disk = Disk(log)
         self.snapshots = SnapshotStore(Path(settings.snapshot_dir), self.disk)
@@ -93,9 +104,10 @@ class Services:
     def keep_house(self) -> None:
         """Blocks."""
         settings = self.settings
-        self.snapshots.keep_house(
-            settings.snapshot_days, settings.snapshot_quota, Path(settings.state_dir)
-        )
+        # A quota that lacks its unit must not cost anyone their saved work.
+        is_meant = settings.snapshot_quota >= SMALLEST["snapshot_quota"]
+        quota = settings.snapshot_quota if is_meant else 2**63
+        self.snapshots.keep_house(settings.snapshot_days, quota, Path(settings.state_dir))
 
     def off_loop(self, work: Callable[[], T]) -> "asyncio.Future[T]":
         return asyncio.wrap_future(self._threads.submit(work))

@@ -10,6 +10,7 @@ from traitlets import Bool, Enum, Float, Integer, TraitError, TraitType, Unicode
 from traitlets.config import Configurable
 
 from ..core.sizes import GiB, parse_size
+from . import spelling
 
 
 class _Size(TraitType[Any, Any]):
@@ -24,7 +25,7 @@ class _Folder(Unicode[str, str | os.PathLike[str]]):
     def validate(self, obj: Any, value: Any) -> str:
         if not isinstance(value, str | os.PathLike) or not str(value) or "\0" in str(value):
             raise TraitError(f"KernelRecovery.{self.name}: {value!r:.60} is not a folder's path")
-        return os.path.abspath(os.path.expanduser(value))
+        return os.path.abspath(os.path.expanduser(os.path.expandvars(value)))
 
 
 def default_snapshot_dir() -> str:
@@ -83,6 +84,13 @@ class KernelRecovery(Configurable):
             ]
             raise TraitError(f"KernelRecovery.{', '.join(named)}: {error}") from None
         self.snapshot_dir_is_default = not self.trait_has_value("snapshot_dir")
+        typed = {**self.config.get("KernelRecovery", {}), **kwargs}
+        #: Of settings that are probably not what was meant. Each is obeyed as it stands.
+        self.warnings = list(spelling.of_names(self.config, self.trait_names(config=True)))
+        for name in sorted(typed.keys() & spelling.SMALLEST.keys()):
+            self.warnings += spelling.of_size(name, typed[name], getattr(self, name))
+        for name in sorted(typed.keys() & {"snapshot_dir", "state_dir"}):
+            self.warnings += spelling.of_folder(name, typed[name], getattr(self, name))
 
     @default("snapshot_dir")
     def _default_snapshot_dir(self) -> str:

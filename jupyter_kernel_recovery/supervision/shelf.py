@@ -1,20 +1,25 @@
 """One folder of snapshots, and the writers that are at work in it."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable
 from pathlib import Path
+
+import psutil
 
 from ..core.health import SnapshotInfo
 from ..host import processes
 from ..host.exits import ExitWatch, watch_exit
 from ..host.processes import Family
-from ..inkernel import manifest
-from ..store.snapshots import newest
+from ..inkernel import layout, manifest
+from ..store.snapshots import is_intact, newest, stamp
 from .services import Services
 from .tasks import Tasks, happens
 
-#: Seconds that a writer gets from its fork until it has a session, and watches itself.
-_DETACH = 10.0
+#: Seconds that a writer may stand still, may take to leave its kernel behind, and may take in all.
+_STILL, _DETACH, _LONGEST = 5.0, 10.0, 1800.0
+#: Seconds between looks at it, and for it to go once it is killed.
+_LOOK, _KILLED = 0.5, 5.0
 
 
 class Shelf:
@@ -29,6 +34,7 @@ class Shelf:
         self._tasks = Tasks(services.faults)
         self._writers: dict[ExitWatch, Family] = {}
         self._unsettled = 0
+        self._stamp: object = None
         #: No writer is at work, and `info` is up to date.
         self.settled = asyncio.Event()
         self.settled.set()
@@ -45,10 +51,19 @@ class Shelf:
         """A writer outlives its kernel, so the host has to say when it is done."""
 
         def finished() -> None:
-            watch.close()
-            self._writers.pop(watch).writers.pop(pid, None)
-            self.refresh()
-            self._unsettled -= 1
+            if self._writers.pop(watch, None):
+                watch.close()
+                family.writers.pop(pid, None)
+                self.refresh()
+                self._unsettled -= 1
+
+        async def bound(writer: psutil.Process) -> None:
+            await _until_over_or_stuck(writer, watch)
+            if not watch.exited.is_set():
+                processes.send_signal([writer], processes.KILL)
+                # One that is stuck in a disk does not even die. Nothing more may wait for it.
+                await happens(watch.exited, _KILLED)
+                finished()
 
         if process := processes.find_process(pid):
             family.writers[pid] = process
@@ -56,7 +71,19 @@ class Shelf:
         self.settled.clear()
         watch = watch_exit(pid, finished)
         self._writers[watch] = family
-        self._tasks.spawn("watching a writer", self._end_unless_detached(watch, family))
+        if process:
+            self._tasks.spawn("watching a writer", bound(process))
+
+    async def has_lost_files(self) -> bool:
+        def look() -> bool:
+            if (now := stamp(self.folder)) == self._stamp:
+                return False
+            lost = not is_intact(self.folder) or (had and not manifest.names(str(self.folder)))
+            self._stamp = None if lost else now
+            return lost
+
+        had = self.info is not None
+        return await self._services.disk.run(look)
 
     def refresh(self) -> None:
         self._unsettled += 1
@@ -87,12 +114,6 @@ class Shelf:
         )
         self.refresh()
 
-    async def _end_unless_detached(self, watch: ExitWatch, family: Family) -> None:
-        """At-fork hooks run before any code of the writer's, and one may never return."""
-        pid = watch.pid
-        if not await happens(watch.exited, _DETACH) and processes.session_of(pid) != pid:
-            processes.send_signal(filter(None, [family.writers.get(pid)]), processes.KILL)
-
     async def _refresh(self) -> None:
         try:
             names, (info, _) = await self._services.disk.run(
@@ -106,3 +127,21 @@ class Shelf:
             if not self._unsettled:
                 self.settled.set()
         self._on_change()
+
+
+async def _until_over_or_stuck(writer: psutil.Process, watch: ExitWatch) -> None:
+    """A writer bounds its own workers, waking many times a second. This bounds the writer.
+
+    Time is counted in our own wakings, so that a suspended machine is not a writer that hangs.
+    """
+    waited = still = 0.0
+    sign: object = None
+    while still < _STILL and waited < _LONGEST and not await happens(watch.exited, _LOOK):
+        waited, before = waited + _LOOK, sign
+        with contextlib.suppress(psutil.Error):
+            if waited >= _DETACH and processes.title_of(writer.pid) != layout.WRITER_NAME:
+                return
+            sign = writer.cpu_times(), writer.num_ctx_switches()
+            # With its low priority it may wait long for a core, or for a slow disk.
+            waits = writer.status() in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
+            still = 0 if sign != before or waits else still + _LOOK

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, Protocol
 
 from ..core import explain, lifecycle
@@ -10,10 +9,10 @@ from ..core.classify import port_was_taken
 from ..core.evidence import Evidence
 from ..core.health import Health
 from ..core.incident import Incident, Variables
+from ..core.ledger import Proof
 from ..core.lifecycle import Action, Event, Stage
 from ..core.message import Json, Message
 from ..core.words import Cause, Verdict
-from ..kernels.link import make_folder, remove_folder
 from ..kernels.ports import free_ports
 from ..kernels.seams import SeamedKernelManager
 from ..kernels.sockets import KernelSockets
@@ -37,6 +36,7 @@ class Listener(Protocol):
     def saw_iopub(self, message: Message) -> None: ...
     def about_to_open(self) -> None: ...
     def restarting_unasked(self) -> None: ...
+    def died(self, ending: Incident | str, proof: Proof | None) -> None: ...
     def stage_changed(self, stage: Stage, reason: str | None) -> None: ...
 
 
@@ -63,7 +63,6 @@ class Supervisor:
         self.keeper = Keeper(services, owner, spec.metadata if spec else {}, self.on_change)
         self.generation = Generation(0, manager, services, self)
         self.vitals = Vitals(self.generation, self.relay, self._on_reading)
-        self.link_folder: Path | None = None
         self._tasks = Tasks(services.faults)
         self._first_arguments: dict[str, Any] = {}
         self._launching: asyncio.Task[None] | None = None
@@ -152,6 +151,7 @@ class Supervisor:
     def health(self) -> Health:
         (verdict, detail), keeper = self._verdict(), self.keeper
         present = verdict is not Verdict.EXITED
+        limitations = (self.generation.limitation, self._services.observer.limitation())
         return Health(
             kernel_id=self.kernel_id,
             verdict=verdict,
@@ -166,6 +166,7 @@ class Supervisor:
             restore=keeper.progress,
             incident_id=self.casebook.latest_id,
             notice=self.casebook.news,
+            limitations=tuple(filter(None, limitations)),
         )
 
     # What the generation and the relay report
@@ -176,6 +177,8 @@ class Supervisor:
     def on_news(self, generation: Generation, news: Json) -> None:
         if news["kind"] == "fault":
             self._services.faults.report("running inside a kernel", news["traceback"])
+        elif news["kind"] == "stopped" and news["first"]:
+            self._services.observer.cell_stopped()
         elif generation is self.generation:
             self.keeper.on_news(generation, news)
             self.on_change()
@@ -193,6 +196,7 @@ class Supervisor:
             self.on_change()
 
     def on_activity(self) -> None:
+        self.vitals.follow_cells()
         self._services.monitor.look_soon(self.vitals)
         with self._services.faults.contained("recording a kernel"):
             self._services.observer.activity(self)
@@ -255,14 +259,11 @@ class Supervisor:
         if self.state.alive:
             self._ending.wish = Wish()
         try:
-            with self._services.faults.contained("making a private folder"):
-                if not (self.link_folder and self.link_folder.is_dir()):
-                    self.link_folder = make_folder()
             if not first:
                 await self._services.starts.take(generation)
                 await free_ports(self.manager, always=new_ports)
             arguments = self._first_arguments if first else self.manager.launch_arguments
-            await generation.launch(arguments, self.link_folder, self.keeper.why_off is None)
+            await generation.launch(arguments, snapshots=self.keeper.why_off is None)
             if generation.launch_error is None:
                 context = self._services.context
                 self.relay.connect(KernelSockets(self.manager, context, self.relay.on_message))
@@ -337,6 +338,8 @@ class Supervisor:
                 incident, proof, goes_on=goes_on, keep_waiting=finding is Event.EXCUSED
             )
             self.keeper.after_death(generation, incident, evidence, relay.progress.last_count)
+        with services.faults.contained("telling direct clients"):
+            self._listener.died(self._death or "The kernel was shut down.", proof)
         if relay.progress.opened and not self.state.closing:
             relay.announce_restart()
         if goes_on:
@@ -364,8 +367,6 @@ class Supervisor:
             self.relay.refuse(Refusal("KernelStopped", "The kernel was shut down."))
             await self._tasks.finish()
             await self.keeper.close(keep=self._ending.wish.keep_snapshot)
-            if self.link_folder:
-                remove_folder(self.link_folder)
             await self.generation.tidy(restart=self._ending.wish.restart)
             self._services.observer.closed(self)
         finally:
@@ -380,6 +381,8 @@ class Supervisor:
         self.on_change()
         with self._services.faults.contained("recording a kernel"):
             self._services.observer.activity(self)
+        if self.state.stage is Stage.RUNNING:
+            self.keeper.tend(self.generation)
         ceiling = self._services.settings.recycle_above
         free = self.state.stage is Stage.RUNNING and not self.keeper.writing
         if ceiling and free and (used := self.vitals.idle_above(ceiling)):

@@ -3,20 +3,35 @@
 import asyncio
 import contextlib
 import logging
+import re
 import traceback
 from collections.abc import Coroutine, Iterator
 from typing import Any
+
+_FRAME = re.compile(r'^ +File "(.*)", line (\d+)', re.MULTILINE)
+_EXCEPTION = re.compile(r"^[\w.]+(?=:|$)", re.MULTILINE)
 
 
 class Faults:
     def __init__(self, log: logging.Logger) -> None:
         self._log = log
-        self._seen: set[str] = set()
+        self._seen: set[object] = set()
 
     def report(self, doing: str, details: str) -> None:
-        if doing not in self._seen:
-            self._seen.add(doing)
+        """Faults are the same if their tracebacks have one type, and end in the same places."""
+        frames = _FRAME.findall(details)
+        ours = [frame for frame in frames if "jupyter_kernel_recovery" in frame[0]]
+        after_frames = _FRAME.split(details)[-1]
+        fault = (doing, *frames[-1:], *ours[-1:], *_EXCEPTION.findall(after_frames)[:1])
+        if fault not in self._seen:
+            self._seen.add(fault)
             self._log.error("jupyter_kernel_recovery failed while %s:\n%s", doing, details)
+
+    def warn(self, topic: str, words: str) -> None:
+        """Once, of something that is wrong with the host."""
+        if topic not in self._seen:
+            self._seen.add(topic)
+            self._log.warning("jupyter_kernel_recovery: %s", words)
 
     @contextlib.contextmanager
     def contained(self, doing: str) -> Iterator[None]:

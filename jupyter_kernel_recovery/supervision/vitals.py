@@ -12,9 +12,8 @@ from ..core import explain, pressure
 from ..core.health import Memory, Signs, VariableSize, doubt
 from ..core.incident import MemoryUse, Sample
 from ..core.words import Level, LimitSource
-from ..host import processes
 from ..host.probe import Machine, Reading
-from ..inkernel.layout import STOP_SIGNAL
+from ..host.processes import Moment
 from .relay import Relay
 from .tasks import happens
 
@@ -25,8 +24,8 @@ if TYPE_CHECKING:
 _HISTORY_STEP, _HISTORY_POINTS = 2.0, 150
 _HEARTBEAT = 0.4
 _LARGEST_WAIT = 5.0
-#: Seconds between the signals that repeat an order to stop, until it is obeyed.
-_REMINDERS = (0.02, 0.05, 0.1, 0.25, 0.5, 1, 2)
+#: Seconds for which a kernel that has grown is read as if it will again.
+_STILL_GROWING = 2.0
 #: Seconds of idleness before `recycle_above` applies. The last cell is in a snapshot by then.
 _RECYCLE_IDLE = 2.0
 
@@ -51,6 +50,13 @@ class Vitals:
         #: Bytes a second, between the last two readings; and when the last was taken.
         self._growth = self._read_at = 0.0
         self._cgroup: object = None
+        self._grew_at, self._grew_from = 0.0, 0
+        #: Stands for the running cell; when that began; and the most that it is known to have held.
+        self.cell: object = None
+        self.cell_began: Moment | None = None
+        self.cell_high = 0
+        #: The signal that the guard last sent to stop that cell, and when.
+        self.signalled: tuple[int, float] | None = None
 
     @property
     def active(self) -> bool:
@@ -75,10 +81,23 @@ class Vitals:
         )
 
     @property
+    def has_grown_lately(self) -> bool:
+        return self.looked_at - self._grew_at < _STILL_GROWING
+
+    @property
+    def holder(self) -> str | None:
+        return self.memory.holder if self.memory else None
+
+    @property
     def usage(self) -> pressure.Usage:
-        cell = self.relay.ledger.current_cell
-        name = cell.message.msg_id if cell else ("direct" if self.relay.busy else None)
-        return pressure.Usage(self.reading.used if self.reading else 0, name)
+        return pressure.Usage(self.reading.used if self.reading else 0, self.cell)
+
+    def follow_cells(self) -> None:
+        cell = self.relay.ledger.current_cell or ("direct" if self.relay.busy else None)
+        if cell != self.cell:
+            self.cell, self.cell_began = cell, Moment.now() if cell else None
+            self.cell_high, self.signalled = self.usage.used, None
+            self._grew_at = time.monotonic()
 
     def take(self, reading: Reading | None, now: float) -> None:
         self.looked_at = now
@@ -89,6 +108,9 @@ class Vitals:
         before, self.reading = self.reading, reading
         grown = max(0, reading.used - before.used) if before else 0
         self.growing = grown > 2**20
+        self._grew_from = min(self._grew_from, reading.used)
+        if reading.used - self._grew_from > 2**20:
+            self._grew_at, self._grew_from = now, reading.used
         self._growth, self._read_at = grown / max(now - self._read_at, pressure.FASTEST), now
         self._cpu_moved = bool(before and reading.cpu_seconds - before.cpu_seconds > 0.05)
         if not self._history or now - self._history[-1][0] >= _HISTORY_STEP:
@@ -139,39 +161,16 @@ class Vitals:
         """The notice is posted at once, and again with the variables if the kernel names them."""
         audience, link = self.relay.audience, self.generation.link
         total, limit = memory.total_bytes, memory.limit_bytes
-        audience.post_notice("memory", explain.memory_warning(total, limit, ()))
+        audience.post_notice("memory", explain.memory_warning(total, limit, (), memory.holder))
         sizes = await link.ask_largest(_LARGEST_WAIT) if link and link.python else []
         if sizes and self.memory and self.memory.level is not Level.OK:
             self.largest = tuple(VariableSize(name, size) for name, size in sizes)
-            audience.reword_notice("memory", explain.memory_warning(total, limit, self.largest))
+            words = explain.memory_warning(total, limit, self.largest, self.holder)
+            audience.reword_notice("memory", words)
 
     def calm_down(self) -> None:
         self.largest = ()
         self.relay.audience.post_notice("memory", None)
-
-    async def stop_cell(self, total: int, limit: int) -> None:
-        generation, cell = self.generation, self.relay.ledger.current_cell
-        text = explain.memory_stop(total, limit)
-        if cell and (link := generation.link) and link.python and STOP_SIGNAL:
-            link.order_stop(cell.message.msg_id, text)
-            generation.signal_interpreter(STOP_SIGNAL)
-            generation.interrupt_workers()
-            # A signal can miss, and a cell that has lost its workers would then wait for ever.
-            for wait in _REMINDERS:
-                await asyncio.sleep(wait)
-                if self.relay.ledger.current_cell is not cell or not link.stop_is_pending:
-                    break
-                generation.signal_interpreter(STOP_SIGNAL)
-            return
-        if cell:
-            self.relay.note(cell, text)
-        await generation.interrupt()
-
-    def kill(self) -> None:
-        """Its workers hold memory too, and a grace would let them take the rest."""
-        self.generation.killed_by_guard = True
-        self.generation.signal_interpreter(processes.KILL)
-        self.generation.interrupt_workers()
 
     def _listen(self, now: float) -> None:
         sockets, elapsed = self.relay.sockets, now - self._beat_at

@@ -17,6 +17,7 @@ export interface Snapshot {
   as_of: number;
   time: string;
   bytes: number;
+  unprotected: { name: string; reason: string }[];
 }
 
 export interface Memory {
@@ -25,6 +26,7 @@ export interface Memory {
   total_bytes: number;
   level: 'ok' | 'warning' | 'critical';
   largest: { name: string; bytes: number }[];
+  holder: string | null;
 }
 
 export interface Health {
@@ -41,6 +43,7 @@ export interface Health {
   restore: { done_bytes: number; total_bytes: number } | null;
   incident_id: string | null;
   notice: string | null;
+  limitations: string[];
 }
 
 export interface CellRef {

@@ -14,13 +14,14 @@ const trans: Trans = {
   _n: (one, many, n, ...rest) => fill(n === 1 ? one : many, n, ...rest)
 };
 const TIME = '2026-01-01T12:00:00Z';
-const snapshot = { as_of: 12, time: TIME, bytes: 1 };
+const snapshot = { as_of: 12, time: TIME, bytes: 1, unprotected: [] };
 const memory = {
   used_bytes: 2 ** 29,
   total_bytes: 3.5 * 2 ** 30,
   limit_bytes: 2 ** 32,
   level: 'ok' as const,
-  largest: []
+  largest: [],
+  holder: null
 };
 const nothing: Variables = {
   as_of: null,
@@ -52,6 +53,7 @@ const health = (changes: Partial<Health> = {}): Health => ({
   restore: null,
   incident_id: null,
   notice: null,
+  limitations: [],
   ...changes
 });
 const incident = (changes: Partial<Incident> = {}): Incident => ({
@@ -167,6 +169,19 @@ test('cells are marked until they run', () => {
 test('the status has the verdict, the memory and the age of the snapshot', () => {
   const status = describeStatus(situation({ health: health({ snapshot }) }), trans);
   assert.deepEqual(status?.parts, ['Live', '512 MiB / 4.0 GiB', 'Saved [12] 5 min ago']);
+});
+
+test('the status names what is not saved, and what is off', () => {
+  const unprotected = [{ name: 'db', reason: 'an open file' }];
+  const changes = { snapshot: { ...snapshot, unprotected }, limitations: ['The disk is full.'] };
+  const status = describeStatus(situation({ health: health(changes) }), trans);
+  assert.equal(status?.title, 'The disk is full.\nNot saved: db (an open file)');
+});
+
+test('low memory names the notebook that holds it', () => {
+  const held = { ...memory, level: 'warning' as const, holder: 'the notebook big.ipynb' };
+  const banner = chooseBanner(situation({ health: health({ memory: held }) }), trans);
+  assert.match(banner?.more ?? '', /^Much of it is held by the notebook big.ipynb/);
 });
 
 test("a report's fences are longer than any in the kernel's text", () => {

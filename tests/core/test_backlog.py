@@ -1,9 +1,10 @@
 """Output that waits for a client is bounded, and what matters is never dropped."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jupyter_kernel_recovery.core.backlog import Backlog, Entry
+from jupyter_kernel_recovery.core.backlog import Backlog, Bound, Entry
 from jupyter_kernel_recovery.core.message import Message
 
 BOUND = 64 * 1024
@@ -17,10 +18,10 @@ def output(text, essential=False):
     )
 
 
-def passed_through(entries):
+def passed_through(entries, is_connected=False):
     backlog = Backlog()
     for entry in entries:
-        backlog.append(entry, BOUND)
+        backlog.append(entry, Bound(BOUND, is_connected))
     return [backlog.pop() for _ in iter(lambda: bool(backlog), False)]
 
 
@@ -43,3 +44,14 @@ def test_one_huge_message_keeps_its_start_and_end(unit):
     )
     assert (first["text"][:5], last["text"][-3:], last["name"]) == ("start", "end", "stdout")
     assert "of output is missing" in gap["text"]
+
+
+@pytest.mark.parametrize("is_connected", [True, False])
+def test_words_for_a_gap_are_true_and_a_connected_client_keeps_its_comms(is_connected):
+    comm = Entry(Message.make("iopub", "comm_msg", {"data": "x" * BOUND}, session="k"), False)
+    others = [Entry(output("x" * BOUND).message, False), comm, output("the end")]
+    out = passed_through(others, is_connected)
+    (words,) = (e.message.content["text"] for e in out if e.message.content.get("name") == "stderr")
+    assert (comm in out, "had stopped reading" in words) == (is_connected, is_connected)
+    for away in ("was disconnected", "Widgets may be out of date", "in other cells"):
+        assert (away in words) != is_connected

@@ -2,11 +2,13 @@
 
 import json
 from collections import Counter
+from collections.abc import Sized
 
-from hypothesis import settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
+from jupyter_kernel_recovery.core.aliases import disguise, reveal
 from jupyter_kernel_recovery.core.ledger import Ledger, Mark, Request
 from jupyter_kernel_recovery.core.lifecycle import Action, Event, Policy, Stage, State, step
 from jupyter_kernel_recovery.core.message import Message
@@ -15,10 +17,11 @@ FINDINGS = [Event.DIED, Event.FAILED_TO_START, Event.PORT_TAKEN, Event.EXCUSED]
 NEWS = [Event.READY, Event.READY_TO_RESTORE, Event.RESTORED, Event.EXITED, Event.GONE, *FINDINGS]
 
 
-def request(msg_id, msg_type, stop_on_error):
+def request(name, msg_type, stop_on_error, msg_id=None):
+    """Its `client` is the name by which the test knows it."""
     content = {"code": "x", "stop_on_error": stop_on_error}
-    frames = ({"msg_id": msg_id, "msg_type": msg_type, "session": "s"}, {}, {}, content)
-    return Request(Message("shell", [json.dumps(frame).encode() for frame in frames]), "client")
+    frames = ({"msg_id": msg_id or name, "msg_type": msg_type, "session": "s"}, {}, {}, content)
+    return Request(Message("shell", [json.dumps(frame).encode() for frame in frames]), name)
 
 
 class Supervised(RuleBasedStateMachine):
@@ -34,7 +37,7 @@ class Supervised(RuleBasedStateMachine):
         self.state, self.ledger = State(), Ledger()
         self.interpreters, self.unasked_restarts = set(), 0
         self.asked, self.runs, self.replies, self.called_not_run = [], [], Counter(), set()
-        self.inbox, self.running, self.marks = [], None, {}
+        self.inbox, self.running, self.marks, self.finished = [], None, {}, set()
         self.dispatch(Event.START)
 
     def dispatch(self, event, generation=None):
@@ -52,9 +55,9 @@ class Supervised(RuleBasedStateMachine):
 
     def answer(self, requests, not_run=False):
         for answered in requests:
-            self.replies[answered.message.msg_id] += 1
+            self.replies[answered.client] += 1
             if not_run:
-                self.called_not_run.add(answered.message.msg_id)
+                self.called_not_run.add(answered.client)
 
     def settle(self, policy, only_sent):
         proof = (
@@ -62,13 +65,18 @@ class Supervised(RuleBasedStateMachine):
         )
         result = self.ledger.settle(proof, policy, only_sent=only_sent)
         self.answer([*result.running, *result.may_have_run, *result.others])
+        assert {finished for finished, _ in result.finished} <= self.finished, "a false ok"
         self.answer([finished for finished, _ in result.finished])
         self.answer(result.not_run, not_run=True)
 
-    @rule(kind=st.sampled_from(["execute_request", "complete_request"]), stop=st.booleans())
-    def submit(self, kind, stop):
-        new = request(str(len(self.asked)), kind, stop)
-        self.asked.append(new.message.msg_id)
+    @rule(
+        kind=st.sampled_from(["execute_request", "complete_request"]),
+        stop=st.booleans(),
+        msg_id=st.sampled_from([None, "reused"]),
+    )
+    def submit(self, kind, stop, msg_id):
+        new = request(str(len(self.asked)), kind, stop, msg_id)
+        self.asked.append(new.client)
         if new.is_cell:
             self.unasked_restarts = 0
             self.dispatch(Event.USER_CELL)
@@ -84,14 +92,17 @@ class Supervised(RuleBasedStateMachine):
         self.running = self.inbox.pop(0)
         self.running.started = busy_arrives
         if self.running.is_cell:
-            self.runs.append(self.running.message.msg_id)
-            self.marks[self.running.message.msg_id] = Mark.STARTED
+            self.runs.append(self.running.client)
+            self.marks[self.running.sent.msg_id] = Mark.STARTED
 
     @precondition(lambda self: self.state.alive and self.running)
     @rule(reply_arrives=st.booleans())
     def kernel_finishes(self, reply_arrives):
         finished, self.running = self.running, None
-        self.marks[finished.message.msg_id] = Mark.SUCCEEDED
+        assert self.ledger.find(finished.sent.header) is finished
+        if finished.is_cell:
+            self.marks[finished.sent.msg_id] = Mark.SUCCEEDED
+            self.finished.add(finished)
         if reply_arrives:
             self.ledger.saw_reply(finished)
             self.ledger.saw_idle(finished)
@@ -145,7 +156,7 @@ class Supervised(RuleBasedStateMachine):
 
     @invariant()
     def each_request_is_owed_or_answered_exactly_once(self):
-        owed = Counter(open_request.message.msg_id for open_request in self.ledger)
+        owed = Counter(open_request.client for open_request in self.ledger)
         assert owed + self.replies == Counter(self.asked)
         assert not owed or self.state.stage not in (Stage.STOPPED, Stage.CLOSED)
 
@@ -163,13 +174,26 @@ TestSupervised = Supervised.TestCase
 TestSupervised.settings = settings(max_examples=250, stateful_step_count=60)
 
 
-def test_ledger_keeps_nothing_of_finished_cells():
+def test_ledger_keeps_only_the_latest_ids_of_finished_cells():
+    def held():
+        return sum(len(part) for part in vars(ledger).values() if isinstance(part, Sized))
+
     ledger = Ledger()
-    for number in range(3000):
+    for number in range(12_000):
         ledger.waiting.append(request(str(number), "execute_request", True))
         (sent,) = ledger.release(one_at_a_time=False)
         ledger.saw_reply(sent)
         if number < 1000:
             ledger.saw_idle(sent)
-            assert not any(vars(ledger).values())
-    assert sum(map(len, vars(ledger).values())) <= 1024, "even if the kernel never says idle"
+            assert held() == number + 1
+    assert held() <= 8192 + 1024, "even if the kernel never says idle"
+
+
+@given(st.none() | st.integers() | st.text(), st.text())
+def test_alias_gives_back_the_id_as_it_was_sent(msg_id, any_text):
+    asked = Message("shell", [json.dumps({"msg_id": msg_id}).encode(), b"{}", b"{}", b"{}"])
+    alias = disguise(asked, 1).header
+    answer = Message.make("shell", "execute_reply", {}, session="k", parent=alias)
+    assert (alias != asked.header, reveal(answer).parent) == (True, asked.header)
+    odd = {"msg_id": alias["msg_id"].partition(":")[0] + ":" + any_text}
+    assert reveal(Message.make("shell", "x", {}, session="k", parent=odd)).msg_type == "x"

@@ -1,44 +1,81 @@
 """The guard's ladder, on readings."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jupyter_kernel_recovery.core.pressure import Ladder, Measure, Usage, is_starved, level_of
+from jupyter_kernel_recovery.core.pressure import (
+    Enforcer,
+    Ladder,
+    Measure,
+    Usage,
+    is_starved,
+    level_of,
+)
 from jupyter_kernel_recovery.core.words import Level
 
 MiB, LIMIT = 2**20, 1000 * 2**20
 
 
-def judge(readings, other=0, enforced=True):
+def judge(readings, other=0, enforcer=Enforcer.SYSTEM, every=0.01):
     """Each reading maps kernels to (MiB, cell). Returns the measures taken."""
-    ladder, taken = Ladder(enforced), []
+    ladder, taken = Ladder(enforcer), []
     for now, reading in enumerate(readings):
         kernels = {name: Usage(used * MiB, cell) for name, (used, cell) in reading.items()}
         total = sum(usage.used for usage in kernels.values()) + other * now * MiB
-        taken += filter(None, [ladder.judge(total, LIMIT, kernels, now)])
+        taken += filter(None, [ladder.judge(total, LIMIT, kernels, now * every)])
     return taken
 
 
-@given(st.lists(st.tuples(st.integers(0, 920), st.sampled_from(["a", "b", None]))))
-def test_what_stays_under_the_line_is_never_touched(readings):
-    assert judge([{"k": reading} for reading in readings]) == []
+def measures(sizes, **options):
+    return [measure for _, measure in judge([{"k": (used, "a")} for used in sizes], **options)]
 
 
-def test_growth_is_stopped_then_killed():
-    measures = [
-        measure for _, measure in judge([{"k": (used, "a")} for used in (800, 940, 960, 990)])
-    ]
-    assert measures == [Measure.STOP_CELL, Measure.STOP_AGAIN, Measure.KILL]
+@given(
+    st.lists(st.tuples(st.integers(0, 980), st.sampled_from(["a", "b", None]))),
+    st.sampled_from(Enforcer),
+    st.floats(0, 10),
+)
+def test_what_peaks_at_98_percent_is_never_touched(readings, enforcer, every):
+    assert judge([{"k": reading} for reading in readings], enforcer=enforcer, every=every) == []
+
+
+@given(st.lists(st.tuples(st.integers(900, 1100), st.sampled_from(["a", "b", None]))))
+def test_guard_never_kills_where_the_system_would_kill_only_the_kernel(readings):
+    assert Measure.KILL not in [measure for _, measure in judge([{"k": r} for r in readings])]
+
+
+def test_slow_growth_is_given_more_room_than_fast():
+    sizes = range(800, 989)
+    assert (measures(sizes, every=1), measures(sizes, every=0.001)[0]) == ([], Measure.STOP_CELL)
+    assert measures(range(800, 992), every=1) == [Measure.STOP_CELL]
+
+
+@pytest.mark.parametrize(
+    ("enforcer", "sizes", "every", "taken"),
+    [
+        (Enforcer.GUARD, (800, 990, 1001, 1012), 0.6, ["STOP_CELL", "STOP_AGAIN", "KILL"]),
+        (
+            Enforcer.SYSTEM_WITH_SERVER,
+            (800, 984, 988, 993),
+            0.2,
+            ["STOP_CELL", "STOP_AGAIN", "KILL"],
+        ),
+        (Enforcer.SYSTEM_WITH_SERVER, (800, 960, 985), 0.01, ["KILL"]),
+    ],
+)
+def test_growth_is_stopped_if_there_is_time_and_then_killed(enforcer, sizes, every, taken):
+    assert [measure.name for measure in measures(sizes, enforcer=enforcer, every=every)] == taken
 
 
 def test_the_cell_after_a_stop_is_spared_unless_it_grows():
-    readings = [(800, "a"), (940, "a"), (945, None), (945, "del"), (946, "del"), (946, "next")]
+    readings = [(800, "a"), (990, "a"), (992, None), (992, "del"), (993, "del"), (993, "next")]
     assert judge([{"k": reading} for reading in readings]) == [("k", Measure.STOP_CELL)]
 
 
 def test_large_neighbour_that_has_stopped_growing_is_spared():
     readings = [
-        {"large": (min(600, 100 * n), "a"), "greedy": (max(0, 50 * (n - 5)), "b")}
+        {"large": (min(600, 100 * n), "a"), "greedy": (max(0, 55 * (n - 5)), "b")}
         for n in range(13)
     ]
     assert judge(readings) == [("greedy", Measure.STOP_CELL)]
@@ -48,8 +85,8 @@ def test_small_growth_beside_a_foreign_hog_is_spared():
     assert judge([{"k": (100 + 5 * n, "a")} for n in range(21)], other=40) == []
 
 
-def test_small_kernel_may_still_import_beside_one_that_was_stopped():
-    assert judge([{"full": (890, None), "small": (used, "a")} for used in (50, 62)]) == []
+def test_small_kernel_may_still_work_beside_one_that_was_stopped():
+    assert judge([{"full": (940, None), "small": (used, "a")} for used in (50, 55)]) == []
 
 
 def test_a_level_does_not_flap():

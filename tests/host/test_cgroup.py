@@ -2,7 +2,7 @@
 
 import pytest
 
-from jupyter_kernel_recovery.host.cgroup import find_cgroup, freezer_files, is_frozen
+from jupyter_kernel_recovery.host.cgroup import Use, find_cgroup, freezer_files, is_frozen
 from jupyter_kernel_recovery.inkernel.room import spare
 
 GiB = 2**30
@@ -43,7 +43,7 @@ def test_v2_host_takes_the_tightest_limit_above(tree):
         False,
         2,
     )
-    assert limit.use(swap_free=GiB) == (GiB + 4096, 4 * GiB), "page cache is not use"
+    assert limit.use(swap_free=GiB) == Use(GiB + 4096, 4 * GiB, 0), "page cache is not use"
     room = spare({"version": 2, "folder": str(limit.folder), "limit": 2 * GiB})
     assert room == GiB // 4 - 4096, "a snapshot counts dirty pages, and leaves a margin"
 
@@ -59,8 +59,8 @@ def test_v2_container_with_group_kill_and_swap(tree):
         2, "0::/\n", {**files, "memory.swap.max": GiB, "memory.swap.current": 1000}
     ).limit()
     assert limit.oom_group
-    assert limit.use(swap_free=4 * GiB) == (GiB + 4096 + 1000, 3 * GiB)
-    assert limit.use(swap_free=0)[1] == 2 * GiB + 1000
+    assert limit.use(swap_free=4 * GiB) == Use(GiB + 4096 + 1000, 3 * GiB, 0)
+    assert limit.use(swap_free=0).most == 2 * GiB + 1000
 
 
 def test_v2_leaf_without_the_controller_is_counted_above(tree):
@@ -79,7 +79,7 @@ def test_v1_container_is_told_the_limit_that_it_cannot_see(tree):
         "memory.oom_control": "under_oom 0\noom_kill 1",
     }
     cgroup = tree(1, "5:cpu:/docker/x\n4:memory:/docker/x\n0::/\n", files, root="/docker/x")
-    assert (cgroup.limit().use(swap_free=0), cgroup.oom_kills()) == ((500, GiB), 1)
+    assert (cgroup.limit().use(swap_free=0), cgroup.oom_kills()) == (Use(500, GiB, 0), 1)
 
 
 def test_v1_use_is_read_where_the_limit_is_set(tree):
@@ -88,7 +88,7 @@ def test_v1_use_is_read_where_the_limit_is_set(tree):
         "a/memory.stat": f"hierarchical_memory_limit {GiB}\ntotal_rss 5",
     }
     limit = tree(1, "4:memory:/a\n", {**own, "memory.stat": f"total_rss {9 * GiB}"}).limit()
-    assert limit.use(swap_free=0) == (5, GiB)
+    assert limit.use(swap_free=0) == Use(5, GiB, 0)
 
 
 @pytest.mark.parametrize("version", [1, 2])

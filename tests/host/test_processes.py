@@ -60,8 +60,8 @@ async def test_process_that_merely_reuses_a_pid_is_never_signalled(linux):
     pytest.skip("other processes kept taking the pid")
 
 
-def test_stderr_is_bounded_on_disk_and_in_memory(tmp_path, capfd):
-    capture = StderrCapture(str(tmp_path))
+def test_stderr_is_bounded(capfd):
+    capture = StderrCapture()
     for _ in range(20):
         capture.writer.write(b"x" * 2**20)
         capture.pump()
@@ -75,6 +75,6 @@ def test_stderr_is_bounded_on_disk_and_in_memory(tmp_path, capfd):
 
 def test_unreadable_proc_gives_no_counts_and_does_not_raise(monkeypatch):
     monkeypatch.setattr(probe, "read_text", lambda path: "")
-    reader = probe.Probe(processes.Family(psutil.Process(), ("", "")))
+    reader = probe.Probe(processes.Family(psutil.Process(), ("", "")), None)
     reading = reader.read(probe.Survey())
     assert (reading.limit, reader.new_oom_kills(reading.machine)) == (None, (None, None))

@@ -7,7 +7,7 @@ from jupyter_kernel_recovery.inkernel.chunks import ChunkStore
 from jupyter_kernel_recovery.inkernel.namespace import Namespace
 from jupyter_kernel_recovery.inkernel.process_state import ProcessState
 from jupyter_kernel_recovery.inkernel.restorer import Restorer
-from jupyter_kernel_recovery.inkernel.saver import Saver
+from jupyter_kernel_recovery.inkernel.saver import Harms, Saver, Watcher
 
 
 def namespace(variables):
@@ -30,7 +30,7 @@ def round_trip(tmp_path):
         process = ProcessState()
         process.begin()
         store = ChunkStore(str(folder), 2**30, sync=False, tick=lambda: None)
-        body = Saver(namespace(variables), store, cloudpickle.cloudpickle).save({}, lambda _: None)
+        body = Saver(namespace(variables), store, cloudpickle.cloudpickle, Watcher()).save(Harms())
         store.commit({**body, "process": process.capture(set()), "time": ""})
         restored = {"__name__": "__main__"}
         order = {"folder": str(folder), "automatic": True, "skip": {}, "room": 2**40, "count": 0}

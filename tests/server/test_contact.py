@@ -251,7 +251,9 @@ def test_death_while_the_tunnel_is_down_is_told_afterwards(far):
 
 @pytest.mark.parametrize("attached", [False, True], ids=["nobody attached", "stopped reading"])
 def test_unread_output_is_bounded_and_keeps_its_ends(serve, attached):
-    server = serve("--ZMQChannelsWebsocketConnection.limit_rate=False")
+    # So that the client counts as stalled after a quarter of a second.
+    hasty = "from jupyter_kernel_recovery.supervision import client; client._TICK = 0.01"
+    server = serve("--ZMQChannelsWebsocketConnection.limit_rate=False", config=hasty)
     kernel = server.api.start_kernel(path="a.ipynb")
     client = kernel.connect()
     flood = "\nfor i in range(480): print('x' * 2**20, flush=True)\nprint('the end'); 1 / 0"
@@ -267,5 +269,6 @@ def test_unread_output_is_bounded_and_keeps_its_ends(serve, attached):
     answer = client.wait(cell)
     assert answer.stream().startswith("begun\nafter\nxxx")
     assert answer.stream().endswith("xxx\nthe end\n")
-    assert "MiB of output is missing" in answer.stream("stderr")
+    why = "had stopped reading" if attached else "was disconnected"
+    assert f"MiB of output is missing: this client {why}" in answer.stream("stderr")
     assert ("ZeroDivisionError" in answer.error, client.run("1 + 1").text) == (True, "2")

@@ -1,9 +1,10 @@
 """The memory guard, in real cgroups. A false alarm is worse than a missed one."""
 
 import signal
+import sys
 
 import pytest
-from scenes import FOREVER, IPYKERNEL, add_language, native, saved
+from scenes import FOREVER, GROW, IPYKERNEL, add_language, alive, native, saved
 
 from jupyter_kernel_recovery.harness.client import RECOVERY, eventually
 from jupyter_kernel_recovery.harness.faults import entering, memory_cgroup
@@ -11,8 +12,6 @@ from jupyter_kernel_recovery.harness.server import add_kernelspec
 
 MiB = 2**20
 LIMIT = 600 * MiB
-#: Slow enough for the guard to win on a loaded machine. The benchmark has the races.
-GROW = "import time\nwhile True: big.append(b'x' * 2**22); time.sleep(0.01)"
 HOG = """void f() { for (;;) { memset(malloc(1 << 21), 1, 1 << 21); usleep(10000); } }"""
 
 
@@ -21,10 +20,10 @@ def limited(stack, serve):
     """Starts kernels that share one limit."""
     cgroup = stack.enter_context(memory_cgroup(LIMIT))
 
-    def start(server=None, **settings):
+    def start(server=None, path=None, **settings):
         server = server or serve(settings=settings)
         add_kernelspec(server.home, "limited", [*entering(cgroup), *IPYKERNEL])
-        return server.api.start_kernel("limited").connect()
+        return server.api.start_kernel("limited", path).connect()
 
     return start
 
@@ -81,10 +80,11 @@ with multiprocessing.get_context("fork").Pool(2) as pool: pool.map(grow, range(2
     assert limited().run(code).error.startswith("MemoryError: This cell was stopped")
 
 
-def test_native_code_that_grows_on_is_killed_by_us_and_restored(limited, tmp_path):
-    client = limited()
+@pytest.mark.parametrize(("killer", "ceiling"), [("the system", None), ("memory guard", "300M")])
+def test_native_code_that_grows_on_is_killed_and_restored(limited, tmp_path, killer, ceiling):
+    client = limited(**{"memory_limit": ceiling} if ceiling else {})
     saved(client, "mine = 7")
-    assert "memory guard killed it" in client.run(native(tmp_path, HOG)).error
+    assert f"{killer} killed it" in client.run(native(tmp_path, HOG)).error
     incident = client.kernel.incident()
     assert (incident["cause"], incident["certainty"]) == ("out_of_memory", "confirmed")
     assert client.run("mine").text == "7"
@@ -107,8 +107,10 @@ def test_jobs_that_fit_are_never_touched(limited, tmp_path):
     client = limited()
     big = str(tmp_path / "big")
     jobs = [
-        fill_to(0.9) + "a = b'x' * room; time.sleep(0.5); del a",
-        fill_to(0.9) + "a = [(b'x' * (room // 50), time.sleep(0.02)) for _ in range(50)]; del a",
+        fill_to(0.975) + "a = b'x' * room; time.sleep(0.5); del a",
+        fill_to(0.975) + "a = [(b'x' * (room // 50), time.sleep(0.02)) for _ in range(50)]; del a",
+        fill_to(0.975)
+        + "a = []\nfor _ in range(7): a.append(b'x' * (room // 7)); time.sleep(0.05)\ndel a",
         f"with open({big!r}, 'wb') as f:\n    for _ in range(900): f.write(b'x' * 2**20)",
         f"with open({big!r}, 'rb') as f:\n    while f.read(2**20): pass",
         f"import numpy; assert numpy.memmap({big!r}, mode='r').min() == 120; __import__('os').remove({big!r})",
@@ -116,6 +118,59 @@ def test_jobs_that_fit_are_never_touched(limited, tmp_path):
     ]
     assert [client.run(job).error for job in jobs] == [""] * len(jobs)
     assert client.kernel.incidents() == []
+
+
+def test_step_that_would_not_fit_is_refused_and_leaves_nothing_behind(limited):
+    client = limited()
+    code = "import time; big = []\nwhile True: big.append(b'x' * 50 * 2**20); time.sleep(0.1)"
+    assert client.run(code).error.startswith("MemoryError: This cell was stopped")
+    after = (
+        "del big; import resource, sys; resource.getrlimit(resource.RLIMIT_DATA)[0], sys.gettrace()"
+    )
+    assert (client.run(after).text, client.kernel.incidents()) == ("(-1, None)", [])
+
+
+@pytest.mark.parametrize("ceiling", [None, "500M"], ids=["cgroup", "memory_limit"])
+def test_pages_that_were_given_back_count_as_free(limited, ceiling):
+    client = limited(**{"memory_limit": ceiling} if ceiling else {})
+    client.run("""import mmap, time
+freed = mmap.mmap(-1, 300 * 2**20, mmap.MAP_PRIVATE)
+for _ in range(300): freed.write(b"x" * 2**20)
+freed.madvise(mmap.MADV_FREE); big = []""")
+    assert client.run("for _ in range(90): big.append(b'x' * 2**22); time.sleep(0.005)").error == ""
+    assert client.run(GROW).error.startswith("MemoryError")
+
+
+def test_only_what_the_stopped_cell_started_is_signalled(serve):
+    client = serve(settings={"memory_limit": "200M"}).api.start_kernel().connect()
+    job = "subprocess.Popen(['sleep', '600'])"
+    earlier = client.submit(f"import subprocess; big = []; old = {job}; old.pid")
+    assert client.run(f"new = {job}\n{GROW}").error.startswith("MemoryError")
+    assert (client.run("new.wait()").text, alive(int(client.wait(earlier).text))) == ("-2", True)
+
+
+def test_small_kernel_is_told_which_notebook_holds_the_memory(limited, serve):
+    server = serve()
+    large, small = limited(server, "large.ipynb"), limited(server, "small.ipynb")
+    small.run("big = []")
+    large.run(fill_to(0.89) + "held = b'x' * room")
+    memory = small.kernel.until(lambda h: "large.ipynb" in (h["memory"]["holder"] or ""))["memory"]
+    error = small.run(GROW).error
+    assert (memory["holder"] in error, "Delete what" in error) == (True, False)
+    assert large.kernel.health()["memory"]["holder"] is None
+
+
+def test_guard_owns_up_when_its_interrupt_ends_a_kernel(serve):
+    server = serve(settings={"memory_limit": "200M"})
+    add_kernelspec(server.home, "touchy", [sys.executable, *IPYKERNEL[1:]], language="other")
+    client = server.api.start_kernel("touchy").connect()
+    leaves = "import os, signal; signal.signal(signal.SIGINT, lambda *_: os._exit(0)); big = []\n"
+    answer = client.run(leaves + GROW)
+    assert ("memory guard" in answer.error, "still here" in answer.stream("stderr")) == (
+        True,
+        False,
+    )
+    assert client.kernel.incident()["cause"] == "out_of_memory"
 
 
 def test_workers_are_counted_with_shared_pages_once(kernel, client):
@@ -137,11 +192,17 @@ def test_memory_limit_stops_a_cell_with_no_cgroup(serve):
 def test_other_languages_get_an_interrupt_and_the_same_words(serve):
     server = serve(settings={"memory_limit": "400M"})
     client = server.api.start_kernel(add_language(server.home, "R")).connect()
+    job = int(
+        client.run(
+            "cat(system('env --default-signal sleep 600 > /dev/null & echo $!', intern = TRUE))"
+        ).stream()
+    )
     answer = client.run(
         "big <- list(); repeat { big[[length(big) + 1]] <- runif(2^19); Sys.sleep(0.02) }"
     )
     assert "stopped because memory was about to run out" in answer.stream("stderr")
     assert (client.run("cat(length(big) > 9)").stream(), client.kernel.incidents()) == ("TRUE", [])
+    assert alive(job)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,8 @@ from jupyter_server.services.kernels.connection.base import (
 )
 from scenes import FOREVER, kill_and_recover, saved
 
+from jupyter_kernel_recovery.harness.client import eventually
+
 COMM = """from comm import create_comm
 c = create_comm("echo", comm_id="c1", buffers=[b"\\x00\\xff"]); c.on_msg(lambda m: c.send(m["content"]["data"], buffers=m["buffers"]))"""
 VARYING = re.compile(r'ipykernel_\d+|"(engine_uuid|subshell_id)": "[^"]+"|Tip: [^"]*')
@@ -174,3 +176,33 @@ def test_stocks_rate_limit_and_filters_apply(serve):
 def test_reading_client_gets_a_burst_of_large_outputs_whole(client):
     answer = client.run("for i in range(36): display({'text/plain': 'x' * 2**21}, raw=True)")
     assert (len(answer.of("display_data")), answer.stream("stderr")) == (36, "")
+
+
+def test_reading_client_gets_messages_of_any_size(client):
+    code = """for _ in range(3): display({"text/html": "x" * 40_000_000}, raw=True)
+for _ in range(2): c.send({}, buffers=[bytes(40_000_000)])"""
+    answer = client.run(f"{COMM}\n{code}")
+    sizes = [len(output["data"]["text/html"]) for output in answer.of("display_data")]
+    assert (sizes, len(answer.of("comm_msg")), answer.stream("stderr")) == ([40_000_000] * 3, 2, "")
+
+
+def test_users_own_startup_file_runs_as_on_stock(serve, tmp_path):
+    (tmp_path / "mine.py").write_text("import sys; seen = __file__, sys.argv[0], sys.path[0]")
+    env, cell = {"PYTHONSTARTUP": str(tmp_path / "mine.py")}, "seen, sys.path, '__file__' in dir()"
+    ours, theirs = (
+        serve(env=env, stock=stock).api.start_kernel().connect() for stock in (False, True)
+    )
+    assert ours.run(cell).text == theirs.run(cell).text
+    assert ours.run("seen[0]").text == repr(env["PYTHONSTARTUP"])
+
+
+def test_each_distinct_fault_in_a_kernel_is_logged_once(serve):
+    server = serve(faulty=True)
+    client = server.api.start_kernel().connect()
+    for fault in ("1 / 0", "{}[0]"):
+        client.run(
+            f"import sys; sys.modules['_jupyter_kernel_recovery.namespace'].Namespace.note_cell = lambda *_: {fault}"
+        )
+        assert client.run("2").text == "2"
+    eventually(lambda: "KeyError" in server.log, "the second fault")
+    assert (server.log.count("failed while"), server.log.count("ZeroDivisionError")) == (2, 1)

@@ -139,7 +139,7 @@ def test_process_that_will_not_die_blocks_its_replacement_until_it_goes(server):
 
 
 def test_replacement_has_the_folder_and_environment_of_the_original(kernel, client):
-    look = "import os; print(os.getcwd(), sorted(os.environ.items()))"
+    look = "import os; print(os.getcwd(), sorted({**os.environ, 'JUPYTER_KERNEL_RECOVERY': 0}.items()))"
     before = client.run(look).stream()
     kill_and_recover(kernel)
     assert client.run(look).stream() == before

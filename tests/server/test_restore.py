@@ -5,12 +5,16 @@ import signal
 import subprocess
 import sys
 import sysconfig
+from pathlib import Path
 
+import psutil
 import pytest
 from scenes import IPYKERNEL, kill, kill_and_recover, saved
 
-from jupyter_kernel_recovery.harness.client import RECOVERY, HttpError
+from jupyter_kernel_recovery.harness.client import RECOVERY, HttpError, eventually
+from jupyter_kernel_recovery.harness.faults import stopped
 from jupyter_kernel_recovery.harness.server import add_kernelspec
+from jupyter_kernel_recovery.inkernel.procfs import read_text
 
 
 def survive(client, *cells):
@@ -288,29 +292,79 @@ def test_at_fork_hooks_sit_out_our_forks_only(client):
     )
 
 
-def test_writer_that_hangs_inside_the_fork_does_not_hold_up_recovery(client, folder):
-    saved(client, "x = 1")
-    os.mkfifo(folder / "hook")
-    # Like a native library's, this hook cannot be muted.
-    client.run(
-        "import posix, time\n"
-        "posix.register_at_fork(after_in_child=lambda: (open('hook', 'w').close(), time.sleep(600)))"
+def test_descriptor_never_comes_to_mean_another_file(client, folder):
+    made = "import os, tempfile; fd, path = tempfile.mkstemp(dir='.'); n = os.open('a', os.O_CREAT)"
+    variables = survive(client, made)
+    assert "descriptor" in lost(variables)["fd"]
+    if "n" not in lost(variables):
+        assert client.run(
+            "files = [open('b', 'w') for _ in range(50)]; os.write(n, b'x')"
+        ).error.startswith("OSError")
+
+
+def test_what_other_threads_keep_is_not_finalized_by_a_snapshot(client, folder):
+    saved(
+        client,
+        """import threading, time
+class Farewell:
+    def __del__(self): open("said", "w").close()
+def hold(): mine.file = open("kept", "w"); mine.file.write("unflushed"); mine.last = Farewell(); held.set(); time.sleep(600)
+mine, held = threading.local(), threading.Event()
+threading.Thread(target=hold, daemon=True).start(); held.wait()""",
     )
-    (folder / "hook").read_text()
-    client.run("pass")
+    assert {path.name: path.read_text() for path in folder.iterdir()} == {"kept": ""}
+
+
+def is_waiting_to_report(pid):
+    threads = Path(f"/proc/{pid}/task").glob("*/wchan")
+    return any("sock_alloc_send" in read_text(thread) for thread in threads)
+
+
+def test_reports_of_a_restore_outlast_a_stopped_server(serve):
+    server = serve()
+    client = server.api.start_kernel(path="a.ipynb").connect()
+    saved(
+        client,
+        """class Step:
+    def __init__(self, file): self.file = file
+    def __reduce__(self): return eval, (f"open({self.file!r}).read()",)
+first = Step("go")
+globals().update({f"a_rather_long_name_{n:0200}": [n] for n in range(3000)})
+""",
+    )
+    os.mkfifo(go := server.root / "go")
+    kill(client.kernel)
+    # This returns once the kernel is loading `first`.
+    with open(go, "w") as gate:
+        pid = client.kernel.health()["pid"]
+        with stopped(server.process.pid):
+            gate.close()
+            eventually(lambda: is_waiting_to_report(pid), "the channel to fill")
+    assert len(client.kernel.incident()["variables"]["restored"]) == 3002
+
+
+def test_writer_that_hangs_inside_the_fork_does_not_hold_up_recovery(client):
+    saved(client, "x = 1")
+    # A child drops what other threads keep in threading.local, before any code of ours runs.
+    client.run("""import os, threading, time
+class Hangs:
+    def __del__(self): time.sleep(600)
+def hold(): mine.value = Hangs(); held.set(); time.sleep(600)
+mine, held = threading.local(), threading.Event()
+threading.Thread(target=hold, daemon=True).start(); held.wait()""")
+    eventually(psutil.Process(client.kernel.health()["pid"]).children, "the writer")
     variables = kill_and_recover(client.kernel)["variables"]
     assert (variables["as_of"], variables["restored"]) == (1, ["x"])
 
 
-def test_only_plain_types_are_saved_while_a_thread_is_in_blas(client):
+def test_everything_is_saved_while_a_thread_is_in_blas(client):
     code = """import numpy as np, threading, argparse
-m = np.ones((600, 600)); data = {"a": [1, 2.5]}; custom = argparse.Namespace(a=1)
+m = np.ones((600, 600)); custom = argparse.Namespace(a=1)
 def spin():
     while True: m @ m
 threading.Thread(target=spin, daemon=True).start()"""
-    variables = survive(client, code)
-    assert "fork was not safe" in lost(variables)["custom"]
-    check(client, "data == {'a': [1, 2.5]}")
+    assert lost(survive(client, code)) == {}
+    check(client, "custom.a == 1")
 
 
 def test_stock_restart_starts_clean(kernel, client):

@@ -1,27 +1,29 @@
 """Snapshots on disk: whole or absent, private, bounded, and never the kernel's problem."""
 
+import contextlib
 import os
 import random
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
-from scenes import IPYKERNEL, alive, kill_and_recover, saved
+from scenes import IPYKERNEL, alive, kill_and_recover, mount, saved
 
 from jupyter_kernel_recovery import BlockingRecoveringKernel
 from jupyter_kernel_recovery.harness.client import eventually
-from jupyter_kernel_recovery.harness.faults import Unavailable, entering, memory_cgroup
+from jupyter_kernel_recovery.harness.faults import entering, memory_cgroup
 from jupyter_kernel_recovery.harness.server import add_kernelspec
 
 MiB = 2**20
 NOISE = "import numpy; noise = numpy.random.default_rng({}).random({} * 2**17)"
 #: Pickling `gate` waits for the file `go`, which holds the writer at work.
-GATED = """import os, time
+GATED = """import ctypes, os
 class Gate:
     def __reduce__(self):
-        open("writer", "w").write(str(os.getpid()))
+        ctypes.CDLL(None).prctl(15, b"at the gate")
         while not os.path.exists("go"): pass
         return int, ()
 gate = Gate()"""
@@ -50,8 +52,13 @@ def size(root):
 
 
 def working_writer(folder):
-    note = folder / "writer"
-    return psutil.Process(int(eventually(lambda: note.exists() and note.read_text(), "the writer")))
+    def look():
+        for name in Path("/proc").glob("[0-9]*/task/*/comm"):
+            with contextlib.suppress(OSError):
+                if name.read_text() == "at the gate\n" and folder.samefile(name.with_name("cwd")):
+                    return psutil.Process(int(name.parts[2]))
+
+    return eventually(look, "the writer")
 
 
 def test_only_what_changed_is_written_again(start, root):
@@ -68,7 +75,10 @@ def test_only_what_changed_is_written_again(start, root):
 def test_writer_holds_nothing_of_the_kernel_and_the_restore_waits_for_it(kernel, client, folder):
     client.run(GATED + "; x = 1")
     worker = working_writer(folder)
-    assert (worker.net_connections("all"), worker.nice()) == ([], os.nice(0) + 10)
+    held = {os.readlink(link) for link in Path(f"/proc/{worker.pid}/fd").iterdir()}
+    kernels = {os.readlink(link) for link in Path(f"/proc/{kernel.health()['pid']}/fd").iterdir()}
+    assert [name for name in held & kernels if not name.startswith(("pipe:", "/dev/null"))] == []
+    assert worker.nice() == os.nice(0) + 10
     assert open(f"/proc/{worker.pid}/oom_score_adj").read() == "1000\n"  # noqa: SIM115
     os.kill(kernel.health()["pid"], signal.SIGKILL)
     kernel.until(phase="restoring")
@@ -183,6 +193,14 @@ def test_offers_make_room_only_for_what_can_fit(offered, start, root):
     assert kill_and_recover(client.kernel)["variables"]["lost"] == []
 
 
+def test_quota_that_lacks_its_unit_deletes_no_offer(offered, serve, root):
+    kernel = serve(settings={"snapshot_dir": root, "snapshot_quota": 2}).api.start_kernel(
+        path="old.ipynb"
+    )
+    kernel.until(lambda health: health["offer"], phase="running")
+    assert "noise" in kernel.restore()["restored"]
+
+
 def test_program_sweeps_up_after_killed_programs_and_leaves_offers_alone(offered, root, home):
     program = f"""from jupyter_kernel_recovery import BlockingRecoveringKernel
 with BlockingRecoveringKernel(snapshot_dir={str(root)!r}) as kernel:
@@ -213,13 +231,7 @@ def test_folder_with_other_uses_keeps_its_mode(start, root, mode, works):
     ("options", "words"), [("size=64m", "less than 2 GiB free"), ("ro", "Read-only")]
 )
 def test_full_or_read_only_disk_costs_only_the_snapshot(serve, stack, tmp_path, options, words):
-    disk = tmp_path / "disk"
-    disk.mkdir()
-    if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", options, "test", disk], capture_output=True
-    ).returncode:
-        raise Unavailable("a file system cannot be mounted here")
-    stack.callback(subprocess.run, ["umount", "-l", disk])
+    disk = mount(stack, tmp_path / "disk", options)
     server = serve(settings={"snapshot_dir": disk / "s", "state_dir": disk / "t"})
     client = server.api.start_kernel().connect()
     client.run("x = 1")

@@ -26,7 +26,17 @@ def _kernel_recovery_startup(here):  # type: ignore[no-untyped-def]
         sys.path[:] = path
 
     if theirs and "get_ipython" in globals():
-        globals()["get_ipython"]().safe_execfile(theirs, globals())
+        # As IPython would have run it. It takes back `__file__` and sys.argv afterwards.
+        sys.path[:] = [entry for entry in path if entry != os.path.dirname(here)]
+        shell = globals()["get_ipython"]()
+        folders = (".", shell.ipython_dir)
+        places = (os.path.join(folder, os.path.expanduser(theirs)) for folder in folders)
+        if file := next(map(os.path.abspath, filter(os.path.isfile, places)), None):
+            globals()["__file__"], sys.argv[0] = theirs, file
+            if file.endswith((".ipy", ".ipynb")):
+                shell.safe_execfile_ipy(file)
+            else:
+                shell.safe_execfile(file, globals())
 
 
 try:

@@ -228,6 +228,9 @@ function ofMemory({ health }: Situation, trans: Trans): Banner | null {
   const largest = memory.largest
     .map(({ name, bytes }) => `${name} (${formatSize(bytes)})`)
     .join(', ');
+  const ownAdvice = largest
+    ? `${trans.__('Delete what you no longer need. The largest variables:')} ${largest}`
+    : trans.__('Delete variables, or shut down kernels, that you no longer need.');
   return {
     state: 'low-memory',
     tone: 'warning',
@@ -236,9 +239,9 @@ function ofMemory({ health }: Situation, trans: Trans): Banner | null {
       formatSize(memory.total_bytes),
       formatSize(memory.limit_bytes)
     ),
-    more: largest
-      ? `${trans.__('Delete what you no longer need. The largest variables:')} ${largest}`
-      : trans.__('Delete variables, or shut down kernels, that you no longer need.'),
+    more: memory.holder
+      ? trans.__('Much of it is held by %1. Free memory there, or shut it down.', memory.holder)
+      : ownAdvice,
     actions: [],
     key: 'low-memory'
   };

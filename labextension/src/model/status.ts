@@ -2,6 +2,8 @@ import type { Health } from '../protocol';
 import { restoreProgress, type Situation } from './banner';
 import { formatAge, formatSize, type Trans } from './words';
 
+const MOST_NAMED = 10;
+
 export interface Status {
   parts: string[];
   title: string;
@@ -27,9 +29,16 @@ export function describeStatus({ health, contact, now }: Situation, trans: Trans
   } else if (health.phase === 'running') {
     parts.push(trans.__('No snapshot'));
   }
+  const unprotected = (snapshot?.unprotected ?? []).map(({ name, reason }) =>
+    trans.__('Not saved: %1 (%2)', name, reason)
+  );
+  if (unprotected.length > MOST_NAMED) {
+    unprotected.splice(MOST_NAMED, Infinity, '…');
+  }
+  const lines = [health.detail, health.snapshot_detail, ...health.limitations, ...unprotected];
   return {
     parts,
-    title: [health.detail, health.snapshot_detail].filter(Boolean).join('\n'),
+    title: lines.filter(Boolean).join('\n'),
     alarming: health.verdict !== 'live' || (memory?.level ?? 'ok') !== 'ok'
   };
 }

@@ -1,0 +1,152 @@
+"""The process that pickles. Only its second thread does, and that one is in the sandbox.
+
+The first thread writes the chunks for it, so pickling code cannot reach even the snapshots. A new
+thread is needed anyway: OpenMP would wait for a team that the forking thread no longer has.
+"""
+
+from __future__ import annotations
+
+import array
+import ctypes
+import json
+import mmap
+import os
+import signal
+import socket
+from _thread import stack_size, start_new_thread
+from dataclasses import dataclass
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, Callable
+
+from . import linux
+from .chunks import ChunkStore, NoSnapshot
+from .sandbox import landlock, seccomp
+from .sandbox.policy import Attempt
+from .saver import Harms, SaveAgain, Saver, Watcher, describe
+
+_STACK = 64 * 2**20
+
+
+@dataclass(frozen=True)
+class Job:
+    folder: str
+    quota: int
+    sync: bool
+    #: The names of the variables, in the order in which they are saved.
+    names: Callable[[], list[str]]
+    saver: Callable[[ChunkStore, Watcher], Saver]
+    #: The parts of the manifest that were read before the fork.
+    known: dict[str, Any]
+
+
+class Board(ctypes.Structure):
+    """How far the worker has got and what it has tried, in memory that its writer shares."""
+
+    _fields_ = (("index", ctypes.c_long), ("ticks", ctypes.c_long), ("attempt", ctypes.c_long))
+
+    @classmethod
+    def shared(cls) -> Board:
+        board = cls.from_buffer(mmap.mmap(-1, ctypes.sizeof(cls)))
+        board.index = -1
+        return board
+
+    def note(self, attempt: Attempt) -> None:
+        self.attempt |= attempt
+
+    def tick(self) -> None:
+        self.ticks += 1
+
+
+def failure(error: BaseException) -> str:
+    if isinstance(error, OSError):
+        return f"snapshot_dir cannot be written ({error.strerror})"
+    return str(error) if isinstance(error, (NoSnapshot, ValueError)) else describe(error)
+
+
+class Worker(Watcher):
+    scratch: str
+
+    def __init__(self, job: Job, board: Board, scratch: str, writer: socket.socket) -> None:
+        self._job, self._board, self.scratch, self._writer = job, board, scratch, writer
+        self._errands: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
+        self._results: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
+
+    def run(self, harms: Harms) -> None:
+        """Tells the writer, in a line of JSON, how it went."""
+        linux.prctl(linux.SET_PDEATHSIG, signal.SIGKILL)
+        job, again, error = self._job, False, None
+        try:
+            store = _HandedStore(job.folder, job.quota, sync=job.sync, tick=self._board.tick)
+            store.hand_over = self._hand_over
+            body = self._in_sandbox(lambda: job.saver(store, self).save(harms))
+            store.commit({**body, **job.known})
+            outcome = {"needs_room_of_last": store.needs_room_of_last}
+        except SaveAgain:
+            again, outcome = True, {}
+        except BaseException as problem:
+            error, outcome = failure(problem), {}
+        report = {**outcome, "again": again, "error": error, "classes": harms.classes}
+        self._writer.sendall(json.dumps(report).encode() + b"\n")
+
+    def begin_variable(self, index: int) -> None:
+        self._board.index, self._board.attempt = index, 0
+        self._board.tick()
+
+    def attempted(self) -> Attempt:
+        return Attempt(self._board.attempt)
+
+    def _in_sandbox(self, work: Callable[[], Any]) -> Any:
+        outcome: list[tuple[Any, BaseException | None]] = []
+
+        def confined() -> Any:
+            linux.prctl(linux.SET_NO_NEW_PRIVS, 1)
+            has_landlock = landlock.restrict(self.scratch)
+            if (listener := seccomp.hold_calls()) is not None:
+                self._hand_over(partial(self._send_listener, listener))
+            self.is_enforced = listener is not None or seccomp.fail_calls(has_landlock=has_landlock)
+            return work()
+
+        def second_thread() -> None:
+            outcome.append(_outcome(confined))
+            self._errands.put(None)
+
+        stack_size(_STACK)
+        start_new_thread(second_thread, ())
+        while errand := self._errands.get():
+            self._results.put(_outcome(errand))
+        return _unwrap(*outcome[0])
+
+    def _hand_over(self, errand: Callable[[], Any]) -> Any:
+        self._errands.put(errand)
+        return _unwrap(*self._results.get())
+
+    def _send_listener(self, listener: int) -> None:
+        rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [listener]))
+        self._writer.sendmsg([b" "], [rights])
+        os.close(listener)
+
+
+class _HandedStore(ChunkStore):
+    """Has the first thread do what touches the disk."""
+
+    hand_over: Callable[[Callable[[], Any]], Any]
+
+    def put_chunk(self, rest: memoryview) -> list[Any]:
+        return list(self.hand_over(partial(super().put_chunk, rest)))
+
+    def abandon_variable(self) -> None:
+        self.hand_over(super().abandon_variable)
+
+
+def _outcome(work: Callable[[], Any]) -> tuple[Any, BaseException | None]:
+    try:
+        return work(), None
+    except BaseException as error:
+        return None, error
+
+
+def _unwrap(value: Any, error: BaseException | None) -> Any:
+    if error:
+        raise error
+    return value

@@ -1,0 +1,150 @@
+"""A generation's private folder, in which its kernel leaves evidence.
+
+Both ends hold its files open, so it goes on working if the temp folder is emptied.
+"""
+
+import contextlib
+import json
+import os
+import shutil
+import socket
+import tempfile
+import time
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from typing import BinaryIO
+
+from ..core.ledger import Mark, Proof
+from ..core.text import TAIL_BYTES
+from ..inkernel import layout, marks
+
+FOLDER_PREFIX = "kernel-recovery-"
+
+_MARKS = {marks.STARTED: Mark.STARTED, marks.SUCCEEDED: Mark.SUCCEEDED, marks.FAILED: Mark.FAILED}
+_EVIDENCE = (layout.MARKS, layout.FAULT, layout.SOURCES, *layout.LAST_WORDS.values())
+#: A Unix socket's path may have about 100 bytes.
+_LONGEST_BASE = 64
+
+
+def remove_folder(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def make_folder(*, snapshots: bool) -> "Folder":
+    """In the first place that can hold it. Raises the first place's OSError if none can."""
+    errors = []
+    for base in _bases():
+        try:
+            return Folder(base, snapshots=snapshots)
+        except OSError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _bases() -> Iterator[str]:
+    # It raises if it can write to no temp folder.
+    with contextlib.suppress(OSError):
+        if len(os.fsencode(usual := tempfile.gettempdir())) <= _LONGEST_BASE or os.name == "nt":
+            yield usual
+    yield from filter(None, ("/tmp", os.environ.get("XDG_RUNTIME_DIR"), "/dev/shm"))
+
+
+class Folder:
+    def __init__(self, base: str, *, snapshots: bool) -> None:
+        cloudpickle = find_spec("cloudpickle")
+        assert cloudpickle and cloudpickle.origin
+        module = str(Path(cloudpickle.origin).with_name("cloudpickle.py"))
+        self._setup = json.dumps({"cloudpickle": module, "snapshots": snapshots})
+        self._files: dict[str, BinaryIO] = {}
+        self._pipes: dict[int, int] = {}
+        #: For the kernel's one connection. None where there are no Unix sockets.
+        self.listener: socket.socket | None = None
+        self.path = Path(tempfile.mkdtemp(prefix=FOLDER_PREFIX, dir=base))
+        with contextlib.ExitStack() as opened:
+            opened.callback(remove_folder, self.path)
+            self._fill(opened)
+            self._opened = opened.pop_all()
+
+    def close(self) -> None:
+        self._opened.close()
+        self._pipes = {}
+
+    def mend(self) -> str | None:
+        """Make again what was removed. Blocks. Returns what is wrong with it, if anything."""
+        try:
+            if self._pipes and not (self.path / layout.SETUP).exists():
+                # Never into a folder that is there already: another user may have taken its name.
+                remove_folder(self.path)
+                self.path.mkdir(0o700)
+                self._write_names()
+            if not os.access(self.path, os.W_OK):
+                return "is read-only"
+            return "is full" if shutil.disk_usage(self.path).free < TAIL_BYTES else None
+        except OSError as error:
+            return f"cannot be written ({error.strerror})"
+
+    def proof(self) -> Proof | None:
+        ring = self._tail(layout.MARKS, len(marks.EMPTY))
+        if not marks.is_armed(ring):
+            return None
+
+        def look_up(msg_id: str) -> tuple[Mark, int | None]:
+            found = marks.find(ring, msg_id)
+            return (_MARKS[found[0]], found[1]) if found else (Mark.NEVER_STARTED, None)
+
+        return look_up
+
+    def fault_dump(self) -> str:
+        return self._tail(layout.FAULT, 16 * TAIL_BYTES).decode(errors="replace")
+
+    def cell_sources(self) -> dict[str, str]:
+        sources = {}
+        for line in self._tail(layout.SOURCES, 32 * TAIL_BYTES).splitlines():
+            with contextlib.suppress(ValueError, TypeError):
+                name, source = json.loads(line)
+                sources[name] = source
+        return sources
+
+    def left_by_c_exit(self) -> bool:
+        return (self.path / layout.SETUP).exists() and not (self.path / layout.NO_C_EXIT).exists()
+
+    def last_words(self, descriptor: int, within: float) -> bytes:
+        """What native code wrote in the last seconds, and what the kernel never got to read."""
+        words = b""
+        with contextlib.suppress(OSError, ValueError):
+            name = layout.LAST_WORDS[descriptor]
+            if time.time() - os.fstat(self._files[name].fileno()).st_mtime < within:
+                words = self._tail(name, TAIL_BYTES)
+        with contextlib.suppress(OSError, KeyError):
+            words += os.read(self._pipes[descriptor], TAIL_BYTES)
+        return words
+
+    def _fill(self, opened: contextlib.ExitStack) -> None:
+        self._write_names()
+        for name in _EVIDENCE:
+            (self.path / name).write_bytes(marks.EMPTY if name == layout.MARKS else b"")
+            self._files[name] = opened.enter_context(open(self.path / name, "rb", 0))  # noqa: SIM115
+        if not hasattr(socket, "AF_UNIX"):
+            return
+        for descriptor, name in layout.PIPES.items():
+            os.mkfifo(self.path / name, 0o600)
+            self._pipes[descriptor] = os.open(self.path / name, os.O_RDONLY | os.O_NONBLOCK)
+            opened.callback(os.close, self._pipes[descriptor])
+        self.listener = opened.enter_context(socket.socket(socket.AF_UNIX))
+        self.listener.setblocking(False)
+        self.listener.bind(str(self.path / layout.SOCKET))
+        self.listener.listen(1)
+
+    def _write_names(self) -> None:
+        """The two files that count by being there. In this order, for `left_by_c_exit`."""
+        (self.path / layout.NO_C_EXIT).touch()
+        (self.path / layout.SETUP).write_text(self._setup)
+
+    def _tail(self, name: str, most: int) -> bytes:
+        file = self._files[name]
+        try:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - most))
+            return file.read(most)
+        except (OSError, ValueError):
+            return b""

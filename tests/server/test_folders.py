@@ -1,0 +1,87 @@
+"""Our folders are optional: full, emptied or read-only, they never cost a kernel."""
+
+import shutil
+import subprocess
+
+from scenes import GROW, kill_and_recover, mount, saved
+
+from jupyter_kernel_recovery.harness.client import eventually
+
+CRASH = "import ctypes\nctypes.string_at(0)"
+SHOUT = "import os, sys; [os.write(n, b'x' * 9000) for n in (2, sys.stderr.fileno()) for _ in range(9)][-1]"
+
+
+def fill(disk):
+    subprocess.run(["cp", "/dev/zero", disk / "ballast"], capture_output=True)
+
+
+def empty(folder):
+    for path in folder.iterdir():
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def test_full_temp_folder_costs_little_and_says_so(serve, stack, tmp_path_factory):
+    temp = mount(stack, tmp_path_factory.mktemp("t"), "size=1m")
+    server = serve(env={"TMPDIR": str(temp)})
+    early = server.api.start_kernel().connect()
+    saved(early, "x = 1")
+    fill(temp)
+    assert early.run(SHOUT).text == "9000"
+    assert "temp folder is full" in early.kernel.until(lambda h: h["limitations"])["limitations"][0]
+
+    late = server.api.start_kernel().connect()
+    assert saved(late, "x = 2")["limitations"] == []
+    for client, value in ((early, "1"), (late, "2")):
+        assert "SIGSEGV" in client.run(CRASH).error
+        assert client.run("x").text == value
+
+
+def test_kernel_starts_with_no_temp_folder_at_all(serve, tmp_path):
+    only = tmp_path.parent / "t"
+    config = f"from jupyter_kernel_recovery.kernels import folder; folder._bases = lambda: [{str(only)!r}]"
+    server = serve(config=config)
+    client = server.api.start_kernel().connect()
+    assert client.run(SHOUT).text == "9000"
+    health = client.kernel.health()
+    assert health["limitations"] == [health["snapshot_detail"]]
+    assert "No temp folder could be written" in health["snapshot_detail"]
+    assert "SIGSEGV" in client.run(CRASH).error
+    client.kernel.incident()
+    assert server.log.count("No temp folder could be written") == 1
+
+
+def test_emptied_folders_are_made_again(serve, tmp_path, tmp_path_factory):
+    temp, root = tmp_path_factory.mktemp("t"), tmp_path / "snapshots"
+    settings = {"snapshot_dir": root, "memory_limit": "300M"}
+    client = serve(settings=settings, env={"TMPDIR": str(temp)}).api.start_kernel().connect()
+    saved(client, "x = 'x' * 1000")
+    for remove in (lambda: empty(root), lambda: empty(next(root.glob("*/chunks")))):
+        remove()
+        eventually(lambda: list(root.glob("*/chunks/*")), "a new snapshot, with no cell")
+        client.kernel.until(lambda h: h["snapshot"], snapshot_detail=None)
+    empty(temp)
+    assert client.run("big = []\n" + GROW).error.startswith("MemoryError")
+    shutil.rmtree(root)
+    saved(client, "del big")
+    assert "at line 2 of a cell" in client.run(CRASH).error
+    assert client.run("len(x)").text == "1000"
+
+
+def test_protection_resumes_when_a_disk_can_be_written_again(serve, stack, tmp_path):
+    disk = mount(stack, tmp_path / "disk", "ro,size=4g")
+    client = (
+        serve(settings={"snapshot_dir": disk / "s", "state_dir": disk / "t"})
+        .api.start_kernel()
+        .connect()
+    )
+    kill_and_recover(client.kernel)
+    client.run("x = 1")
+    health = client.kernel.until(lambda h: h["snapshot_detail"] and h["limitations"])
+    assert ("Read-only" in health["snapshot_detail"], "state_dir" in health["limitations"][0]) == (
+        True,
+        True,
+    )
+    subprocess.run(["mount", "-o", "remount,rw", disk], check=True)
+    client.kernel.until(lambda h: h["snapshot"], snapshot_detail=None, limitations=[])
+    eventually(lambda: list(disk.glob("t/incidents/*.json")), "the incident to be written")
+    assert kill_and_recover(client.kernel)["variables"]["restored"] == ["x"]

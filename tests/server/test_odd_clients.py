@@ -1,0 +1,103 @@
+"""A client that bends the protocol, or has sockets of its own, costs only itself."""
+
+import json
+
+import pytest
+from scenes import GROW, add_language
+
+ABORT = "import os; os.abort()"
+
+
+def send(client, msg_type="execute_request", code="1", **header):
+    """A `msg_id` of None is left out."""
+    header = {
+        "msg_id": "1",
+        "msg_type": msg_type,
+        "session": client.session_id,
+        "version": "5.3",
+        **header,
+    }
+    header = {name: value for name, value in header.items() if value is not None}
+    fields = {"parent_header": {}, "metadata": {}, "content": {"code": code, "silent": False}}
+    client.socket.send(json.dumps({"header": header, "channel": "shell", **fields}))
+
+
+def replies(client, msg_id, count):
+    answer = client.wait(msg_id, lambda answer: len(answer.replies) == count)
+    return [reply.get("ename", reply["status"]) for reply in answer.replies]
+
+
+@pytest.mark.parametrize("msg_id", ["1", 1])
+def test_reused_id_never_gets_a_false_ok(client, msg_id):
+    send(client, code="x = 1", msg_id=msg_id)
+    assert replies(client, msg_id, 1) == ["ok"]
+    for code in ("print(x + 1)", ABORT, "x = 3"):
+        send(client, code=code, msg_id=msg_id)
+    assert replies(client, msg_id, 4) == ["ok", "ok", "KernelDied", "aborted"]
+    assert "alias" not in json.dumps([m["parent_header"] for m in client.messages])
+
+
+def test_id_that_another_client_used_gets_no_false_ok(kernel, client):
+    other = kernel.connect()
+    send(client)
+    assert replies(client, "1", 1) == ["ok"]
+    send(other, code=ABORT)
+    assert replies(other, "1", 1) == ["KernelDied"]
+
+
+def test_requests_that_get_no_reply_hold_up_neither_the_guard_nor_recycling(serve):
+    kernel = serve(settings={"memory_limit": "300M", "recycle_above": "200M"}).api.start_kernel()
+    odd, client = kernel.connect(), kernel.connect()
+    send(odd, msg_id=None)
+    send(odd, "dance_request", msg_id="unknown")
+    send(odd, msg_id="unreadable", version=5)
+    odd.wait(odd.send("kernel_info_request", {}))
+    assert client.run("big = []\n" + GROW).error.startswith("MemoryError")
+    send(odd, msg_id="last", version=5)
+    assert "recycle_above" in kernel.until(generation=2, phase="running")["notice"]
+    assert kernel.incidents() == []
+
+
+def test_cell_that_the_kernel_drops_does_not_block_one_that_is_sent_a_cell_at_a_time(server):
+    kernel = server.api.start_kernel(add_language(server.home, "bash"))
+    odd, client = kernel.connect(), kernel.connect()
+    send(odd, version=5)
+    assert client.run("echo fine").stream().strip() == "fine"
+
+
+DIRECT = """
+import asyncio, json
+from jupyter_server.base.handlers import APIHandler
+
+class Direct(APIHandler):
+    async def post(self, kernel_id):
+        manager, body = self.kernel_manager.get_kernel(kernel_id), self.get_json_body()
+        client = manager.blocking_client() if body["blocking"] else manager.client()
+        in_thread = lambda work: asyncio.get_running_loop().run_in_executor(None, work)
+        call = in_thread if body["blocking"] else lambda work: work()
+        idle = manager.client()
+        client.start_channels()
+        await call(client.wait_for_ready)
+        client.execute(body["code"])
+        while (reply := await call(client.get_shell_msg))["msg_type"] != "execute_reply": pass
+        while (shown := await call(client.get_iopub_msg))["msg_type"] != "error": pass
+        await manager.supervisor.until(lambda: manager.supervisor.state.settled)
+        polls = [await idle.is_alive(), await idle.is_alive()]
+        client.stop_channels()
+        self.finish(json.dumps([reply["content"]["ename"], shown["content"]["evalue"], polls]))
+
+def _jupyter_server_extension_points(): return [{"module": "direct"}]
+def _load_jupyter_server_extension(app): app.web_app.add_handlers(".*$", [("/direct/(.*)", Direct)])
+"""
+
+
+def test_direct_clients_are_told_of_a_death(serve, tmp_path):
+    (tmp_path / "direct.py").write_text(DIRECT)
+    server = serve(config="c.ServerApp.jpserver_extensions['direct'] = True")
+    for blocking in (False, True):
+        kernel = server.api.start_kernel()
+        kernel.until(phase="running")
+        body = {"blocking": blocking, "code": ABORT}
+        name, words, polls = server.api.call("POST", f"direct/{kernel.id}", body)
+        assert (name, "SIGABRT" in words, "was stopped" in words) == ("KernelDied", True, True)
+        assert polls == [False, True]
