@@ -4,6 +4,7 @@ import contextlib
 import time
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import websocket
@@ -13,6 +14,7 @@ from jupyter_kernel_recovery.harness.client import HttpError
 from jupyter_kernel_recovery.harness.faults import entering, memory_cgroup
 from jupyter_kernel_recovery.harness.server import Server
 from jupyter_kernel_recovery.host.processes import is_alive
+from jupyter_kernel_recovery.inkernel.procfs import read_counters
 
 from .figures import Figure, served
 
@@ -41,7 +43,7 @@ JOBS = {
     "20 MB arrays": "n = room // 20_000_000; a = []\nfor _ in range(n): a.append(np.ones(room // n // 8))",
     "1 MB arrays, slowly": "a = []\nfor _ in range(room // (2**20 + 4096)): a.append(np.ones(2**17)); time.sleep(0.003)",
     "large steps, then a small one": "a = []\nfor share in (0.24, 0.24, 0.24, 0.24, 0.04): a.append(np.ones(int(room * share) // 8)); time.sleep(0.05)",
-    "a loop of pd.concat": """n = room // 20_000_000; part = pd.DataFrame(np.ones((room // (2 * n + 2) // 80, 10))); a = part
+    "a loop of pd.concat": """n = room // 20_000_000; part = pd.DataFrame(np.ones(((room - 9 * 2**19) // (2 * n + 2) // 80, 10))); a = part
 for _ in range(n): a = pd.concat([a, part], ignore_index=True)""",
     "threads and sparse arrays": """n = room // 40_000_000; a = []
 def step(): a.append((np.zeros(2**27), np.ones((room - 2**21) // n // 8)))
@@ -85,21 +87,32 @@ def _outcomes(load: str, *, stock: bool) -> Counter[str]:
     return outcomes
 
 
-def _unfinished(job: str) -> int:
+def _run_job(server: Server, stat: str, job: str) -> tuple[bool, int]:
+    """Whether it finished, and the most that the cgroup was seen to hold."""
+    client, peak = server.api.start_kernel().connect(), 0
+    client.run(SETUP)
+    client.kernel.until(lambda health: health["snapshot"])
+    with ThreadPoolExecutor(1) as thread:
+        answer = thread.submit(client.run, ROOM.format(stat=stat) + job)
+        while not answer.done():
+            counters = read_counters(stat)
+            peak = max(peak, counters.get("total_rss") or counters["anon"])
+            time.sleep(0.002)
+    client.kernel.shutdown()
+    return answer.result().status == "ok", peak
+
+
+def _fitting(name: str, job: str) -> Figure:
     with memory_cgroup(GiB) as cgroup, served(prefix=entering(cgroup)) as server:
-        statuses = []
-        for _ in range(RUNS):
-            client = server.api.start_kernel().connect()
-            client.run(SETUP)
-            client.kernel.until(lambda health: health["snapshot"])
-            statuses.append(client.run(ROOM.format(stat=str(cgroup / "memory.stat")) + job).status)
-            client.kernel.shutdown()
-    return RUNS - statuses.count("ok")
+        runs = [_run_job(server, str(cgroup / "memory.stat"), job) for _ in range(RUNS)]
+    finished, peaks = zip(*runs, strict=True)
+    title = f"{name}, peaking at {min(peaks) / GiB:.1%} to {max(peaks) / GiB:.1%}: not finished"
+    return Figure(title, RUNS - sum(finished), f"of {RUNS}", target=0)
 
 
 def guard() -> Iterator[Figure]:
     for name, job in JOBS.items():
-        yield Figure(f"{name}, up to 98%: not finished", _unfinished(job), f"of {RUNS}", target=0)
+        yield _fitting(name, job)
     for name, load in LOADS.items():
         ours, stock = _outcomes(load, stock=False), _outcomes(load, stock=True)
         not_kept, target = RUNS - ours["kept"], None if "one step" in name else 1
