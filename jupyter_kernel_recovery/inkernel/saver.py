@@ -9,6 +9,7 @@ from __future__ import annotations
 import datetime
 import decimal
 import enum
+import errno
 import importlib.util
 import io
 import os
@@ -145,6 +146,8 @@ class Saver:
             self._store.abandon_variable()
             if attempt := self._watcher.attempted():
                 return f"pickling it would {policy.describe(attempt)}"
+            if isinstance(error, OSError) and error.errno == errno.EBADF:
+                return "pickling it would use a file or connection that the kernel has open"
             if isinstance(error, OverQuota):
                 return "it does not fit in snapshot_quota"
             if isinstance(error, CannotSave):

@@ -64,7 +64,7 @@ class KernelRecovery(Configurable):
         ["protect", "warn", "off"],
         "protect",
         config=True,
-        help="'protect' warns, stops a cell, then kills its kernel; 'warn' only warns.",
+        help="'protect' warns, then stops a cell that would not fit; 'warn' only warns.",
     )
     memory_limit = _Size(None, allow_none=True, config=True, help="A ceiling for each kernel.")
     recycle_above = _Size(
