@@ -166,6 +166,8 @@ class Probe:
         elif crosses or now >= self._recount_at:
             rollups = (read_counters(f"/proc/{p.pid}/smaps_rollup") for p in self._seen)
             self._freed = sum(rollup.get("LazyFree", 0) for rollup in rollups) * 1024
+            # Some may have been reclaimed since `used` was read.
+            used = min(used, self._used())
             self._recount_at = now + 10 * (time.monotonic() - now)
         self._last_used = max(0, used - self._freed)
         return self._last_used

@@ -34,7 +34,11 @@ def maybe_freed(stat: dict[str, int], version: int) -> int:
 
 
 def spare(cgroup: dict[str, Any] | None) -> int:
-    """Bytes that a snapshot may still use, counting dirty pages and leaving a margin."""
+    """Bytes that a snapshot may still use, counting dirty pages and leaving a margin.
+
+    Freed pages count too. If Linux comes to reclaim one while a writer that shares it is exiting,
+    it takes the page to be in use again, for good.
+    """
     machine = read_counters("/proc/meminfo")
     rooms = [2**62]
     if "MemAvailable" in machine:
@@ -43,7 +47,8 @@ def spare(cgroup: dict[str, Any] | None) -> int:
         version, limit = cgroup["version"], cgroup["limit"]
         stat = read_counters(os.path.join(cgroup["folder"], "memory.stat"))
         dirty = sum(stat.get(name, 0) for name in _DIRTY[version])
-        rooms.append(limit - _margin(limit) - (held(stat, version) or 0) - dirty)
+        taken = (held(stat, version) or 0) + maybe_freed(stat, version) + dirty
+        rooms.append(limit - _margin(limit) - taken)
     return min(rooms)
 
 

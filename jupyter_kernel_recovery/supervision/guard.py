@@ -41,6 +41,8 @@ class Pool:
     limit: int
     #: None for a limit that the guard only warns of.
     enforcer: Enforcer | None = None
+    #: Given back but not yet reclaimed. It is no part of the total.
+    freed: int = 0
 
     @property
     def actionable(self) -> bool:
@@ -96,7 +98,8 @@ class Guard:
         machine, pools = reading.machine, []
         if reading.limit and (use := reading.cgroup_use) and reading.limit.memory < machine.total:
             who = Enforcer.SYSTEM_WITH_SERVER if reading.takes_us_along else Enforcer.SYSTEM
-            pools.append(Pool(LimitSource.CGROUP, reading.limit.folder, use.total, use.most, who))
+            key = reading.limit.folder
+            pools.append(Pool(LimitSource.CGROUP, key, use.total, use.most, who, use.freed))
         elif self._hub_limit:
             pools.append(Pool(LimitSource.HUB, "hub", held_by_all, self._hub_limit))
         if ceiling := self._settings.memory_limit:
@@ -163,7 +166,7 @@ class Guard:
 
     def _makes_way(self, pool: Pool, sharing: list[Vitals], now: float) -> bool:
         """A snapshot's memory goes before anyone's cell does."""
-        if pool.total >= pressure.critical_line(pool.limit):
+        if pool.total + pool.freed >= pressure.critical_line(pool.limit):
             families = filter(None, (vitals.generation.family for vitals in sharing))
             if writers := [process for family in families for process in family.writer_processes()]:
                 processes.send_signal(writers, processes.KILL)
