@@ -39,6 +39,36 @@ for name in ("kept", "native", "scratch/file"): pathlib.Path(name).write_text("w
         dying='pathlib.Path("store.json").write_text("newer")',
         unprotected="native scratch store tidy",
     ),
+    "objects that write through others, or as they are loaded": Program(
+        (
+            """import atexit, logging, pathlib, weakref
+def put(name, text): pathlib.Path(name).write_text(text)
+class Disk:
+    def get(self): return pathlib.Path("synced").read_text()
+    def put(self, text): put("synced", text)
+class Synced:
+    def __init__(self): self.disk, self.text = Disk(), "old"
+    def __del__(self):
+        if self.disk.get() != self.text: self.disk.put(self.text)
+class AtExit:
+    def __init__(self): atexit.register(put, "at exit", "old")
+    def __reduce__(self): return AtExit, ()
+class Loaded:
+    def __getstate__(self): return 1
+class Finalized(Loaded):
+    def __setstate__(self, _): weakref.finalize(self, put, "finalized", "old")
+class Truncates(Loaded):
+    def __setstate__(self, _): self.log = logging.FileHandler("log", "w")
+class Announces(Loaded):
+    def __setstate__(self, _): print("loaded", file=open("log", "a"), flush=True)
+class Reopens(Loaded):
+    def __setstate__(self, _): self.log = logging.FileHandler("log")
+put("synced", "old"); put("log", "epoch 1")
+synced, at_exit, finalized, truncates, announces, reopens = Synced(), AtExit(), Finalized(), Truncates(), Announces(), Reopens()""",
+        ),
+        dying='for name in ("synced", "at exit", "finalized"): put(name, "newer")',
+        unprotected="announces at_exit finalized synced truncates",
+    ),
     "open files": Program(
         (
             """import gzip, logging, numpy, sqlite3

@@ -7,7 +7,7 @@ import sys
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from traitlets.config import Config
+from traitlets.config import Application, Config
 
 from jupyter_kernel_recovery.core.sizes import MiB, likely_size, parse_size
 from jupyter_kernel_recovery.supervision.settings import KernelRecovery
@@ -27,6 +27,7 @@ from jupyter_kernel_recovery.supervision.settings import KernelRecovery
         ("KernelRecover", "memory_limit", "4G", "Did you mean KernelRecovery.memory_limit?"),
         ("KernelRecoveryExtension", "snapshots", False, "Did you mean KernelRecovery.snapshots?"),
         ("KernelRecovery", "state_dir", "$NOT_SET/a", "no such variable is set"),
+        ("KernelRecovery", "state_dir", "~nobody-here/a", "an unknown user"),
         ("KernelRecovery", "memory_limit", "512M", None),
         ("KernelRestarter", "restart_limit", 3, None),
     ],
@@ -47,6 +48,14 @@ def test_home_is_expanded(monkeypatch, tmp_path, typed):
     monkeypatch.setenv("HOME", str(tmp_path))
     settings = KernelRecovery(snapshot_dir=typed, state_dir=typed)
     assert {settings.snapshot_dir, settings.state_dir} == {str(tmp_path / "snap")}
+
+
+def test_section_in_lower_case_is_noticed(tmp_path):
+    (tmp_path / "config.py").write_text("c.kernel_recovery.snapshots = False")
+    app = Application()
+    app.load_config_file("config", str(tmp_path))
+    (warning,) = KernelRecovery(parent=app).warnings
+    assert "Did you mean KernelRecovery.snapshots?" in warning
 
 
 def test_warnings_reach_the_log_and_doctor(serve):

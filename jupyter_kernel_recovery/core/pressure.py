@@ -94,6 +94,8 @@ class _Baseline:
     cell: object
     used: int
     total: int
+    #: The least that all have held since.
+    lowest: int
     stopped_at: float | None = None
     used_at_stop: int = 0
     stopped_again: bool = False
@@ -121,6 +123,9 @@ class Ladder:
         # A kernel that is merely large, or that grew a little beside a greedy process, is spared.
         small = usage.used < limit / 10
         if growth < (3 * step if small else step) or growth * 3 < total - baseline.total:
+            return None
+        # A kernel's share of pages that it has in common with a fork moves, with nothing new held.
+        if total - baseline.lowest < step / 2:
             return None
         if self.enforcer is Enforcer.SYSTEM_WITH_SERVER and room < pace * _KILL_TAKES:
             return name, Measure.KILL
@@ -156,7 +161,8 @@ class Ladder:
         for name, usage in kernels.items():
             old = previous.get(name)
             if old is None or old.cell != usage.cell or calm:
-                old = _Baseline(usage.cell, usage.used, total)
+                old = _Baseline(usage.cell, usage.used, total, total)
             elif usage.used < old.used:
                 old.used, old.total = usage.used, total
+            old.lowest = min(old.lowest, total)
             self._baselines[name] = old

@@ -18,7 +18,9 @@ def parse_size(value: object) -> int:
         power = _PREFIXES.index(match[2]) + 1 if match[2] else 0
         size = int(Decimal(match[1]) * 1024**power)
     if not 0 < size < 2**63:
-        raise ValueError(f"{value!r:.60} is not a size above zero, such as 512M, 4G or 1.5GiB")
+        raise ValueError(
+            f"{value!r:.60} is not a size of a byte or more, such as 512M, 4G or 1.5GiB"
+        )
     return size
 
 

@@ -22,6 +22,7 @@ _FRESH = 1.0
 _SIGKILL_BIT = 1 << 8
 #: Less than this in freed pages is not worth the count, which walks every page of a process.
 _FEW_FREED = 16 * 2**20
+_GROWTH = 4 * 2**20
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,9 @@ class Probe:
         self._cgroup: Cgroup | None = None
         self._kills: int | None = None
         self._host_kills: int | None = None
+        self._least: dict[int, int] = {}
+        #: The pids of the processes that have grown since they were first seen.
+        self.growers: set[int] = set()
         self._seen: set[psutil.Process] = set()
         self._shared: tuple[float, frozenset[int], int] = (0.0, frozenset(), 0)
 
@@ -178,6 +182,8 @@ class Probe:
         settled = [p for p in members if p in self._seen or p in (self.process, self._family.root)]
         self._seen = set(members)
         private = _private_memory(settled)
+        self._least = {pid: min(size, self._least.get(pid, size)) for pid, size in private.items()}
+        self.growers = {pid for pid, size in private.items() if size - self._least[pid] > _GROWTH}
         if len(private) < 2:
             return sum(private.values())
         counted_at, pids, shared = self._shared

@@ -20,6 +20,8 @@ from .steps import StepLimit
 
 #: Seconds that the signal waits for its order, and after a stop in which it is taken for an echo.
 _ORDER_WAIT, _ECHO = 1.5, 0.1
+#: For a cell that has caught the first error and grown on: `except Exception` lets this one pass.
+_Insistent: type[BaseException] = type("MemoryError", (BaseException,), {"__module__": "builtins"})
 
 
 class MemoryStop:
@@ -87,9 +89,10 @@ class MemoryStop:
             self._steps.let_go()
             raise self._error(self._stop)
 
-    def _error(self, order: dict[str, Any]) -> MemoryError:
+    def _error(self, order: dict[str, Any]) -> BaseException:
         sizes = largest.largest(self._namespace.variables()) if order["name_largest"] else []
-        error = MemoryError(order["text"] + largest.describe(sizes))
+        kind = _Insistent if self._raised else MemoryError
+        error = kind(order["text"] + largest.describe(sizes))
         # IPython's own traceback would load and parse more than there is room for.
         error._render_traceback_ = lambda: _render(error)  # type: ignore[attr-defined]
         self._raised.append(error)
@@ -112,7 +115,7 @@ def _is_ours(frame: FrameType) -> bool:
     return bool(frame.f_globals.get("__package__") == __package__)
 
 
-def _render(error: MemoryError) -> list[str]:
+def _render(error: BaseException) -> list[str]:
     calls = [call for call in traceback.walk_tb(error.__traceback__) if not _is_ours(call[0])]
     lines = traceback.StackSummary.extract(iter(calls[1:])).format()
     return ["Traceback (most recent call last):", *map(str.rstrip, lines), f"MemoryError: {error}"]

@@ -8,10 +8,13 @@ found by `trials`.
 from __future__ import annotations
 
 import functools
+import gc
 import io
 import re
 import types
-from typing import Any, Iterator
+from typing import Any
+
+from .mentions import definitions, is_users, names_in
 
 #: The ways in which an object is closed, and the arguments of each.
 CLOSERS = {"__del__": (), "close": (), "__exit__": (None, None, None)}
@@ -27,7 +30,8 @@ _EFFECT = re.compile(
 #: These count only beside the name `os`, since lists and strings have them too.
 _EFFECT_OF_OS = frozenset(("remove", "rename", "replace", "close"))
 _FREEING = re.compile("free|destroy|dispose|delete|release", re.IGNORECASE)
-_DEPTH = 4
+#: A library's loader that mentions one of these may write through it.
+_MAY_WRITE = re.compile(r"atexit|[A-Z]\w*(Handler|Writer|File)")
 
 
 @functools.lru_cache(maxsize=None)
@@ -35,13 +39,30 @@ def why_stale(kind: type) -> str | None:
     if closers(kind) and not issubclass(kind, (io.StringIO, io.BytesIO)) and _has(kind, "fileno"):
         return "an open file or connection"
     for closer in (*closers(kind), *_ASYNC_CLOSERS):
-        if _has_effect(_names(kind, closer)):
+        if _has_effect(names_in(kind, closer)):
             return writes_when_closed(kind)
     # Its default pickle would hold the address of memory that the new process does not have.
     pickles_itself = any(_has(kind, name) for name in _PICKLING)
-    if not pickles_itself and any(map(_FREEING.search, _names(kind, "__del__"))):
+    if not pickles_itself and any(map(_FREEING.search, names_in(kind, "__del__"))):
         return f"an object that gives up a resource when it is collected ({kind.__name__})"
     return None
+
+
+def closes_through_a_part(value: Any) -> bool:
+    """It has an effect by way of an object that it holds, as in `self.disk.put(self.data)`."""
+    kind: type = type(value)
+    parts = [value]
+    if not is_users(kind.__module__):
+        return False
+    for _ in range(2):
+        mine = (part for part in parts if is_users(type(part).__module__))
+        parts = parts + [held for part in mine for held in gc.get_referents(part, *_dict_of(part))]
+    helpers = {type(part) for part in parts}
+    return any(_has_effect(names_in(kind, closer, helpers)) for closer in closers(kind))
+
+
+def _dict_of(value: Any) -> list[dict[str, Any]]:
+    return [held for held in gc.get_referents(value) if type(held) is dict]
 
 
 def writes_when_closed(kind: type) -> str:
@@ -53,7 +74,7 @@ def closers(kind: type) -> tuple[str, ...]:
     """One that needs arguments, as in trade.close(price), means something else."""
 
     def closes(name: str) -> bool:
-        method = next(_definitions(kind, name), None)
+        method = next(definitions(kind, name), None)
         if not isinstance(method, types.FunctionType):
             return isinstance(method, (types.MethodDescriptorType, types.WrapperDescriptorType))
         needed = method.__code__.co_argcount - len(method.__defaults__ or ())
@@ -64,10 +85,17 @@ def closers(kind: type) -> tuple[str, ...]:
 
 @functools.lru_cache(maxsize=None)
 def may_write_when_loaded(kind: type) -> bool:
-    loaders = ["__setstate__", "__reduce__", "__reduce_ex__"]
+    """To load a library's large objects a second time is costly, so their code must suggest it."""
+    loaders = [name for name in ("__setstate__", "__reduce__", "__reduce_ex__") if _has(kind, name)]
+    methods = (method for loader in loaders for method in definitions(kind, loader))
+    if any(
+        type(method) is types.FunctionType and is_users(method.__module__) for method in methods
+    ):
+        return True
     if _has(kind, "__reduce__") or _has(kind, "__reduce_ex__"):
         loaders += ["__init__", "__new__"]
-    return any(_has_effect(_names(kind, loader)) for loader in loaders)
+    names = {name for loader in loaders for name in names_in(kind, loader)}
+    return _has_effect(names) or any(map(_MAY_WRITE.fullmatch, names))
 
 
 def _has_effect(names: set[str]) -> bool:
@@ -75,39 +103,4 @@ def _has_effect(names: set[str]) -> bool:
 
 
 def _has(kind: type, name: str) -> bool:
-    return any(True for _ in _definitions(kind, name))
-
-
-def _definitions(kind: type, name: str) -> Iterator[Any]:
-    return (vars(base)[name] for base in kind.__mro__[:-1] if name in vars(base))
-
-
-def _names(kind: type, method: str) -> set[str]:
-    """The names in a method's code, and in the methods and global functions that it mentions."""
-    names: set[str] = set()
-    seen: set[types.FunctionType] = set()
-    layer = list(_definitions(kind, method))
-    for _ in range(_DEPTH):
-        functions = {function for value in layer for function in _functions(value)} - seen
-        seen |= functions
-        layer = []
-        for function in functions:
-            for name in _mentioned(function.__code__):
-                names.add(name)
-                layer += [*_definitions(kind, name), function.__globals__.get(name)]
-    return names
-
-
-def _functions(value: Any) -> Iterator[types.FunctionType]:
-    if type(value) in (classmethod, staticmethod):
-        value = value.__func__
-    while type(value) is types.FunctionType:
-        yield value
-        value = vars(value).get("__wrapped__")
-
-
-def _mentioned(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _mentioned(constant)
+    return any(True for _ in definitions(kind, name))

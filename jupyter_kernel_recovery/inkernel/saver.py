@@ -63,6 +63,9 @@ class Watcher:
     def begin_variable(self, index: int) -> None:
         pass
 
+    def begin_trial(self, index: int) -> None:
+        """Of an object that this variable holds."""
+
     def attempted(self) -> policy.Attempt:
         """What was refused since the variable began."""
         return policy.Attempt.NONE
@@ -124,7 +127,7 @@ class Saver:
             if reason := skip.get(name) or self._attempt(name, value):
                 lost.append({"name": name, "reason": reason, **self._namespace.origin(name)})
         if watcher.is_enforced and (
-            found := self._trials.run(watcher.begin_variable, watcher.attempted)
+            found := self._trials.run(watcher.begin_trial, watcher.attempted, harms.classes)
         ):
             harms.classes.update(found)
             raise SaveAgain

@@ -3,7 +3,8 @@
 A signal is obeyed between two steps, so it comes too late if a step is larger than the room that is
 left. RLIMIT_DATA can refuse the step's allocation, but it also counts memory that is reserved and
 never used. So it is set only while a line runs that has filled memory time after time, and whose
-last runs say that this one will not fit. If this run is smaller after all, it goes through.
+last runs say that this one will not fit. If this run is smaller after all, it goes through. If it
+comes to code that the others did not, or starts a thread or a process, the limit is lifted.
 """
 
 from __future__ import annotations
@@ -26,6 +27,8 @@ _STEP = 2 * 2**20
 _UNSEEN = 8 * 2**20
 #: Tracing ends after this many of the loop's own lines, or events of any kind, with no step.
 _MOST_LINES, _MOST_EVENTS = 60, 50_000
+#: In threading, subprocess and multiprocessing. A stack is all reserve, and a child would inherit.
+_STARTERS = frozenset(("Thread.start", "Popen._execute_child", "Popen._launch"))
 
 
 @dataclass(frozen=True)
@@ -39,12 +42,13 @@ class _Run:
 
 
 class StepLimit:
-    def __init__(self, make_error: Callable[[dict[str, Any]], MemoryError]) -> None:
+    def __init__(self, make_error: Callable[[dict[str, Any]], BaseException]) -> None:
         self._make_error = make_error
         self._order: dict[str, Any] = {}
         self._runs: dict[tuple[CodeType, int], list[_Run]] = {}
         #: For each frame that is followed, by id: its line, and the status as that began.
         self._lines: dict[int, tuple[int, dict[str, int]] | None] = {}
+        self._visited: set[tuple[CodeType, int]] = set()
         self._peak = self._idle_lines = self._idle_events = 0
         #: The frame whose line has the limit, and the limits that it replaced.
         self._limited: tuple[int, tuple[int, int]] | None = None
@@ -69,11 +73,20 @@ class StepLimit:
     def end_cell(self) -> None:
         if self._order:
             self.let_go()
-            self._order, self._runs, self._peak = {}, {}, 0
+            self._order, self._runs, self._visited, self._peak = {}, {}, set(), 0
 
-    def _count(self, _frame: FrameType, _event: str, _argument: Any) -> Any:
+    def _visit(self, frame: FrameType) -> None:
+        place = (frame.f_code, frame.f_lineno)
+        is_new = place not in self._visited and frame.f_globals.get("__package__") != __package__
+        if self._limited and (is_new or frame.f_code.co_qualname in _STARTERS):
+            self._lift()
+        self._visited.add(place)
+
+    def _count(self, frame: FrameType, event: str, _argument: Any) -> Any:
         """Code that does much and grows little must not stay slow."""
         self._idle_events += 1
+        if event in ("call", "line"):
+            self._visit(frame)
         if self._idle_events > _MOST_EVENTS:
             self.let_go()
         return self._count
@@ -93,6 +106,7 @@ class StepLimit:
             status = _status()
             self._end_line(frame, status)
             if event == "line":
+                self._visit(frame)
                 self._lines[id(frame)] = (frame.f_lineno, status)
                 self._limit_if_doomed(frame, status)
         return self._trace

@@ -43,7 +43,7 @@ class Job:
 class Board(ctypes.Structure):
     """How far the worker has got and what it has tried, in memory that its writer shares."""
 
-    _fields_ = (("index", ctypes.c_long), ("ticks", ctypes.c_long), ("attempt", ctypes.c_long))
+    _fields_ = tuple((name, ctypes.c_long) for name in ("index", "ticks", "attempt", "on_trial"))
 
     @classmethod
     def shared(cls) -> Board:
@@ -90,8 +90,12 @@ class Worker(Watcher):
         self._writer.sendall(json.dumps(report).encode() + b"\n")
 
     def begin_variable(self, index: int) -> None:
-        self._board.index, self._board.attempt = index, 0
+        self._board.index, self._board.attempt, self._board.on_trial = index, 0, False
         self._board.tick()
+
+    def begin_trial(self, index: int) -> None:
+        self.begin_variable(index)
+        self._board.on_trial = True
 
     def attempted(self) -> Attempt:
         return Attempt(self._board.attempt)

@@ -75,7 +75,10 @@ class Writer:
             if "harm" in outcome and self._board.index >= 0:
                 attempt = policy.Attempt(self._board.attempt)
                 words = f"would {policy.describe(attempt)}" if attempt else outcome["harm"]
-                self._harms.variables[self._job.names()[self._board.index]] = f"pickling it {words}"
+                doing = (
+                    "a trial of loading and closing it" if self._board.on_trial else "pickling it"
+                )
+                self._harms.variables[self._job.names()[self._board.index]] = f"{doing} {words}"
             elif outcome.get("needs_room_of_last") and not has_room_of_last:
                 # The last snapshot may go only once a newer one stands, so that takes two steps.
                 has_room_of_last = True
@@ -124,7 +127,8 @@ class Writer:
                         poller.register(descriptor, select.POLLIN)
                 elif watchdog.is_due:
                     if room.spare(self._cgroup) < 0:
-                        return {"error": NO_ROOM}
+                        on_trial = self._board.on_trial
+                        return {"harm": "needs too much memory"} if on_trial else {"error": NO_ROOM}
                     if harm := watchdog.look():
                         return {"harm": harm}
         return dict(json.loads(said))

@@ -156,6 +156,8 @@ class Survival:
         def write() -> None:
             attached = [p for p in members if family and family.is_attached(p)]
             try:
+                if self._records.heartbeat():
+                    self._written.clear()
                 self._records.write(
                     replace(record, processes=tuple(filter(None, map(_note, attached))))
                 )

@@ -75,7 +75,10 @@ def _signal(vitals: Vitals, number: int) -> None:
 
 
 def _interrupt_workers(vitals: Vitals) -> None:
-    family, interpreter = vitals.generation.family, vitals.generation.interpreter
-    if family and interpreter and vitals.cell_began:
-        workers = family.started_since(vitals.cell_began, interpreter)
-        processes.send_signal(filter(family.is_attached, workers), signal.SIGINT)
+    """Only those that grow. An idle one may be a job that an earlier cell had queued."""
+    generation = vitals.generation
+    family, interpreter, probe = generation.family, generation.interpreter, generation.probe
+    if family and interpreter and probe and vitals.cell_began:
+        young = family.started_since(vitals.cell_began, interpreter)
+        workers = (p for p in young if p.pid in probe.growers and family.is_attached(p))
+        processes.send_signal(workers, signal.SIGINT)

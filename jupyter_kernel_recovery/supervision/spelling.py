@@ -1,6 +1,7 @@
 """Settings that are valid, but are probably not what was meant."""
 
 import difflib
+import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 
@@ -8,8 +9,8 @@ from ..core.sizes import MiB, format_size, likely_size
 from ..core.text import one_line
 
 _SECTION = "KernelRecovery"
-#: No kernel fits in less, and no snapshot that is worth having.
-SMALLEST = {"memory_limit": 16 * MiB, "recycle_above": 16 * MiB, "snapshot_quota": MiB}
+#: No kernel can work in less, and no snapshot that is worth having.
+SMALLEST = {"memory_limit": 64 * MiB, "recycle_above": 64 * MiB, "snapshot_quota": MiB}
 _VARIABLE = re.compile(r"\$(\w+|\{[^}]*\})")
 
 
@@ -22,6 +23,8 @@ def of_size(name: str, typed: object, size: int | None) -> Iterator[str]:
 
 
 def of_folder(name: str, typed: object, folder: str) -> Iterator[str]:
+    if os.path.expanduser(str(typed)).startswith("~"):
+        yield f"{_SECTION}.{name} names an unknown user. So the folder is {one_line(folder)}."
     for variable in _VARIABLE.finditer(str(typed)):
         if variable[0] in folder:
             yield (
@@ -33,9 +36,10 @@ def of_folder(name: str, typed: object, folder: str) -> Iterator[str]:
 def of_names(config: Mapping[str, object], known: Collection[str]) -> Iterator[str]:
     for section, given in config.items():
         is_ours = section == _SECTION
-        if not isinstance(given, Mapping) or not (is_ours or _nearest(section, [_SECTION], 0.7)):
+        if not (is_ours or _nearest(section, [_SECTION], 0.7)):
             continue
-        for name in given:
+        # A section in lower case is taken for a value, and its settings become attributes.
+        for name in given if isinstance(given, Mapping) else getattr(given, "__dict__", ()):
             meant, typed = _nearest(str(name), known, 0.6), one_line(f"{section}.{name}", 80)
             if (is_ours and name not in known) or (not is_ours and name in known):
                 hint = f"Did you mean {_SECTION}.{meant}?" if meant else _all_of(known)

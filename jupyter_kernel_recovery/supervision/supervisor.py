@@ -2,14 +2,13 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 from ..core import explain, lifecycle
 from ..core.classify import port_was_taken
 from ..core.evidence import Evidence
 from ..core.health import Health
 from ..core.incident import Incident, Variables
-from ..core.ledger import Proof
 from ..core.lifecycle import Action, Event, Stage
 from ..core.message import Json, Message
 from ..core.words import Cause, Verdict
@@ -24,20 +23,11 @@ from .ending import Ending, Wish
 from .examination import investigate
 from .generation import Generation
 from .keeper import Keeper
+from .listener import Listener
 from .relay import Relay
 from .services import Services
 from .tasks import Tasks
 from .vitals import Vitals
-
-
-class Listener(Protocol):
-    """The kernel manager's side."""
-
-    def saw_iopub(self, message: Message) -> None: ...
-    def about_to_open(self) -> None: ...
-    def restarting_unasked(self) -> None: ...
-    def died(self, ending: Incident | str, proof: Proof | None) -> None: ...
-    def stage_changed(self, stage: Stage, reason: str | None) -> None: ...
 
 
 class NothingToRestore(Exception):

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import shelve
+import sys
 import tempfile
 import zipfile
 
@@ -48,6 +49,12 @@ class Trade:
 class Timer:
     def __exit__(self, *exception):
         self.running.remove(self)
+        sys.stdout.write("done")
+
+
+class Position:
+    def close(self):
+        self.saved, self.profit = True, 110 - self.open
 
 
 STALE = [
@@ -60,7 +67,9 @@ STALE = [
 ]
 
 
-@pytest.mark.parametrize("kind", [*STALE, Trade, Timer, io.BytesIO, pandas.DataFrame, Image.Image])
+@pytest.mark.parametrize(
+    "kind", [*STALE, Trade, Timer, Position, io.BytesIO, pandas.DataFrame, Image.Image]
+)
 def test_only_what_acts_outside_is_stale(kind):
     assert bool(outside.why_stale(kind)) == (kind in STALE)
 

@@ -77,7 +77,10 @@ def test_protection_resumes_when_a_disk_can_be_written_again(serve, stack, tmp_p
     kill_and_recover(client.kernel)
     client.run("x = 1")
     health = client.kernel.until(lambda h: h["snapshot_detail"] and h["limitations"])
-    assert ("Read-only" in health["snapshot_detail"], "state_dir" in health["limitations"][0]) == (
+    assert (
+        "Read-only" in health["snapshot_detail"],
+        "state_dir cannot be written (Read-only" in health["limitations"][0],
+    ) == (
         True,
         True,
     )

@@ -70,14 +70,15 @@ def test_what_the_stopped_cells_frames_held_is_freed(limited):
     client.kernel.until(lambda h: h["memory"]["used_bytes"] < LIMIT / 3)
 
 
-def test_cell_that_waits_on_workers_is_stopped_even_if_a_signal_misses(limited):
+def test_cell_that_waits_on_workers_is_stopped_even_if_a_signal_misses(serve):
     code = """import multiprocessing, signal, time
 def grow(_):
     big = []
     while True: big.append(b"x" * 2**22); time.sleep(0.02)
 guard = signal.signal(signal.SIGRTMIN + 9, lambda number, _: signal.signal(number, guard))
 with multiprocessing.get_context("fork").Pool(2) as pool: pool.map(grow, range(2))"""
-    assert limited().run(code).error.startswith("MemoryError: This cell was stopped")
+    client = serve(settings={"memory_limit": "400M"}).api.start_kernel().connect()
+    assert client.run(code).error.startswith("MemoryError: This cell was stopped")
 
 
 @pytest.mark.parametrize(("killer", "ceiling"), [("the system", None), ("memory guard", "300M")])
@@ -143,10 +144,38 @@ freed.madvise(mmap.MADV_FREE); big = []""")
 
 def test_only_what_the_stopped_cell_started_is_signalled(serve):
     client = serve(settings={"memory_limit": "200M"}).api.start_kernel().connect()
-    job = "subprocess.Popen(['sleep', '600'])"
-    earlier = client.submit(f"import subprocess; big = []; old = {job}; old.pid")
-    assert client.run(f"new = {job}\n{GROW}").error.startswith("MemoryError")
-    assert (client.run("new.wait()").text, alive(int(client.wait(earlier).text))) == ("-2", True)
+    start = "subprocess.Popen(['sleep', '600'])"
+    client.run(f"""import concurrent.futures, subprocess, sys, threading
+go, old = threading.Event(), {start}
+queued = concurrent.futures.ThreadPoolExecutor(1).submit(lambda: go.wait() and {start})""")
+    hog = "big = []\n" + GROW
+    stopped = client.run(
+        f"go.set(); queued.result(); new = subprocess.Popen([sys.executable, '-c', {hog!r}]); new.wait()"
+    )
+    assert stopped.error.startswith("MemoryError")
+    assert client.run("new.wait(), old.poll(), queued.result().poll()").text == "(-2, None, None)"
+
+
+def test_loop_that_skips_errors_is_stopped_all_the_same(serve):
+    client = serve(settings={"memory_limit": "200M"}).api.start_kernel().connect()
+    code = """import time; big = []
+while True:
+    try: [(big.append(b'x' * 2**20), time.sleep(0.01)) for _ in range(999)]
+    except Exception: continue"""
+    assert (client.run(code).error[:12], client.kernel.incidents()) == ("MemoryError:", [])
+
+
+@pytest.mark.parametrize("last", ["threads", "sparse", "child"])
+def test_last_step_of_a_loop_may_do_something_else(limited, last):
+    code = """import concurrent.futures, numpy, subprocess
+def load(): return numpy.ones(room // 9 // 8)
+def threads(): return list(concurrent.futures.ThreadPoolExecutor(32).map(time.sleep, [0.1] * 32))
+def sparse(): return numpy.zeros(2**28)
+def child(): assert subprocess.check_output("ulimit -d", shell=True) == b"unlimited\\n"
+done = []
+"""
+    loop = f"for task in [load] * 9 + [{last}]:\n    done.append(task())\n    time.sleep(0.1)"
+    assert limited().run(code + fill_to(0.92) + loop).error == ""
 
 
 def test_small_kernel_is_told_which_notebook_holds_the_memory(limited, serve):
@@ -154,9 +183,9 @@ def test_small_kernel_is_told_which_notebook_holds_the_memory(limited, serve):
     large, small = limited(server, "large.ipynb"), limited(server, "small.ipynb")
     small.run("big = []")
     large.run(fill_to(0.89) + "held = b'x' * room")
-    memory = small.kernel.until(lambda h: "large.ipynb" in (h["memory"]["holder"] or ""))["memory"]
-    error = small.run(GROW).error
-    assert (memory["holder"] in error, "Delete what" in error) == (True, False)
+    small.kernel.until(lambda h: "large.ipynb" in (h["memory"]["holder"] or ""))
+    error = small.run(GROW + "; time.sleep(0.1)").error
+    assert ("held by the notebook large.ipynb" in error, "Delete what" in error) == (True, False)
     assert large.kernel.health()["memory"]["holder"] is None
 
 

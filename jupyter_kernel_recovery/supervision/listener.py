@@ -1,0 +1,16 @@
+"""What a supervisor tells its kernel manager."""
+
+from typing import Protocol
+
+from ..core.incident import Incident
+from ..core.ledger import Proof
+from ..core.lifecycle import Stage
+from ..core.message import Message
+
+
+class Listener(Protocol):
+    def saw_iopub(self, message: Message) -> None: ...
+    def about_to_open(self) -> None: ...
+    def restarting_unasked(self) -> None: ...
+    def died(self, ending: Incident | str, proof: Proof | None) -> None: ...
+    def stage_changed(self, stage: Stage, reason: str | None) -> None: ...
