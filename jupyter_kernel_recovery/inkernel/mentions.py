@@ -81,6 +81,8 @@ def _mentioned(code: types.CodeType) -> set[tuple[str, bool]]:
             is_field = step.opname.startswith(("STORE", "DELETE")) or (of_local and not is_method)
             to_stream = step.argval.startswith("write") and _STREAM.fullmatch(str(before.argval))
             found.add((step.argval, is_field or bool(to_stream)))
+            if before.argval in ("os", "_os"):
+                found.add((f"os.{step.argval}", False))
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
             found |= _mentioned(constant)

@@ -25,10 +25,8 @@ _EFFECT = re.compile(
     r"_*(open|write(lines|_text|_bytes|rows?|_csv|_parquet)?|dump|save\w*|tofile|touch|f?sync"
     r"|to_(csv|parquet|pickle|excel|sql|hdf|feather|netcdf|zarr)|unlink|rmtree|rmdir|truncate"
     r"|commit|rollback|execute(many)?|send(all)?|post|urlopen|kill(pg)?|terminate|system|Popen"
-    r"|shutil|subprocess)"
+    r"|shutil|subprocess|os\.(remove|rename|replace|close))"
 )
-#: These count only beside the name `os`, since lists and strings have them too.
-_EFFECT_OF_OS = frozenset(("remove", "rename", "replace", "close"))
 _FREEING = re.compile("free|destroy|dispose|delete|release", re.IGNORECASE)
 #: A library's loader that mentions one of these may write through it.
 _MAY_WRITE = re.compile(r"atexit|[A-Z]\w*(Handler|Writer|File)")
@@ -99,7 +97,7 @@ def may_write_when_loaded(kind: type) -> bool:
 
 
 def _has_effect(names: set[str]) -> bool:
-    return any(map(_EFFECT.fullmatch, names)) or ("os" in names and bool(names & _EFFECT_OF_OS))
+    return any(map(_EFFECT.fullmatch, names))
 
 
 def _has(kind: type, name: str) -> bool:

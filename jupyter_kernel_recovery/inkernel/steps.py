@@ -79,7 +79,8 @@ class StepLimit:
         place = (frame.f_code, frame.f_lineno)
         is_new = place not in self._visited and frame.f_globals.get("__package__") != __package__
         if self._limited and (is_new or frame.f_code.co_qualname in _STARTERS):
-            self._lift()
+            # The line stays `_limited`: it may have come here to raise its MemoryError.
+            resource.setrlimit(resource.RLIMIT_DATA, self._limited[1])
         self._visited.add(place)
 
     def _count(self, frame: FrameType, event: str, _argument: Any) -> Any:

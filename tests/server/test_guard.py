@@ -123,7 +123,7 @@ def test_jobs_that_fit_are_never_touched(limited, tmp_path):
 
 def test_step_that_would_not_fit_is_refused_and_leaves_nothing_behind(limited):
     client = limited()
-    code = "import time; big = []\nwhile True: big.append(b'x' * 50 * 2**20); time.sleep(0.1)"
+    code = "import numpy, time; big = []\nwhile True: big.append(numpy.ones(50 * 2**17)); time.sleep(0.1)"
     assert client.run(code).error.startswith("MemoryError: This cell was stopped")
     after = (
         "del big; import resource, sys; resource.getrlimit(resource.RLIMIT_DATA)[0], sys.gettrace()"
