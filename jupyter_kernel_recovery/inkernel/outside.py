@@ -27,7 +27,8 @@ _EFFECT = re.compile(
     r"|commit|rollback|execute(many)?|send(all)?|post|urlopen|kill(pg)?|terminate|system|Popen"
     r"|shutil|subprocess|os\.(remove|rename|replace|close))"
 )
-_FREEING = re.compile("free|destroy|dispose|delete|release", re.IGNORECASE)
+#: A bare `release` is a lock's.
+_FREEING = re.compile("free|destroy|dispose|delete|.release|release.", re.IGNORECASE)
 #: A library's loader that mentions one of these may write through it.
 _MAY_WRITE = re.compile(r"atexit|[A-Z]\w*(Handler|Writer|File)")
 
