@@ -52,6 +52,32 @@ def saved(client, code, cell_id=None):
     return client.kernel.until(lambda h: h["snapshot"] and h["snapshot"]["as_of"] == count)
 
 
+def survive(client, *cells):
+    """Run the cells, kill the kernel, and return the incident's variables."""
+    for cell in cells:
+        saved(client, cell)
+    return kill_and_recover(client.kernel)["variables"]
+
+
+def check(client, *claims):
+    for claim in claims:
+        answer = client.run(claim if "\n" in claim else f"assert {claim}")
+        assert answer.status == "ok", (claim, answer.error)
+
+
+def lost(variables):
+    return {entry["name"]: entry["reason"] for entry in variables["lost"]}
+
+
+def loaded_by(expression):
+    """A cell with a class `Bad`. A restore loads its objects by `expression`; a trial does not."""
+    return f"""import os, time
+class Bad:
+    def __reduce__(self, server=os.getppid()):
+        return eval, ("(os := __import__('os')).getppid() == %d and " % server + {expression!r},)
+"""
+
+
 def alive(pid):
     process = find_process(pid)
     return bool(process and is_alive(process))

@@ -4,7 +4,7 @@ import os
 import re
 
 from playwright.sync_api import expect
-from scenes import FOREVER, IPYKERNEL, kill
+from scenes import FOREVER, IPYKERNEL, kill, loaded_by
 
 from jupyter_kernel_recovery.harness.faults import stopped
 from jupyter_kernel_recovery.harness.server import add_kernelspec
@@ -119,7 +119,7 @@ def test_restarting_then_restoring_which_can_be_skipped(lab, open_tab, inspect, 
     script = f'while [ ! -e {gate} ]; do sleep 0.02; done; rm {gate}; exec "$@"'
     add_kernelspec(lab.home, "gated", ["sh", "-c", script, "sh", *IPYKERNEL])
     gate.touch()
-    slow = "import time\nclass Slow:\n    def __reduce__(self): return time.sleep, (99,)\nslow = Slow()"
+    slow = loaded_by("__import__('time').sleep(99)") + "slow = Bad()"
     tab = open_tab(lab, slow, "print('waited')", kernel="gated")
     save(tab, 0)
     kill(tab.kernel)

@@ -87,6 +87,8 @@ class Usage:
     used: int
     #: Identifies the running cell; None while the kernel is idle.
     cell: object
+    #: False where a stop is an interrupt: a second one ends R while it is answering the first.
+    bears_two_stops: bool = True
 
 
 @dataclass
@@ -135,7 +137,7 @@ class Ladder:
         grew_on = usage.used - baseline.used_at_stop >= step
         if (grew_on or baseline.stopped_again) and self._must_kill(total, limit, baseline, now):
             return name, Measure.KILL
-        if grew_on and usage.cell is not None:
+        if grew_on and usage.cell is not None and usage.bears_two_stops:
             baseline.used_at_stop, baseline.stopped_again = usage.used, True
             return name, Measure.STOP_AGAIN
         return None

@@ -156,7 +156,7 @@ class Guard:
             vitals, measure = kernels[verdict[0]], verdict[1]
             if measure is Measure.KILL:
                 return measures.kill(vitals)
-            if measure is Measure.STOP_CELL and not measures.has_agent(vitals):
+            if measure is Measure.STOP_CELL and not vitals.has_agent:
                 # The others report it themselves.
                 self._told.cell_stopped()
             self._tasks.spawn("stopping a cell", measures.stop_cell(vitals, pool.total, pool.limit))

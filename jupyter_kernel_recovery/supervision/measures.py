@@ -14,14 +14,9 @@ from .vitals import Vitals
 _REMINDERS = (0.02, 0.05, 0.1, 0.25, 0.5, 1, 2)
 
 
-def has_agent(vitals: Vitals) -> bool:
-    """The kernel can raise a MemoryError in its cell."""
-    return bool((link := vitals.generation.link) and link.python and STOP_SIGNAL)
-
-
 def watch_steps(vitals: Vitals, total: int, limit: int, line: int) -> None:
     """Have the kernel refuse a step of its loop that would take its cgroup over the line."""
-    if (link := vitals.generation.link) and has_agent(vitals):
+    if (link := vitals.generation.link) and vitals.has_agent:
         text = explain.memory_refused(limit, vitals.holder)
         link.send("watch", **_order(vitals, text), total=total, line=line)
 

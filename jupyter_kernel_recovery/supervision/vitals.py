@@ -14,6 +14,7 @@ from ..core.incident import MemoryUse, Sample
 from ..core.words import Level, LimitSource
 from ..host.probe import Machine, Reading
 from ..host.processes import Moment
+from ..inkernel.layout import STOP_SIGNAL
 from .relay import Relay
 from .tasks import happens
 
@@ -90,14 +91,20 @@ class Vitals:
 
     @property
     def usage(self) -> pressure.Usage:
-        return pressure.Usage(self.reading.used if self.reading else 0, self.cell)
+        return pressure.Usage(self.reading.used if self.reading else 0, self.cell, self.has_agent)
+
+    @property
+    def has_agent(self) -> bool:
+        """The kernel can raise a MemoryError in its cell."""
+        return bool((link := self.generation.link) and link.python and STOP_SIGNAL)
 
     def follow_cells(self) -> None:
         cell = self.relay.ledger.current_cell or ("direct" if self.relay.busy else None)
         if cell != self.cell:
             self.cell, self.cell_began = cell, Moment.now() if cell else None
-            self.cell_high, self.signalled = self.usage.used, None
-            self._grew_at = time.monotonic()
+            self.cell_high, self._grew_at = self.usage.used, time.monotonic()
+            # A kernel may answer its cell, and only then die of the signal.
+            self.signalled = None if cell else self.signalled
 
     def take(self, reading: Reading | None, now: float) -> None:
         self.looked_at = now

@@ -21,7 +21,7 @@ def judge(readings, other=0, enforcer=Enforcer.SYSTEM, every=0.01):
     """Each reading maps kernels to (MiB, cell). Returns the measures taken."""
     ladder, taken = Ladder(enforcer), []
     for now, reading in enumerate(readings):
-        kernels = {name: Usage(used * MiB, cell) for name, (used, cell) in reading.items()}
+        kernels = {name: Usage(used * MiB, *rest) for name, (used, *rest) in reading.items()}
         total = sum(usage.used for usage in kernels.values()) + other * now * MiB
         taken += filter(None, [ladder.judge(total, LIMIT, kernels, now * every)])
     return taken
@@ -66,6 +66,12 @@ def test_slow_growth_is_given_more_room_than_fast():
 )
 def test_growth_is_stopped_if_there_is_time_and_then_killed(enforcer, sizes, every, taken):
     assert [measure.name for measure in measures(sizes, enforcer=enforcer, every=every)] == taken
+
+
+def test_an_interrupt_is_not_repeated_though_the_cell_grows_on_until_it_is_killed():
+    readings = [{"k": (used, "a", False)} for used in (800, 990, 1001, 1012)]
+    taken = judge(readings, enforcer=Enforcer.GUARD, every=0.6)
+    assert taken == [("k", Measure.STOP_CELL), ("k", Measure.KILL)]
 
 
 def test_the_cell_after_a_stop_is_spared_unless_it_grows():
