@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
-from scenes import LEAN, check_log
+from scenes import LEAN, OWN_PORTS, check_log
 
 from jupyter_kernel_recovery.harness import faults
 from jupyter_kernel_recovery.harness.client import Kernel
@@ -26,6 +26,7 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
+    exec(OWN_PORTS, {})
     hidden = str(config.rootpath / "tests" / "hidden")
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [hidden, os.environ.get("PYTHONPATH")]))
 
@@ -56,7 +57,7 @@ def serve(tmp_path, stack):
     def start(*arguments, settings=None, home=tmp_path, config="", faulty=False, **options):
         flags = [f"--KernelRecovery.{name}={value}" for name, value in (settings or {}).items()]
         lean = "" if options.get("app") or options.get("stock") else LEAN
-        server = Server(home, *arguments, *flags, config=lean + config, **options)
+        server = Server(home, *arguments, *flags, config=OWN_PORTS + lean + config, **options)
         # Stock has races of its own, such as a replay to a socket that has just closed.
         stack.callback(lambda: faulty or options.get("stock") or check_log(server.log))
         return stack.enter_context(server)
@@ -66,7 +67,7 @@ def serve(tmp_path, stack):
 
 @pytest.fixture(scope="session")
 def shared_server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("shared"), config=LEAN) as server:
+    with Server(tmp_path_factory.mktemp("shared"), config=OWN_PORTS + LEAN) as server:
         yield server
 
 

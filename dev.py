@@ -20,7 +20,7 @@ VENV = ROOT / (".venv-oldest" if sys.argv[1:2] == ["oldest"] else ".venv")
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 LAB = ROOT / "labextension"
 PATH = f"{BIN}{os.pathsep}{os.environ['PATH']}"
-IN_PARALLEL = ["-n", min(4, (os.cpu_count() or 1) + 1)]
+IN_PARALLEL = ["-n", min(4, (os.cpu_count() or 1) + 1), "--dist=worksteal"]
 
 
 def run(program: str, *arguments: object, cwd: Path = ROOT, check: bool = True) -> bool:

@@ -115,7 +115,8 @@ ctypes.CDLL(None)["__register_atfork"](in_c, None, None, None)""",
             # The second of these runs while the writer of the first one's snapshot ends.
             "time.sleep(1)\f"
             "pid = os.posix_spawnp('sleep', ['sleep', '0.5'], os.environ); os.wait()[0] == pid, heard",
-            "if not os.fork(): os._exit(0)\nos.wait(); heard\n",
+            # This child may end before or after the parent's handler runs.
+            "if not os.fork(): os._exit(0)\nos.wait(); sorted(heard)\n",
         ),
         unprotected="in_c",
     ),

@@ -17,6 +17,12 @@ FOREVER = "import time; time.sleep(1000)"
 GREEDY = "import numpy\na = []\nwhile True: a.append(numpy.ones(2**22))"
 #: Slow enough for the guard to win on a loaded machine. The benchmark has the races.
 GROW = "import time\nwhile True: big.append(b'x' * 2**22); time.sleep(0.01)"
+#: Jupyter picks a kernel's ports long before it binds them, and a parallel test may take one.
+OWN_PORTS = """
+from jupyter_client.connect import LocalPortCache
+from jupyter_kernel_recovery.harness.server import free_port
+LocalPortCache.find_available_port = lambda self, ip: free_port()
+"""
 #: Extensions that the tests install for the browser's sake, and that only slow a start.
 LEAN = """
 off = "jupyterlab notebook notebook_shim jupyter_lsp jupyter_server_terminals"

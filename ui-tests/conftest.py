@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from scenes import check_log
+from scenes import OWN_PORTS, check_log
 
 from jupyter_kernel_recovery.harness.faults import Unavailable
 from jupyter_kernel_recovery.harness.lab import (
@@ -51,7 +51,8 @@ def browser():
 def shared_lab(tmp_path_factory):
     home = tmp_path_factory.mktemp("lab")
     prepare_home(home)
-    with Server(home, app="jupyterlab", config=LAB_CONFIG, base_url="/some/prefix/") as server:
+    config = OWN_PORTS + LAB_CONFIG
+    with Server(home, app="jupyterlab", config=config, base_url="/some/prefix/") as server:
         yield server
     check_log(server.log)
 

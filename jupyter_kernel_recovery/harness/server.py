@@ -22,9 +22,13 @@ c.ServerApp.jpserver_extensions = {"jupyter_kernel_recovery": False}
 
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    """Left in TIME_WAIT: for a minute, only a listener that asks for it by number can get it."""
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        socket.create_connection(listener.getsockname()),
+    ):
+        listener.accept()[0].close()
+        return int(listener.getsockname()[1])
 
 
 def scratch_environment(home: Path) -> dict[str, str]:

@@ -6,7 +6,7 @@ import socket
 import nbformat
 import pytest
 from programs import PROGRAMS
-from scenes import alive
+from scenes import OWN_PORTS, alive
 
 from jupyter_kernel_recovery.harness.client import HttpError, eventually
 from jupyter_kernel_recovery.harness.server import Server
@@ -16,7 +16,7 @@ DIE = "import os; os.kill(os.getpid(), 9)"
 
 @pytest.fixture(scope="module")
 def stock(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("stock"), stock=True) as server:
+    with Server(tmp_path_factory.mktemp("stock"), stock=True, config=OWN_PORTS) as server:
         yield server
 
 
