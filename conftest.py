@@ -8,10 +8,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 from scenes import LEAN, OWN_PORTS, check_log
 
-from jupyter_kernel_recovery.harness import faults
-from jupyter_kernel_recovery.harness.client import Kernel
-from jupyter_kernel_recovery.harness.server import Server, scratch_environment
-from jupyter_kernel_recovery.harness.ssh import Sshd, Tunnel
+from jupyter_kernel_recovery.cli.client import Kernel
+from tests.support import faults
+from tests.support.server import Server, scratch_environment
+from tests.support.ssh import Sshd, Tunnel
 
 pytest_plugins = ["pytest_jupyter.jupyter_server"]
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from jupyter_kernel_recovery.harness.faults import Unavailable
+from tests.support.faults import Unavailable
 
 from . import contact, deaths, guard, headless, overhead, snapshots
 

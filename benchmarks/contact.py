@@ -6,8 +6,8 @@ from functools import partial
 
 import psutil
 
-from jupyter_kernel_recovery.harness.client import eventually
-from jupyter_kernel_recovery.harness.faults import frozen, stopped
+from jupyter_kernel_recovery.cli.client import eventually
+from tests.support.faults import frozen, stopped
 
 from .figures import Figure, seconds, served
 

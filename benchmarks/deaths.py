@@ -8,15 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from statistics import median
 
-from jupyter_kernel_recovery.harness.client import Connection
-from jupyter_kernel_recovery.harness.lab import (
-    LAB_CONFIG,
-    Tab,
-    open_browser,
-    prepare_home,
-    write_notebook,
-)
-from jupyter_kernel_recovery.harness.server import Server
+from jupyter_kernel_recovery.cli.client import Connection
+from tests.support.lab import LAB_CONFIG, Tab, open_browser, prepare_home, write_notebook
+from tests.support.server import Server
 
 from .figures import Figure, scratch, seconds, served
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from jupyter_kernel_recovery.harness.server import Server
+from tests.support.server import Server
 
 
 @dataclass(frozen=True)

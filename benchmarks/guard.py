@@ -9,12 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import websocket
 
+from jupyter_kernel_recovery.agents.python.inkernel.procfs import read_counters
+from jupyter_kernel_recovery.cli.client import HttpError
 from jupyter_kernel_recovery.core.sizes import GiB
-from jupyter_kernel_recovery.harness.client import HttpError
-from jupyter_kernel_recovery.harness.faults import entering, memory_cgroup
-from jupyter_kernel_recovery.harness.server import Server
 from jupyter_kernel_recovery.host.processes import is_alive
-from jupyter_kernel_recovery.inkernel.procfs import read_counters
+from tests.support.faults import entering, memory_cgroup
+from tests.support.server import Server
 
 from .figures import Figure, served
 

@@ -15,7 +15,7 @@ from nbclient.exceptions import DeadKernelError
 from nbformat.v4 import new_code_cell, new_notebook
 
 from jupyter_kernel_recovery import KernelDied, RecoveringKernel
-from jupyter_kernel_recovery.harness.server import scratch_environment
+from tests.support.server import scratch_environment
 
 from .figures import Figure, scratch
 

@@ -9,8 +9,8 @@ from statistics import median
 
 import psutil
 
-from jupyter_kernel_recovery.harness.client import Connection
-from jupyter_kernel_recovery.harness.server import Server, add_kernelspec
+from jupyter_kernel_recovery.cli.client import Connection
+from tests.support.server import Server, add_kernelspec
 
 from .figures import Figure, scratch, seconds, served
 

@@ -5,14 +5,8 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from jupyter_kernel_recovery.harness.lab import (
-    LAB_CONFIG,
-    Tab,
-    open_browser,
-    prepare_home,
-    write_notebook,
-)
-from jupyter_kernel_recovery.harness.server import Server
+from tests.support.lab import LAB_CONFIG, Tab, open_browser, prepare_home, write_notebook
+from tests.support.server import Server
 
 IMAGES = Path(__file__).with_name("images")
 CELLS = [

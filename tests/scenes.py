@@ -1,5 +1,6 @@
 """Steps that many tests share."""
 
+import inspect
 import os
 import shutil
 import signal
@@ -9,8 +10,8 @@ import sys
 import psutil
 import pytest
 
-from jupyter_kernel_recovery.harness.server import add_kernelspec
 from jupyter_kernel_recovery.host.processes import find_process, is_alive
+from tests.support.server import add_kernelspec, free_port
 
 IPYKERNEL = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
 FOREVER = "import time; time.sleep(1000)"
@@ -18,10 +19,11 @@ GREEDY = "import numpy\na = []\nwhile True: a.append(numpy.ones(2**22))"
 #: Slow enough for the guard to win on a loaded machine. The benchmark has the races.
 GROW = "import time\nwhile True: big.append(b'x' * 2**22); time.sleep(0.01)"
 #: Jupyter picks a kernel's ports long before it binds them, and a parallel test may take one.
-OWN_PORTS = """
+OWN_PORTS = f"""
+import socket
 from jupyter_client.connect import LocalPortCache
-from jupyter_kernel_recovery.harness.server import free_port
-LocalPortCache.find_available_port = lambda self, ip: free_port()
+{inspect.getsource(free_port)}
+LocalPortCache.find_available_port = lambda self, ip, free_port=free_port: free_port()
 """
 #: Extensions that the tests install for the browser's sake, and that only slow a start.
 LEAN = """

@@ -7,7 +7,7 @@ import sys
 import pytest
 from scenes import FOREVER, kill_and_recover, saved
 
-from jupyter_kernel_recovery.harness.server import scratch_environment
+from tests.support.server import scratch_environment
 
 
 @pytest.fixture

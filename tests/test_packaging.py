@@ -1,18 +1,19 @@
 """Installing it is all the set-up there is, from a wheel, from the sdist and from git."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from jupyter_kernel_recovery.harness.server import scratch_environment
+from tests.support.server import scratch_environment
 
 ROOT = Path(__file__).parents[1]
 PROBE = """
 import pathlib, sys, jupyter_kernel_recovery as package
-from jupyter_kernel_recovery.harness.server import Server
+from tests.support.server import Server
 assert package.__file__.startswith(sys.prefix)
 assert list(pathlib.Path(sys.prefix).glob("share/jupyter/labextensions/jupyter-kernel-recovery/static/remoteEntry*"))
 with Server(pathlib.Path.cwd() / sys.argv[1]) as server:
@@ -37,6 +38,7 @@ def test_installs_outside_the_checkout(tmp_path):
         assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
         return done.stdout
 
+    shutil.copytree(ROOT / "tests" / "support", tmp_path / "tests" / "support")
     run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", ROOT)
     run(sys.executable, "-m", "venv", tmp_path / "env")
     (wheel,), (sdist,) = (tmp_path / "dist").glob("*.whl"), (tmp_path / "dist").glob("*.tar.gz")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from traitlets.config import Application, Config
 
 from jupyter_kernel_recovery.core.sizes import MiB, likely_size, parse_size
-from jupyter_kernel_recovery.supervision.settings import KernelRecovery
+from jupyter_kernel_recovery.settings.options import KernelRecovery
 
 
 @pytest.mark.filterwarnings("ignore:Config option")

@@ -6,15 +6,9 @@ from pathlib import Path
 import pytest
 from scenes import OWN_PORTS, check_log
 
-from jupyter_kernel_recovery.harness.faults import Unavailable
-from jupyter_kernel_recovery.harness.lab import (
-    LAB_CONFIG,
-    Tab,
-    open_browser,
-    prepare_home,
-    write_notebook,
-)
-from jupyter_kernel_recovery.harness.server import Server
+from tests.support.faults import Unavailable
+from tests.support.lab import LAB_CONFIG, Tab, open_browser, prepare_home, write_notebook
+from tests.support.server import Server
 
 ROOT = Path(__file__).parents[1]
 AXE = ROOT / "labextension" / "node_modules" / "axe-core" / "axe.min.js"

@@ -10,9 +10,9 @@ import pytest
 from playwright.sync_api import expect
 from scenes import IPYKERNEL, kill
 
-from jupyter_kernel_recovery.harness.faults import stopped
-from jupyter_kernel_recovery.harness.lab import write_notebook
-from jupyter_kernel_recovery.harness.server import add_kernelspec
+from tests.support.faults import stopped
+from tests.support.lab import write_notebook
+from tests.support.server import add_kernelspec
 
 CONTEXT = "jupyterapp.shell.currentWidget.sessionContext"
 

@@ -12,10 +12,10 @@ import pytest
 from playwright.sync_api import expect
 from scenes import kill, kill_and_recover
 
-from jupyter_kernel_recovery.harness.client import RECOVERY, Api, HttpError, eventually
-from jupyter_kernel_recovery.harness.lab import LAB_CONFIG, Tab, prepare_home, write_notebook
-from jupyter_kernel_recovery.harness.server import free_port, scratch_environment
+from jupyter_kernel_recovery.cli.client import RECOVERY, Api, HttpError, eventually
 from jupyter_kernel_recovery.host.processes import send_signal
+from tests.support.lab import LAB_CONFIG, Tab, prepare_home, write_notebook
+from tests.support.server import free_port, scratch_environment
 
 PROXY = (
     Path(__file__).parents[1] / "labextension" / "node_modules" / ".bin" / "configurable-http-proxy"

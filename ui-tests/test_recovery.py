@@ -6,8 +6,8 @@ import re
 from playwright.sync_api import expect
 from scenes import FOREVER, IPYKERNEL, kill, loaded_by
 
-from jupyter_kernel_recovery.harness.faults import stopped
-from jupyter_kernel_recovery.harness.server import add_kernelspec
+from tests.support.faults import stopped
+from tests.support.server import add_kernelspec
 
 RUNNING = f"print('begun', flush=True); {FOREVER}"
 

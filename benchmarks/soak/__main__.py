@@ -12,8 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 
 from jupyter_kernel_recovery.core.sizes import MiB
-from jupyter_kernel_recovery.harness.faults import Unavailable, memory_cgroup
-from jupyter_kernel_recovery.harness.server import Server
+from tests.support.faults import Unavailable, memory_cgroup
+from tests.support.server import Server
 
 from ..figures import scratch
 from . import faults

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from jupyter_kernel_recovery.harness.client import eventually
-from jupyter_kernel_recovery.harness.faults import stopped
+from jupyter_kernel_recovery.cli.client import eventually
+from tests.support.faults import stopped
 
 from .subject import Subject
 

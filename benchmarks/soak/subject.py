@@ -10,10 +10,10 @@ from pathlib import Path
 import psutil
 import websocket
 
-from jupyter_kernel_recovery.harness.client import Answer, Connection, HttpError, eventually
-from jupyter_kernel_recovery.harness.faults import entering
-from jupyter_kernel_recovery.harness.server import Server, add_kernelspec
+from jupyter_kernel_recovery.cli.client import Answer, Connection, HttpError, eventually
 from jupyter_kernel_recovery.host.processes import find_process, is_alive
+from tests.support.faults import entering
+from tests.support.server import Server, add_kernelspec
 
 #: Becomes the kernel, holding a lock for as long as the process lives.
 LAUNCHER = """

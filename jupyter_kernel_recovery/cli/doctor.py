@@ -10,14 +10,14 @@ from pathlib import Path
 from jupyter_core.paths import jupyter_config_path
 from jupyter_server.extension.config import ExtensionConfigManager
 
+from ..agents.python.inkernel import manifest
 from ..core.sizes import format_size
 from ..core.wire import to_json
 from ..host.exits import watch_exit
 from ..host.probe import cgroup_of, read_machine
-from ..inkernel import manifest
+from ..settings.options import KernelRecovery
 from ..store.snapshots import is_short_of_room
 from ..supervision.services import why_no_snapshots
-from ..supervision.settings import KernelRecovery
 from .report import Report
 from .servers import mode_of, running_servers
 

@@ -8,7 +8,7 @@ from functools import partial
 import websocket
 
 from ..core.wire import to_json
-from ..harness.client import RECOVERY, Api, Connection, HttpError
+from .client import RECOVERY, Api, Connection, HttpError
 from .report import Report, Trouble, table
 from .servers import mode_of, running_servers
 

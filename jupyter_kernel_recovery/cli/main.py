@@ -12,7 +12,7 @@ from traitlets.config import Application
 
 from .. import __version__
 from ..core.text import plain
-from ..supervision.settings import KernelRecovery
+from ..settings.options import KernelRecovery
 from . import stored
 from .report import Report, Trouble
 

@@ -7,7 +7,7 @@ from jupyter_core.paths import jupyter_runtime_dir
 from jupyter_server.serverapp import list_running_servers
 
 from ..core.message import Json
-from ..harness.client import RECOVERY, Api, HttpError
+from .client import RECOVERY, Api, HttpError
 
 
 def running_servers() -> dict[int, Api]:

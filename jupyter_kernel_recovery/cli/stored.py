@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from ..agents.python.inkernel.manifest import folder_size
 from ..core.incident import Incident
 from ..core.sizes import format_size
 from ..core.text import one_line
 from ..core.wire import to_json
-from ..inkernel.manifest import folder_size
+from ..settings.options import KernelRecovery
 from ..store.disk import Disk
 from ..store.journal import Journal
 from ..store.servers import ServerRecords
 from ..store.snapshots import SnapshotStore, Stored
-from ..supervision.settings import KernelRecovery
 from .report import Report, Trouble, table
 
 T = TypeVar("T")

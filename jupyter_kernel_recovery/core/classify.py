@@ -4,13 +4,13 @@ import re
 import sys
 from dataclasses import dataclass, replace
 
+from .enums import Cause, Certainty
 from .evidence import Evidence
 from .explain import held_elsewhere
 from .incident import MemoryUse
 from .sizes import format_share
 from .text import one_line
 from .traceback import running_library
-from .words import Cause, Certainty
 
 USE_LESS_MEMORY = (
     "Load less data at once, delete variables that you no longer need, or ask for a larger server."

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from .enums import Cause
 from .health import VariableSize
 from .incident import Incident, Variables
 from .sizes import format_share, format_size
 from .text import listing, one_line
-from .words import Cause
 
 _LANGUAGES = {"javascript": "JavaScript", "typescript": "TypeScript"}
 _ENDINGS = {

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from .words import Level, LimitSource, Phase, Verdict
+from .enums import Level, LimitSource, Phase, Verdict
 
 #: Seconds without a heartbeat before a kernel with no other proof of life is doubted.
 SILENCE = 12.0

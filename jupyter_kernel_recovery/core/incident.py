@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .words import Cause, Certainty, RecoveryState
+from .enums import Cause, Certainty, RecoveryState
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from . import explain
-from .words import Phase
+from .enums import Phase
 
 #: Starts that may fail on a taken port before that counts as a failure.
 PORT_RETRIES = 3

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from .enums import Level
 from .sizes import GiB, MiB
-from .words import Level
 
 WARN_AT, WARN_CLEARS_AT = 0.80, 0.75
 #: The sampler assumes that a busy kernel may grow this many bytes a second.

@@ -9,16 +9,16 @@ from nbclient.exceptions import DeadKernelError
 from traitlets import Bool, default
 
 from ..core import explain
+from ..core.enums import Cause
 from ..core.incident import Incident, Variables
 from ..core.ledger import Request
 from ..core.lifecycle import Stage
 from ..core.message import Message
-from ..core.words import Cause
-from ..supervision.answers import METADATA
-from ..supervision.client import Client
-from ..supervision.settings import KernelRecovery
+from ..relay.client import Client
+from ..relay.replies import METADATA
+from ..settings.options import KernelRecovery
 from ..supervision.supervisor import Supervisor
-from ..supervision.tasks import Tasks
+from ..tasks import Tasks
 from .channels import QueueKernelClient
 from .errors import KernelDied
 from .manager import HeadlessKernelManager

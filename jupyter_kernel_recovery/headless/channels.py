@@ -8,7 +8,7 @@ from typing import Any
 from jupyter_client.asynchronous.client import AsyncKernelClient
 
 from ..core.message import FRAMES, Json, Message
-from ..kernels.sockets import as_dict
+from ..relay.zeromq import as_dict
 
 
 class Channel:

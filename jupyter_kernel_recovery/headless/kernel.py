@@ -13,11 +13,11 @@ from ..core.incident import Incident
 from ..core.ledger import Request
 from ..core.message import Json, Message
 from ..core.sizes import MiB, parse_size
-from ..supervision.answers import METADATA
-from ..supervision.client import Client
-from ..supervision.settings import KernelRecovery
+from ..relay.client import Client
+from ..relay.replies import METADATA
+from ..settings.options import KernelRecovery
 from ..supervision.supervisor import Supervisor
-from ..supervision.tasks import Faults, Tasks, happens
+from ..tasks import ErrorLog, Tasks, happens
 from .errors import CellNotRun, CellTimeout, KernelBusy, KernelDied
 from .manager import HeadlessKernelManager
 from .result import Collector, Output, Result
@@ -64,7 +64,7 @@ class RecoveringKernel:
         self._arguments["env"] = {**os.environ, **(env or {})}
         self._max_output = parse_size(max_output)
         self._session = uuid.uuid4().hex
-        self._faults = Faults(log)
+        self._faults = ErrorLog(log)
         self._tasks = Tasks(self._faults)
         self._starting = asyncio.Lock()
         self._manager: HeadlessKernelManager | None = None

@@ -10,11 +10,11 @@ from typing import Any
 from ..core.incident import Incident
 from ..core.lifecycle import Stage
 from ..host import processes
-from ..kernels.seams import missing_seams
+from ..process.upstream import missing_names
+from ..settings.options import KernelRecovery
 from ..store.journal import Entry, Journal
 from ..supervision.manager import SupervisedKernelManager
 from ..supervision.services import Observer, Services
-from ..supervision.settings import KernelRecovery
 from ..supervision.supervisor import Supervisor
 from .errors import KernelDied
 
@@ -45,7 +45,7 @@ class HeadlessKernelManager(SupervisedKernelManager):
         return self._services
 
     async def on_start(self, arguments: dict[str, Any]) -> None:
-        if missing := missing_seams():
+        if missing := missing_names():
             raise RuntimeError(
                 f"This jupyter_client has no {', '.join(missing)}. Upgrade jupyter-kernel-recovery."
             )

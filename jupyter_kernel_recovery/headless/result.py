@@ -7,7 +7,7 @@ from typing import Any
 from ..core.message import Message
 from ..core.sizes import format_size
 from ..core.text import plain
-from ..supervision.answers import METADATA
+from ..relay.replies import METADATA
 
 _OUTPUTS = ("stream", "display_data", "update_display_data", "execute_result", "error")
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from ..inkernel.procfs import read_counters, read_text
-from ..inkernel.room import held, maybe_freed
+from ..agents.python.inkernel.procfs import read_counters, read_text
+from ..agents.python.inkernel.room import held, maybe_freed
 
 #: v1 spells "no limit" as a huge number.
 _UNLIMITED = 2**60

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import psutil
 
+from ..agents.python.inkernel.procfs import read_counters, read_text
 from ..core.pressure import WARN_CLEARS_AT, stop_line
-from ..inkernel.procfs import read_counters, read_text
 from .cgroup import Cgroup, Limit, Use, find_cgroup, freezer_files, is_frozen
 from .processes import Family
 

@@ -16,9 +16,9 @@ from pathlib import Path
 
 import psutil
 
+from ..agents.python.inkernel.procfs import read_stat, read_text
 from ..core.incident import Orphan
 from ..core.text import one_line
-from ..inkernel.procfs import read_stat, read_text
 
 KILL: int = getattr(signal, "SIGKILL", signal.SIGTERM)
 _GRACE = 1.0

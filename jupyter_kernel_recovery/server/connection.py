@@ -18,9 +18,9 @@ from tornado.websocket import WebSocketClosedError
 
 from ..core.lifecycle import Stage
 from ..core.message import FRAMES, Message
-from ..supervision.client import Client
+from ..relay.client import Client
 from ..supervision.supervisor import Supervisor
-from .seams import SeamedConnection
+from .upstream import StockConnection
 
 _V1 = "v1.kernel.websocket.jupyter.org"
 _PING = b"kernel-recovery:"
@@ -28,7 +28,7 @@ _PING = b"kernel-recovery:"
 _SMALL = 16 * 1024
 
 
-class RelayedConnection(SeamedConnection):
+class RelayedConnection(StockConnection):
     """Kernels that the server does not own have no supervisor, and get stock's behaviour."""
 
     _client: Client | None = None

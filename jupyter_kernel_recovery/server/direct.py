@@ -20,8 +20,8 @@ from jupyter_client.client import KernelClient
 from ..core.incident import Incident
 from ..core.ledger import Mark, Proof, Request, Settlement
 from ..core.message import Json, Message
-from ..kernels.sockets import as_dict
-from ..supervision.answers import Answers
+from ..relay.replies import Replies
+from ..relay.zeromq import as_dict
 
 #: Seconds for which a channel waits on its socket before it looks for our answers.
 _SLICE = 0.1
@@ -85,7 +85,7 @@ class DirectClient:
                 setattr(client, f"{name}_channel_class", self._channel_class(stock, inbox))
         self._tell_through_is_alive(client)
 
-    def on_death(self, answers: Answers, ending: Incident | str, proof: Proof | None) -> None:
+    def on_death(self, answers: Replies, ending: Incident | str, proof: Proof | None) -> None:
         settlement = Settlement()
         for msg_id, sent in {**self._iopub.open.copy(), **self._shell.open.copy()}.items():
             request = Request(sent, "", started=True)

@@ -5,11 +5,11 @@ from jupyter_server.serverapp import ServerApp
 from jupyter_server.utils import url_path_join
 from traitlets import TraitError
 
-from ..supervision.settings import KernelRecovery
+from ..settings.options import KernelRecovery
 from .handlers import ROUTES
 from .mode import install_outer_manager
-from .seams import missing_seams
 from .service import RecoveryService
+from .upstream import missing_names
 
 
 class KernelRecoveryExtension(ExtensionApp):
@@ -37,7 +37,7 @@ class KernelRecoveryExtension(ExtensionApp):
         # Tells the Lab extension to take over from the stock dialogs.
         page_config = app.web_app.settings.setdefault("page_config_data", {})
         page_config["kernelRecoveryMode"] = service.mode.mode
-        log = app.log.warning if missing_seams() else app.log.info
+        log = app.log.warning if missing_names() else app.log.info
         log("jupyter_kernel_recovery | %s mode: %s.", service.mode.mode, service.mode.detail)
 
     async def stop_extension(self) -> None:

@@ -13,8 +13,8 @@ from ..core.message import Message
 from ..core.wire import from_json, to_json
 from ..supervision.supervisor import NothingToRestore, Supervisor
 from .api import openapi
-from .seams import QuietHandler
 from .service import RecoveryService
+from .upstream import QuietHandler
 
 T = TypeVar("T")
 

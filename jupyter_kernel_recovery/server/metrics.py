@@ -2,7 +2,7 @@
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from ..core.words import Cause, RecoveryState
+from ..core.enums import Cause, RecoveryState
 
 DEATHS = Counter("kernel_recovery_deaths", "Kernel deaths that nobody asked for", ["cause"])
 RECOVERIES = Counter("kernel_recovery_recoveries", "How recoveries ended", ["outcome"])

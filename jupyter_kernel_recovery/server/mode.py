@@ -9,7 +9,7 @@ from jupyter_server.services.kernels.connection.channels import ZMQChannelsWebso
 from ..supervision.services import Services
 from .connection import RelayedConnection
 from .managers import SERVICES, RecoveringMappingKernelManager, SupervisedServerKernelManager
-from .seams import missing_seams
+from .upstream import missing_names
 
 _STOCK_KERNEL = "jupyter_server.services.kernels.kernelmanager.ServerKernelManager"
 _CONNECTION = "kernel_websocket_connection_class"
@@ -29,14 +29,14 @@ def _uses_gateway(app: ServerApp) -> bool:
 
 def install_outer_manager(app: ServerApp) -> None:
     """Call while extensions are linked. One that links later and sets its own still wins."""
-    if not (app.trait_has_value("kernel_manager_class") or _uses_gateway(app) or missing_seams()):
+    if not (app.trait_has_value("kernel_manager_class") or _uses_gateway(app) or missing_names()):
         app.kernel_manager_class = RecoveringMappingKernelManager
 
 
 def install_supervision(app: ServerApp, services: Services) -> Mode:
     """Call once all extensions are linked, when the classes in use are known."""
     outer = app.kernel_manager
-    if missing := missing_seams():
+    if missing := missing_names():
         return Mode(
             "stock", f"this version of Jupyter lacks {', '.join(missing)}; upgrade this package"
         )

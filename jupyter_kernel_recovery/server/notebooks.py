@@ -8,8 +8,8 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from ..core.enums import Cause
 from ..core.lifecycle import Stage
-from ..core.words import Cause
 from ..store.snapshots import DAY, Owner, Stored, is_short_of_room
 from ..supervision.supervisor import Supervisor
 

@@ -15,21 +15,21 @@ from jupyter_core.utils import ensure_async
 from jupyter_server.serverapp import ServerApp
 from tornado.ioloop import IOLoop
 
+from ..core.enums import RecoveryState
 from ..core.incident import Incident
 from ..core.text import one_line
 from ..core.wire import to_json
-from ..core.words import RecoveryState
+from ..settings.options import KernelRecovery
 from ..store.disk import Disk
 from ..store.journal import Entry, Journal
 from ..store.servers import HEARTBEAT
 from ..supervision.services import Observer, Services
-from ..supervision.settings import KernelRecovery
 from ..supervision.supervisor import Supervisor
-from ..supervision.tasks import Tasks
+from ..tasks import Tasks
 from . import api, metrics
+from .lost_servers import LostServers
 from .mode import install_supervision
 from .notebooks import Notebooks
-from .survival import Survival
 
 _CONTENTS_EVENT = "https://events.jupyter.org/jupyter_server/contents_service/v1"
 #: JupyterLab opens a session under a random path, and gives it the real one a moment later.
@@ -51,7 +51,7 @@ class RecoveryService(Observer):
         self.tasks = Tasks(self.services.faults)
         self._disk = Disk(app.log)
         self.journal = Journal(Path(settings.state_dir), self._disk)
-        self._survival = Survival(self, self._disk)
+        self._survival = LostServers(self, self._disk)
         self.server_id = self._survival.server_id
         self.notebooks = Notebooks(self)
         #: Also those that are starting, which the kernel manager does not list yet.

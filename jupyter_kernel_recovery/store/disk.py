@@ -13,8 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
+from ..agents.python.inkernel.manifest import write_file
 from ..core.wire import from_json, to_json
-from ..inkernel.manifest import write_file
 
 T = TypeVar("T")
 

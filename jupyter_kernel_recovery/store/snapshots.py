@@ -14,8 +14,8 @@ from pathlib import Path
 
 import psutil
 
+from ..agents.python.inkernel import chunks, manifest
 from ..core.health import SnapshotInfo, Unprotected
-from ..inkernel import chunks, manifest
 from .disk import Disk, make_private, make_root, write_record
 from .servers import ProgramRecord, has_records
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from ..core import explain
+from ..core.enums import Cause, RecoveryState
 from ..core.incident import Incident, Orphans, Recovery, Variables
 from ..core.ledger import Proof, Request
-from ..core.words import Cause, RecoveryState
 from ..host import processes
 from ..host.processes import Family
-from .answers import Refusal
-from .relay import Relay
+from ..relay.relay import Relay
+from ..relay.replies import Refusal
 from .services import Services
 
 #: Late news, such as the orphans, is for one of the last few incidents.

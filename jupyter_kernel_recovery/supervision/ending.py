@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ..core import explain
+from ..core.enums import Cause
 from ..core.incident import Incident
 from ..core.lifecycle import State
-from ..core.words import Cause
-from .answers import Refusal
+from ..relay.relay import Relay
+from ..relay.replies import Refusal
+from ..tasks import Tasks
 from .casebook import Casebook
 from .generation import Generation
-from .relay import Relay
 from .services import Services
-from .tasks import Tasks
 
 #: Seconds that a killed process gets to go: before it is called stuck, and once a user overrules.
 _STUCK_AFTER, _OVERRULED_AFTER = 5.0, 1.0

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from jupyter_client.manager import KernelManager
 
+from ..agents.python.inkernel.procfs import read_text
 from ..core import traceback
 from ..core.classify import UNKNOWN, Diagnosis, classify
 from ..core.evidence import Evidence
@@ -23,7 +24,6 @@ from ..core.text import plain, redact, tail
 from ..host.probe import read_machine, shm_is_full
 from ..host.processes import KILL, is_alive, wait_until_gone
 from ..host.stderr import RECENT
-from ..inkernel.procfs import read_text
 from .generation import Generation
 from .services import Services
 from .vitals import Vitals

@@ -13,6 +13,9 @@ from typing import Any, Protocol
 import psutil
 from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 
+from ..agents.python.folder import make_folder
+from ..agents.python.inkernel.layout import FOLDER_VARIABLE
+from ..agents.python.link import Link
 from ..core.ledger import Proof
 from ..core.message import Json
 from ..core.status import Status, read_status
@@ -21,12 +24,9 @@ from ..host.exits import ExitWatch, watch_exit
 from ..host.probe import Probe
 from ..host.processes import Family
 from ..host.stderr import StderrCapture, capture_stderr
-from ..inkernel.layout import FOLDER_VARIABLE
-from ..kernels.folder import make_folder
-from ..kernels.link import Link
-from ..kernels.seams import SeamedKernelManager
+from ..process.upstream import HookedKernelManager
+from ..tasks import Tasks, happens
 from .services import Services
-from .tasks import Tasks, happens
 
 _SSH = re.compile(r"(^|[\s/\\])(auto)?ssh(\.exe)?(\s|$)")
 #: Seconds between calls of a provisioner's poll(), and how long any call of it may take.
@@ -45,7 +45,7 @@ class Generation:
     def __init__(
         self,
         number: int,
-        manager: SeamedKernelManager,
+        manager: HookedKernelManager,
         services: Services,
         events: GenerationEvents,
     ) -> None:

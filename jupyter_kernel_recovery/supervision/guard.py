@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ..core import pressure
+from ..core.enums import Level, LimitSource
 from ..core.health import Memory
 from ..core.pressure import Enforcer, Measure
 from ..core.sizes import MiB, format_size, parse_size
-from ..core.words import Level, LimitSource
 from ..host import processes
+from ..settings.options import KernelRecovery
+from ..tasks import Tasks
 from . import measures
-from .settings import KernelRecovery
-from .tasks import Tasks
 from .vitals import Vitals
 
 _LEVELS = list(Level)

@@ -5,20 +5,20 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from ..agents.python.link import Link
+from ..core.enums import Cause
 from ..core.evidence import Evidence
 from ..core.health import Progress, SnapshotInfo
 from ..core.incident import Incident, Variables
 from ..core.message import Json
 from ..core.sizes import GiB
-from ..core.words import Cause
 from ..host import processes
-from ..kernels.link import Link
 from ..store.snapshots import Owner, is_short_of_room
+from ..tasks import Tasks
 from .generation import Generation
 from .restoration import Restoration
 from .services import Services
 from .shelf import Shelf
-from .tasks import Tasks
 from .vitals import Vitals
 
 #: Restores in a row that may end their kernel before we stop trying.

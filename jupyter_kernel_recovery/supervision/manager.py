@@ -7,12 +7,12 @@ from ..core.incident import Incident
 from ..core.ledger import Proof
 from ..core.lifecycle import Stage
 from ..core.message import Message
-from ..kernels.seams import SeamedKernelManager
+from ..process.upstream import HookedKernelManager
 from .services import Services
 from .supervisor import Supervisor
 
 
-class SupervisedKernelManager(SeamedKernelManager):
+class SupervisedKernelManager(HookedKernelManager):
     supervisor: Supervisor | None = None
     #: Set before a shutdown that the user did not ask for, such as a cull.
     keep_snapshot = False

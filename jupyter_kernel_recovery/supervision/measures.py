@@ -5,9 +5,9 @@ import os
 import signal
 import time
 
+from ..agents.python.inkernel.layout import STOP_SIGNAL
 from ..core import explain
 from ..host import processes
-from ..inkernel.layout import STOP_SIGNAL
 from .vitals import Vitals
 
 #: Seconds between the signals that repeat an order to stop, until it is obeyed.

@@ -10,9 +10,9 @@ from ..host.alarms import Alarm
 from ..host.cgroup import Limit
 from ..host.probe import Reading, Survey
 from ..host.processes import ProcessTable
+from ..settings.options import KernelRecovery
+from ..tasks import ErrorLog, Tasks
 from .guard import Guard, Told
-from .settings import KernelRecovery
-from .tasks import Faults, Tasks
 from .vitals import Vitals
 
 #: Seconds between readings of a kernel that is busy, starting or in doubt, at the most.
@@ -28,7 +28,7 @@ class Monitor:
         self,
         settings: KernelRecovery,
         table: ProcessTable,
-        faults: Faults,
+        faults: ErrorLog,
         told: Told,
     ) -> None:
         self._table, self._faults = table, faults

@@ -8,8 +8,8 @@ from ..core.incident import Variables
 from ..core.message import Json
 from ..core.wire import from_json
 from ..host import processes
+from ..tasks import happens
 from .shelf import Shelf
-from .tasks import happens
 from .vitals import Vitals
 
 #: Seconds without progress before a restore is interrupted, and more before its kernel is killed.

@@ -14,12 +14,12 @@ import zmq
 
 from ..core.incident import Incident
 from ..host.processes import ProcessTable
+from ..settings.options import KernelRecovery
+from ..settings.spelling import SMALLEST
 from ..store.disk import Disk
 from ..store.snapshots import SnapshotStore, unsuitable_file_system
+from ..tasks import ErrorLog, StartLimiter
 from .monitor import Monitor
-from .settings import KernelRecovery
-from .spelling import SMALLEST
-from .tasks import Faults, Turns
 
 if TYPE_CHECKING:
     from .supervisor import Supervisor
@@ -81,7 +81,7 @@ class Observer:
 class Services:
     def __init__(self, settings: KernelRecovery, log: logging.Logger, observer: Observer) -> None:
         self.settings, self.log, self.observer = settings, log, observer
-        self.faults = Faults(log)
+        self.faults = ErrorLog(log)
         for words in settings.warnings:
             self.faults.warn(words, words)
         self.processes = ProcessTable()
@@ -92,7 +92,7 @@ class Services:
         self.context: zmq.SyncContext = zmq.Context()
         self.context.set(zmq.MAX_SOCKETS, min(2**14, self.context.get(zmq.SOCKET_LIMIT)))
         #: For replacements. More at once than there are cores would only starve the server.
-        self.starts = Turns(max(2, os.cpu_count() or 0), seconds=1.5)
+        self.starts = StartLimiter(max(2, os.cpu_count() or 0), seconds=1.5)
         #: Kernels that end from now on are stopping with their server.
         self.stopping = False
         self._threads = ThreadPoolExecutor(2, thread_name_prefix="kernel-recovery-host")

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import psutil
 
+from ..agents.python.inkernel import layout, manifest
 from ..core.health import SnapshotInfo
 from ..host import processes
 from ..host.exits import ExitWatch, watch_exit
 from ..host.processes import Family
-from ..inkernel import layout, manifest
 from ..store.snapshots import is_intact, newest, stamp
+from ..tasks import Tasks, happens
 from .services import Services
-from .tasks import Tasks, happens
 
 #: Seconds that a writer may stand still, may take to leave its kernel behind, and may take in all.
 _STILL, _DETACH, _LONGEST = 5.0, 10.0, 1800.0

@@ -6,27 +6,27 @@ from typing import Any
 
 from ..core import explain, lifecycle
 from ..core.classify import port_was_taken
+from ..core.enums import Cause, Verdict
 from ..core.evidence import Evidence
 from ..core.health import Health
 from ..core.incident import Incident, Variables
 from ..core.lifecycle import Action, Event, Stage
 from ..core.message import Json, Message
-from ..core.words import Cause, Verdict
-from ..kernels.ports import free_ports
-from ..kernels.seams import SeamedKernelManager
-from ..kernels.sockets import KernelSockets
+from ..process.ports import free_ports
+from ..process.upstream import HookedKernelManager
+from ..relay.relay import Relay
+from ..relay.replies import Refusal
+from ..relay.zeromq import KernelSockets
 from ..store.servers import this_program
 from ..store.snapshots import Owner
-from .answers import Refusal
+from ..tasks import Tasks
 from .casebook import Casebook
 from .ending import Ending, Wish
 from .examination import investigate
 from .generation import Generation
 from .keeper import Keeper
 from .listener import Listener
-from .relay import Relay
 from .services import Services
-from .tasks import Tasks
 from .vitals import Vitals
 
 
@@ -36,7 +36,7 @@ class NothingToRestore(Exception):
 
 class Supervisor:
     def __init__(
-        self, manager: SeamedKernelManager, listener: Listener, services: Services, kernel_id: str
+        self, manager: HookedKernelManager, listener: Listener, services: Services, kernel_id: str
     ) -> None:
         spec, settings = manager.kernel_spec, services.settings
         self.manager, self.kernel_id = manager, kernel_id

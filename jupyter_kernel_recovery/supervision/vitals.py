@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 
 import psutil
 
+from ..agents.python.inkernel.layout import STOP_SIGNAL
 from ..core import explain, pressure
+from ..core.enums import Level, LimitSource
 from ..core.health import Memory, Signs, VariableSize, doubt
 from ..core.incident import MemoryUse, Sample
-from ..core.words import Level, LimitSource
 from ..host.probe import Machine, Reading
 from ..host.processes import Moment
-from ..inkernel.layout import STOP_SIGNAL
-from .relay import Relay
-from .tasks import happens
+from ..relay.relay import Relay
+from ..tasks import happens
 
 if TYPE_CHECKING:
     from .generation import Generation

@@ -9,6 +9,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from jupyter_kernel_recovery.agents.python.inkernel import manifest, marks
+from jupyter_kernel_recovery.agents.python.inkernel.procfs import parse_counters, parse_stat
 from jupyter_kernel_recovery.core import text, traceback
 from jupyter_kernel_recovery.core.health import Health
 from jupyter_kernel_recovery.core.incident import Incident, Sample
@@ -16,8 +18,6 @@ from jupyter_kernel_recovery.core.message import Message
 from jupyter_kernel_recovery.core.sizes import parse_size
 from jupyter_kernel_recovery.core.wire import from_json, to_json
 from jupyter_kernel_recovery.host.cgroup import find_cgroup
-from jupyter_kernel_recovery.inkernel import manifest, marks
-from jupyter_kernel_recovery.inkernel.procfs import parse_counters, parse_stat
 from jupyter_kernel_recovery.server.api import openapi
 from jupyter_kernel_recovery.store.disk import parse_record
 from jupyter_kernel_recovery.store.journal import Entry

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jupyter_kernel_recovery.core.enums import Level
 from jupyter_kernel_recovery.core.pressure import (
     Enforcer,
     Ladder,
@@ -12,7 +13,6 @@ from jupyter_kernel_recovery.core.pressure import (
     is_starved,
     level_of,
 )
-from jupyter_kernel_recovery.core.words import Level
 
 MiB, LIMIT = 2**20, 1000 * 2**20
 

@@ -9,8 +9,8 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 
 from jupyter_kernel_recovery import KernelDied, RecoveringKernelManager, RecoveringNotebookClient
-from jupyter_kernel_recovery.harness.server import add_kernelspec
 from jupyter_kernel_recovery.headless.batch import WATCHDOG
+from tests.support.server import add_kernelspec
 
 CRASH = "import ctypes; ctypes.string_at(0)"
 #: Killed from outside the first `n` times that it runs.

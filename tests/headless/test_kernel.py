@@ -25,7 +25,7 @@ from jupyter_kernel_recovery import (
     KernelDied,
     RecoveringKernel,
 )
-from jupyter_kernel_recovery.harness.server import add_kernelspec
+from tests.support.server import add_kernelspec
 
 DIE = "import os; os._exit(23)"
 COUNT = "open('ran', 'a').write('x')"

@@ -10,8 +10,8 @@ import pytest
 from scenes import alive
 
 from jupyter_kernel_recovery import BlockingRecoveringKernel
-from jupyter_kernel_recovery.harness.client import eventually
-from jupyter_kernel_recovery.inkernel import manifest
+from jupyter_kernel_recovery.agents.python.inkernel import manifest
+from jupyter_kernel_recovery.cli.client import eventually
 from jupyter_kernel_recovery.store.snapshots import DAY
 
 PROGRAM = """from jupyter_kernel_recovery import BlockingRecoveringKernel

@@ -2,8 +2,8 @@
 
 import pytest
 
+from jupyter_kernel_recovery.agents.python.inkernel.room import spare
 from jupyter_kernel_recovery.host.cgroup import Use, find_cgroup, freezer_files, is_frozen
-from jupyter_kernel_recovery.inkernel.room import spare
 
 GiB = 2**30
 V2_STAT = f"anon {GiB}\nfile {2 * GiB}\nshmem 4096\nslab_reclaimable 999\nfile_dirty {GiB // 2}\n"

@@ -3,11 +3,11 @@ from types import SimpleNamespace
 import cloudpickle
 import pytest
 
-from jupyter_kernel_recovery.inkernel.chunks import ChunkStore
-from jupyter_kernel_recovery.inkernel.namespace import Namespace
-from jupyter_kernel_recovery.inkernel.process_state import ProcessState
-from jupyter_kernel_recovery.inkernel.restorer import Restorer
-from jupyter_kernel_recovery.inkernel.saver import Harms, Saver, Watcher
+from jupyter_kernel_recovery.agents.python.inkernel.chunks import ChunkStore
+from jupyter_kernel_recovery.agents.python.inkernel.namespace import Namespace
+from jupyter_kernel_recovery.agents.python.inkernel.process_state import ProcessState
+from jupyter_kernel_recovery.agents.python.inkernel.restorer import Restorer
+from jupyter_kernel_recovery.agents.python.inkernel.saver import Harms, Saver, Watcher
 
 
 def namespace(variables):

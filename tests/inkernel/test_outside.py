@@ -12,7 +12,7 @@ import pandas
 import pytest
 from PIL import Image
 
-from jupyter_kernel_recovery.inkernel import outside, process_state
+from jupyter_kernel_recovery.agents.python.inkernel import outside, process_state
 
 
 def dump(state):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from jupyter_kernel_recovery.inkernel import room
+from jupyter_kernel_recovery.agents.python.inkernel import room
 
 MiB = 2**20
 

@@ -11,13 +11,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jupyter_kernel_recovery.inkernel.sandbox.policy import Attempt, judge_path
-from jupyter_kernel_recovery.inkernel.sandbox.syscalls import EFFECTS, WRITES
+from jupyter_kernel_recovery.agents.python.inkernel.sandbox.policy import Attempt, judge_path
+from jupyter_kernel_recovery.agents.python.inkernel.sandbox.syscalls import EFFECTS, WRITES
 
 PROGRAM = """
 import ctypes, json, os, socket, subprocess, sys, threading
-from jupyter_kernel_recovery.inkernel import linux
-from jupyter_kernel_recovery.inkernel.sandbox import audit, landlock, seccomp
+from jupyter_kernel_recovery.agents.python.inkernel import linux
+from jupyter_kernel_recovery.agents.python.inkernel.sandbox import audit, landlock, seccomp
 
 libc, scratch = ctypes.CDLL(None), os.path.realpath("scratch")
 listener = socket.create_server(("127.0.0.1", 0))

@@ -18,8 +18,8 @@ from scenes import (
     saved,
 )
 
-from jupyter_kernel_recovery.harness.client import eventually
-from jupyter_kernel_recovery.harness.server import add_kernelspec
+from jupyter_kernel_recovery.cli.client import eventually
+from tests.support.server import add_kernelspec
 
 #: A cell that runs for ever, one that appends a line to `ran`, and the name in the notice.
 LANGUAGES = {

@@ -7,7 +7,7 @@ import pytest
 from scenes import kill_and_recover, need
 from tornado.httpclient import HTTPClientError
 
-from jupyter_kernel_recovery.harness.client import RECOVERY, Api, HttpError
+from jupyter_kernel_recovery.cli.client import RECOVERY, Api, HttpError
 from jupyter_kernel_recovery.server.api import openapi
 from jupyter_kernel_recovery.server.handlers import ROUTES
 

@@ -8,10 +8,10 @@ from functools import partial
 import pytest
 from scenes import FOREVER, IPYKERNEL, add_language, alive, kill, kill_and_recover, rss, saved
 
+from jupyter_kernel_recovery.cli.client import RECOVERY, Api, Kernel, eventually
 from jupyter_kernel_recovery.core.health import SILENCE
-from jupyter_kernel_recovery.harness import faults
-from jupyter_kernel_recovery.harness.client import RECOVERY, Api, Kernel, eventually
-from jupyter_kernel_recovery.harness.server import add_kernelspec
+from tests.support import faults
+from tests.support.server import add_kernelspec
 
 MiB = 2**20
 #: Prints, waits for the file `go`, prints again and gives a value.
@@ -252,7 +252,7 @@ def test_death_while_the_tunnel_is_down_is_told_afterwards(far):
 @pytest.mark.parametrize("attached", [False, True], ids=["nobody attached", "stopped reading"])
 def test_unread_output_is_bounded_and_keeps_its_ends(serve, attached):
     # So that the client counts as stalled after a quarter of a second.
-    hasty = "from jupyter_kernel_recovery.supervision import client; client._TICK = 0.01"
+    hasty = "from jupyter_kernel_recovery.relay import client; client._TICK = 0.01"
     server = serve("--ZMQChannelsWebsocketConnection.limit_rate=False", config=hasty)
     kernel = server.api.start_kernel(path="a.ipynb")
     client = kernel.connect()

@@ -10,10 +10,10 @@ from importlib.util import find_spec
 import pytest
 from scenes import FOREVER, GREEDY, IPYKERNEL, alive, kill, kill_and_recover, native, saved
 
-from jupyter_kernel_recovery.harness.client import eventually
-from jupyter_kernel_recovery.harness.faults import entering, memory_cgroup, stopped
-from jupyter_kernel_recovery.harness.server import add_kernelspec
-from jupyter_kernel_recovery.inkernel import layout
+from jupyter_kernel_recovery.agents.python.inkernel import layout
+from jupyter_kernel_recovery.cli.client import eventually
+from tests.support.faults import entering, memory_cgroup, stopped
+from tests.support.server import add_kernelspec
 
 MiB = 2**20
 

@@ -5,7 +5,7 @@ import subprocess
 
 from scenes import GROW, kill_and_recover, mount, saved
 
-from jupyter_kernel_recovery.harness.client import eventually
+from jupyter_kernel_recovery.cli.client import eventually
 
 CRASH = "import ctypes\nctypes.string_at(0)"
 SHOUT = "import os, sys; [os.write(n, b'x' * 9000) for n in (2, sys.stderr.fileno()) for _ in range(9)][-1]"
@@ -38,7 +38,7 @@ def test_full_temp_folder_costs_little_and_says_so(serve, stack, tmp_path_factor
 
 def test_kernel_starts_with_no_temp_folder_at_all(serve, tmp_path):
     only = tmp_path.parent / "t"
-    config = f"from jupyter_kernel_recovery.kernels import folder; folder._bases = lambda: [{str(only)!r}]"
+    config = f"from jupyter_kernel_recovery.agents.python import folder; folder._bases = lambda: [{str(only)!r}]"
     server = serve(config=config)
     client = server.api.start_kernel().connect()
     assert client.run(SHOUT).text == "9000"

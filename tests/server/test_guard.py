@@ -6,9 +6,9 @@ import sys
 import pytest
 from scenes import FOREVER, GROW, IPYKERNEL, add_language, alive, native, saved
 
-from jupyter_kernel_recovery.harness.client import RECOVERY, eventually
-from jupyter_kernel_recovery.harness.faults import entering, memory_cgroup
-from jupyter_kernel_recovery.harness.server import add_kernelspec
+from jupyter_kernel_recovery.cli.client import RECOVERY, eventually
+from tests.support.faults import entering, memory_cgroup
+from tests.support.server import add_kernelspec
 
 MiB = 2**20
 LIMIT = 600 * MiB

@@ -6,8 +6,8 @@ import signal
 import pytest
 from scenes import FOREVER, IPYKERNEL, kill, kill_and_recover, saved
 
-from jupyter_kernel_recovery.harness.client import eventually
-from jupyter_kernel_recovery.harness.server import add_kernelspec
+from jupyter_kernel_recovery.cli.client import eventually
+from tests.support.server import add_kernelspec
 
 
 def append(name):

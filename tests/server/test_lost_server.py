@@ -9,9 +9,9 @@ import nbformat
 import pytest
 from scenes import FOREVER, IPYKERNEL, add_language, alive, saved
 
-from jupyter_kernel_recovery.harness.client import RECOVERY, eventually
-from jupyter_kernel_recovery.harness.faults import entering, memory_cgroup, stopped
-from jupyter_kernel_recovery.harness.server import add_kernelspec
+from jupyter_kernel_recovery.cli.client import RECOVERY, eventually
+from tests.support.faults import entering, memory_cgroup, stopped
+from tests.support.server import add_kernelspec
 
 
 def write_notebook(server, path, cell_id):

@@ -6,9 +6,9 @@ import sys
 import pytest
 from scenes import kill_and_recover
 
-from jupyter_kernel_recovery.harness.client import RECOVERY, HttpError
-from jupyter_kernel_recovery.harness.server import scratch_environment
-from jupyter_kernel_recovery.server.seams import missing_seams
+from jupyter_kernel_recovery.cli.client import RECOVERY, HttpError
+from jupyter_kernel_recovery.server.upstream import missing_names
+from tests.support.server import scratch_environment
 
 THEIRS = """
 import sys
@@ -29,7 +29,7 @@ def mode(server):
 
 
 def test_private_names_that_we_rely_on_are_there():
-    assert missing_seams() == []
+    assert missing_names() == []
 
 
 def test_disabling_gives_stock_back(serve, tmp_path):

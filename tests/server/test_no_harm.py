@@ -10,7 +10,7 @@ from jupyter_server.services.kernels.connection.base import (
 )
 from scenes import FOREVER, kill_and_recover, saved
 
-from jupyter_kernel_recovery.harness.client import eventually
+from jupyter_kernel_recovery.cli.client import eventually
 
 COMM = """from comm import create_comm
 c = create_comm("echo", comm_id="c1", buffers=[b"\\x00\\xff"]); c.on_msg(lambda m: c.send(m["content"]["data"], buffers=m["buffers"]))"""

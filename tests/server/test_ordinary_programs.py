@@ -8,8 +8,8 @@ import pytest
 from programs import PROGRAMS
 from scenes import OWN_PORTS, alive
 
-from jupyter_kernel_recovery.harness.client import HttpError, eventually
-from jupyter_kernel_recovery.harness.server import Server
+from jupyter_kernel_recovery.cli.client import HttpError, eventually
+from tests.support.server import Server
 
 DIE = "import os; os.kill(os.getpid(), 9)"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from scenes import IPYKERNEL, saved
 
-from jupyter_kernel_recovery.harness.server import add_kernelspec
+from tests.support.server import add_kernelspec
 
 STATE = """import dataclasses, enum, threading, warnings
 warnings.simplefilter("always")

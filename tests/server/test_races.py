@@ -10,9 +10,9 @@ import psutil
 import pytest
 from scenes import FOREVER, IPYKERNEL, add_wrapper, alive, kill, kill_and_recover
 
-from jupyter_kernel_recovery.harness.client import HttpError, eventually
-from jupyter_kernel_recovery.harness.faults import frozen
-from jupyter_kernel_recovery.harness.server import add_kernelspec
+from jupyter_kernel_recovery.cli.client import HttpError, eventually
+from tests.support.faults import frozen
+from tests.support.server import add_kernelspec
 
 #: Takes a lock that lasts as long as the interpreter, and notes a failure to get it.
 ALONE = """

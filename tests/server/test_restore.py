@@ -8,7 +8,7 @@ import sysconfig
 import pytest
 from scenes import IPYKERNEL, check, kill_and_recover, lost, saved, survive
 
-from jupyter_kernel_recovery.harness.server import add_kernelspec
+from tests.support.server import add_kernelspec
 
 
 @pytest.fixture(scope="module")

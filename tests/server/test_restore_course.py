@@ -8,9 +8,9 @@ import psutil
 import pytest
 from scenes import check, kill, kill_and_recover, loaded_by, lost, saved, survive
 
-from jupyter_kernel_recovery.harness.client import RECOVERY, HttpError, eventually
-from jupyter_kernel_recovery.harness.faults import stopped
-from jupyter_kernel_recovery.inkernel.procfs import read_text
+from jupyter_kernel_recovery.agents.python.inkernel.procfs import read_text
+from jupyter_kernel_recovery.cli.client import RECOVERY, HttpError, eventually
+from tests.support.faults import stopped
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 
 from jupyter_kernel_recovery.core.backlog import Entry
 from jupyter_kernel_recovery.core.message import Message
-from jupyter_kernel_recovery.supervision import client as module
+from jupyter_kernel_recovery.relay import client as module
 
 OUTPUT = Message.make("iopub", "display_data", {"text": "x" * 2**21}, session="kernel")
 COMM = Message.make("iopub", "comm_msg", {"text": "x" * 2**21}, session="kernel")

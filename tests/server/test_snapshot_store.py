@@ -13,9 +13,9 @@ import pytest
 from scenes import IPYKERNEL, alive, kill_and_recover, mount, saved
 
 from jupyter_kernel_recovery import BlockingRecoveringKernel
-from jupyter_kernel_recovery.harness.client import eventually
-from jupyter_kernel_recovery.harness.faults import entering, memory_cgroup
-from jupyter_kernel_recovery.harness.server import add_kernelspec
+from jupyter_kernel_recovery.cli.client import eventually
+from tests.support.faults import entering, memory_cgroup
+from tests.support.server import add_kernelspec
 
 MiB = 2**20
 NOISE = "import numpy; noise = numpy.random.default_rng({}).random({} * 2**17)"

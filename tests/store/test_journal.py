@@ -3,8 +3,8 @@
 import logging
 from pathlib import Path
 
+from jupyter_kernel_recovery.core.enums import Cause, Certainty
 from jupyter_kernel_recovery.core.incident import Incident
-from jupyter_kernel_recovery.core.words import Cause, Certainty
 from jupyter_kernel_recovery.store import journal
 from jupyter_kernel_recovery.store.disk import Disk
 

@@ -6,7 +6,7 @@ import struct
 import sys
 from collections.abc import Callable
 
-from ...inkernel.procfs import read_stat
+from ...agents.python.inkernel.procfs import read_stat
 from .base import ExitWatch
 
 # Linux 6.15: struct pidfd_info is 64 bytes, with the mask first and the wait status last.

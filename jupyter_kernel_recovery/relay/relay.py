@@ -12,12 +12,12 @@ from ..core.cell_states import CellStates
 from ..core.incident import Incident
 from ..core.ledger import Ledger, Mark, Proof, Request, Settlement
 from ..core.message import Json, Message
-from ..kernels.sockets import KernelSockets
-from .answers import Answers, Refusal
-from .audience import Audience
+from ..tasks import happens
 from .client import Client, Filter, Sink
-from .tasks import happens
+from .replies import Refusal, Replies
+from .sessions import ClientSessions
 from .unheeded import Unheeded
+from .zeromq import KernelSockets
 
 #: Requests that may wait during a recovery.
 MOST_HELD = 256
@@ -51,7 +51,7 @@ class Progress:
 class Relay:
     def __init__(self, events: RelayEvents, language: str) -> None:
         self._events = events
-        self.ledger, self.audience, self.answers = Ledger(), Audience(), Answers(language)
+        self.ledger, self.audience, self.answers = Ledger(), ClientSessions(), Replies(language)
         self.progress, self.cell_states = Progress(), CellStates()
         self.sockets: KernelSockets | None = None
         self._open = self._capped = self._one_at_a_time = False

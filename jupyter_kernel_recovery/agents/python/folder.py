@@ -15,9 +15,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO
 
-from ..core.ledger import Mark, Proof
-from ..core.text import TAIL_BYTES
-from ..inkernel import layout, marks
+from ...core.ledger import Mark, Proof
+from ...core.text import TAIL_BYTES
+from .inkernel import layout, marks
 
 FOLDER_PREFIX = "kernel-recovery-"
 

@@ -12,7 +12,7 @@ _FRAME = re.compile(r'^ +File "(.*)", line (\d+)', re.MULTILINE)
 _EXCEPTION = re.compile(r"^[\w.]+(?=:|$)", re.MULTILINE)
 
 
-class Faults:
+class ErrorLog:
     def __init__(self, log: logging.Logger) -> None:
         self._log = log
         self._seen: set[object] = set()
@@ -42,7 +42,7 @@ class Faults:
 
 
 class Tasks:
-    def __init__(self, faults: Faults) -> None:
+    def __init__(self, faults: ErrorLog) -> None:
         self._faults = faults
         self._running: set[asyncio.Task[None]] = set()
 
@@ -76,7 +76,7 @@ class Tasks:
             await asyncio.wait(others)
 
 
-class Turns:
+class StartLimiter:
     """Lets only so many go at once. A turn ends by itself, so that one who hangs blocks nobody."""
 
     def __init__(self, most: int, seconds: float) -> None:

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import psutil
 
-from ..host.processes import KILL, is_alive, send_signal
-from .client import Api, HttpError, eventually
+from jupyter_kernel_recovery.cli.client import Api, HttpError, eventually
+from jupyter_kernel_recovery.host.processes import KILL, is_alive, send_signal
 
 _STOCK = """
 c.ServerApp.jpserver_extensions = {"jupyter_kernel_recovery": False}

@@ -23,7 +23,7 @@ _PRIVATE = {
 }
 
 
-def missing_seams(private: dict[Any, tuple[str, ...]] = _PRIVATE) -> list[str]:
+def missing_names(private: dict[Any, tuple[str, ...]] = _PRIVATE) -> list[str]:
     """The names that the installed version no longer has."""
     return [
         f"{owner.__name__}.{name}"
@@ -33,7 +33,7 @@ def missing_seams(private: dict[Any, tuple[str, ...]] = _PRIVATE) -> list[str]:
     ]
 
 
-class SeamedKernelManager(AsyncKernelManager):
+class HookedKernelManager(AsyncKernelManager):
     """Routes starts and stops to hooks, and offers the stock steps that they are made of.
 
     Upstream's public names are aliases of its private ones, and it calls both. So both are set.

@@ -12,7 +12,7 @@ _MOST_AWAY = 8
 _ESSENTIAL = ("status", "error", "execute_input")
 
 
-class Audience:
+class ClientSessions:
     def __init__(self) -> None:
         self._clients: dict[str, Client] = {}
         #: For the next user's cell, whoever sends it.

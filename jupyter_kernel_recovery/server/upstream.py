@@ -5,7 +5,7 @@ from typing import Any
 from jupyter_server.base.handlers import APIHandler
 from jupyter_server.services.kernels.connection.channels import ZMQChannelsWebsocketConnection
 
-from ..kernels import seams as client_seams
+from ..process import upstream as client_upstream
 
 _PRIVATE: dict[Any, tuple[str, ...]] = {
     ZMQChannelsWebsocketConnection: ("_limit_rate", "_on_error", "_open_sessions"),
@@ -13,8 +13,8 @@ _PRIVATE: dict[Any, tuple[str, ...]] = {
 }
 
 
-def missing_seams() -> list[str]:
-    return client_seams.missing_seams() + client_seams.missing_seams(_PRIVATE)
+def missing_names() -> list[str]:
+    return client_upstream.missing_names() + client_upstream.missing_names(_PRIVATE)
 
 
 class QuietHandler(APIHandler):
@@ -23,7 +23,7 @@ class QuietHandler(APIHandler):
     _track_activity = False
 
 
-class SeamedConnection(ZMQChannelsWebsocketConnection):
+class StockConnection(ZMQChannelsWebsocketConnection):
     def take_over_session(self) -> None:
         """As stock: a new connection closes the one that had its session id."""
         self.session_key = f"{self.kernel_id}:{self.session.session}"

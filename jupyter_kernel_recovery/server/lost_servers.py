@@ -12,18 +12,18 @@ from typing import TYPE_CHECKING
 
 import psutil
 
+from ..agents.python.folder import FOLDER_PREFIX, remove_folder
 from ..core.classify import classify_lost_server
+from ..core.enums import RecoveryState
 from ..core.explain import describe_variables
 from ..core.incident import CellMarks, Cells, Incident, Orphans, Recovery, Variables
 from ..core.lifecycle import Stage
 from ..core.message import timestamp
-from ..core.words import RecoveryState
 from ..host import processes
-from ..kernels.folder import FOLDER_PREFIX, remove_folder
 from ..store.disk import Disk
 from ..store.servers import DeadServer, KernelRecord, ProcessRecord, ServerRecords
 from ..supervision.supervisor import Supervisor
-from ..supervision.tasks import happens
+from ..tasks import happens
 
 if TYPE_CHECKING:
     from .service import RecoveryService
@@ -33,7 +33,7 @@ _LAG = 0.2
 _MOST_PROCESSES = 256
 
 
-class Survival:
+class LostServers:
     def __init__(self, service: "RecoveryService", disk: Disk) -> None:
         self._service, self._disk = service, disk
         self._records = ServerRecords(Path(service.services.settings.state_dir), disk, service.root)

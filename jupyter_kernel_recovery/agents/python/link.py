@@ -8,10 +8,10 @@ import struct
 from collections.abc import Callable
 from pathlib import Path
 
-from ..core.ledger import Proof
-from ..core.message import Json
-from ..inkernel import layout
+from ...core.ledger import Proof
+from ...core.message import Json
 from .folder import Folder
+from .inkernel import layout
 
 _STARTUP = Path(layout.__file__).with_name("startup") / "kernel_recovery_startup.py"
 

@@ -7,9 +7,9 @@ import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ..host.cgroup import find_cgroup
-from ..inkernel.procfs import read_text
-from .client import eventually
+from jupyter_kernel_recovery.agents.python.inkernel.procfs import read_text
+from jupyter_kernel_recovery.cli.client import eventually
+from jupyter_kernel_recovery.host.cgroup import find_cgroup
 
 
 class Unavailable(Exception):

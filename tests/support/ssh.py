@@ -10,8 +10,9 @@ from pathlib import Path
 
 import psutil
 
-from ..host.processes import KILL, send_signal
-from .client import eventually
+from jupyter_kernel_recovery.cli.client import eventually
+from jupyter_kernel_recovery.host.processes import KILL, send_signal
+
 from .faults import Unavailable, stopped
 from .server import free_port
 

@@ -36,7 +36,7 @@ class Refusal:
     incident_id: str | None = None
 
 
-class Answers:
+class Replies:
     def __init__(self, language: str) -> None:
         #: The kernel's last kernel_info_reply; until there is one, the least that is valid.
         self.kernel_info: Json = {

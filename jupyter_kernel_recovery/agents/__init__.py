@@ -1,0 +1,1 @@
+"""What speaks for us inside a kernel: one agent for each language."""

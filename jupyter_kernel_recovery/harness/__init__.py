@@ -1,1 +1,0 @@
-"""Real faults, real servers and a plain client, for drills, benchmarks and tests. Not public."""

@@ -1,0 +1,1 @@
+"""Between a kernel's clients and its transport: every request gets exactly one reply."""

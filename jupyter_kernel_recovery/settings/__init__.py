@@ -1,0 +1,1 @@
+"""The settings, and warnings about how they are spelt."""

@@ -1,0 +1,1 @@
+"""Rigs for real servers and real faults, and the fakes that a real supervisor runs on."""
