@@ -12,6 +12,7 @@ from jupyter_kernel_recovery.cli.client import Kernel
 from tests.support import faults
 from tests.support.server import Server, scratch_environment
 from tests.support.ssh import Sshd, Tunnel
+from tests.support.template import Template
 
 pytest_plugins = ["pytest_jupyter.jupyter_server"]
 
@@ -50,14 +51,25 @@ def stack():
         yield stack
 
 
+@pytest.fixture(scope="session")
+def template():
+    """None where a fork without an exec is not safe."""
+    if sys.platform != "linux":
+        yield None
+        return
+    with contextlib.closing(Template()) as template:
+        yield template
+
+
 @pytest.fixture
-def serve(tmp_path, stack):
+def serve(tmp_path, stack, template):
     """Starts a server of the test's own. Keywords in `settings` are KernelRecovery's."""
 
     def start(*arguments, settings=None, home=tmp_path, config="", faulty=False, **options):
         flags = [f"--KernelRecovery.{name}={value}" for name, value in (settings or {}).items()]
         lean = "" if options.get("app") or options.get("stock") else LEAN
-        server = Server(home, *arguments, *flags, config=OWN_PORTS + lean + config, **options)
+        config = OWN_PORTS + lean + config
+        server = Server(home, *arguments, *flags, config=config, template=template, **options)
         # Stock has races of its own, such as a replay to a socket that has just closed.
         stack.callback(lambda: faulty or options.get("stock") or check_log(server.log))
         return stack.enter_context(server)

@@ -6,7 +6,6 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import nbformat
-import pytest
 from scenes import FOREVER, IPYKERNEL, add_language, alive, saved
 
 from jupyter_kernel_recovery.cli.client import RECOVERY, eventually
@@ -165,23 +164,30 @@ def test_another_hosts_server_is_lost_only_when_its_heartbeat_is_stale(serve):
     assert (incident["cause"], incident["orphans"]["retired"]) == ("server_lost", [])
 
 
-@pytest.mark.parametrize(
-    "damage",
-    [b'{"version": 1, "kernel_i', b'{"version": 2}', b'{"version": 1, "root": 5}', b"\xff\0"],
-)
-def test_bad_record_is_skipped_with_one_warning_and_left(serve, damage):
+def test_bad_record_is_skipped_with_one_warning_and_left(serve):
+    damages = (
+        b'{"version": 1, "kernel_i',
+        b'{"version": 2}',
+        b'{"version": 1, "root": 5}',
+        b"\xff\0",
+    )
     first = serve()
     first.api.start_kernel()
     recorded(first, bool)
     lose(first)
     journal = first.home / "data" / "kernel-recovery" / "incidents"
     journal.mkdir()
-    bad = [journal / "bad.json", records(first)[0].with_name("kernel-bad.json")]
-    for path in bad:
+    bad = {
+        folder / f"kernel-bad-{number}.json": damage
+        for folder in (journal, records(first)[0].parent)
+        for number, damage in enumerate(damages)
+    }
+    for path, damage in bad.items():
         path.write_bytes(damage)
     second = serve()
     assert len(incidents(second)) == len(incidents(second)) == 1
-    assert [(path.read_bytes(), second.log.count(str(path))) for path in bad] == [(damage, 1)] * 2
+    assert {path: path.read_bytes() for path in bad} == bad
+    assert [second.log.count(str(path)) for path in bad] == [1] * len(bad)
 
 
 def test_offer_after_a_stop_follows_a_rename_and_goes_to_no_other_notebook(serve):

@@ -11,6 +11,7 @@ from scenes import check, kill, kill_and_recover, loaded_by, lost, saved, surviv
 from jupyter_kernel_recovery.agents.python.inkernel.procfs import read_text
 from jupyter_kernel_recovery.cli.client import RECOVERY, HttpError, eventually
 from tests.support.faults import stopped
+from tests.support.timeouts import shortened
 
 
 @pytest.mark.parametrize(
@@ -21,7 +22,8 @@ from tests.support.faults import stopped
         ("__import__('time').sleep(999)", "loading it hangs"),
     ],
 )
-def test_variable_that_ruins_a_restore_is_left_out_at_no_cost(client, loader, words):
+def test_variable_that_ruins_a_restore_is_left_out_at_no_cost(serve, loader, words):
+    client = serve(config=shortened("restore without progress")).api.start_kernel().connect()
     variables = survive(
         client, loaded_by(loader) + "before = 1; bad = Bad(); holder = [bad]; after = 2"
     )
@@ -86,7 +88,8 @@ globals().update({f"a_rather_long_name_{n:0200}": [n] for n in range(3000)})
     assert len(client.kernel.incident()["variables"]["restored"]) == 3002
 
 
-def test_writer_that_hangs_inside_the_fork_does_not_hold_up_recovery(client):
+def test_writer_that_hangs_inside_the_fork_does_not_hold_up_recovery(serve):
+    client = serve(config=shortened("writer that stands still")).api.start_kernel().connect()
     saved(client, "x = 1")
     # A child drops what other threads keep in threading.local, before any code of ours runs.
     client.run("""import os, threading, time

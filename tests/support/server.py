@@ -16,6 +16,8 @@ import psutil
 from jupyter_kernel_recovery.cli.client import Api, HttpError, eventually
 from jupyter_kernel_recovery.host.processes import KILL, is_alive, send_signal
 
+from .template import Template
+
 _STOCK = """
 c.ServerApp.jpserver_extensions = {"jupyter_kernel_recovery": False}
 """
@@ -67,30 +69,37 @@ class Server:
         token: str = "",
         prefix: Sequence[str] = (),
         env: Mapping[str, str] | None = None,
+        template: Template | None = None,
     ) -> None:
-        """`config` is Python for its config file. `prefix` is a wrapper that ends in exec."""
+        """`config` is Python for its config file. `prefix` is a wrapper that ends in exec.
+
+        It is forked from `template`, unless a `prefix` or an `env` calls for a new interpreter.
+        """
         self.home, self.root, self.stock = home, home / "work", stock
         name = secrets.token_hex(4)
         self._log, config_file = home / f"server-{name}.log", home / f"config-{name}.py"
         self.root.mkdir(parents=True, exist_ok=True)
         config_file.write_text(config + _STOCK * stock)
         self.token = token or secrets.token_hex(16)
-        command = [
-            *prefix, sys.executable, "-m", app, "--no-browser", "--allow-root", "--ip=127.0.0.1",
+        flags = [
+            "--no-browser", "--allow-root", "--ip=127.0.0.1",
             f"--port={port or free_port()}", f"--ServerApp.root_dir={self.root}",
             f"--ServerApp.base_url={base_url}",
             f"--ServerApp.config_file={config_file}", *arguments,
         ]  # fmt: skip
         self.environment = {**scratch_environment(home), "JUPYTER_TOKEN": self.token, **(env or {})}
         with open(self._log, "wb") as log:
-            self.process = subprocess.Popen(
-                command,
-                env=self.environment,
-                cwd=home,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-            )
+            if template and not (prefix or env):
+                self.process = template.start(app, flags, self.environment, home, self._log)
+            else:
+                self.process = subprocess.Popen(
+                    [*prefix, sys.executable, "-m", app, *flags],
+                    env=self.environment,
+                    cwd=home,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                )
         try:
             self.api = eventually(lambda: self._reachable(base_url), "the server")
             if stock and "jupyter_kernel_recovery" in self.log:

@@ -1,0 +1,44 @@
+"""The product's long time-outs, and what a test that must outlast one sets it to.
+
+They are private, so only this table names them. Each shorter value still leaves room for a loaded
+machine, in the tests that ask for it.
+"""
+
+import importlib
+
+SHORTER = {
+    "restore without progress": ("supervision.restoration._STALL", 2.0),
+    "writer that stands still": ("supervision.shelf._STILL", 1.0),
+    "process that will not die": ("supervision.ending._STUCK_AFTER", 1.0),
+    "provisioner's answer": ("supervision.generation._PROVISIONER_WAIT", 1.0),
+    "reply that never comes": ("relay.relay._REPLY_WAIT", 1.0),
+    "silence": ("core.health.SILENCE", 4.0),
+    "client that stops reading": ("relay.client._TICK", 0.01),
+    "interrupt that is ignored": ("headless.kernel._INTERRUPT_WAIT", 1.0),
+}
+
+
+def seconds(timeout: str) -> float:
+    return SHORTER[timeout][1]
+
+
+def shortened(*timeouts: str) -> str:
+    """Lines for a server's config."""
+    return "".join(
+        f"import {module}; {module}.{name} = {seconds(timeout)}\n"
+        for timeout in timeouts
+        for module, name in [_place(timeout)]
+    )
+
+
+def shorten(monkeypatch, timeout: str, to: float | None = None) -> None:
+    """In this process, for one test."""
+    monkeypatch.setattr(".".join(_place(timeout)), seconds(timeout) if to is None else to)
+
+
+def _place(timeout: str) -> tuple[str, str]:
+    module, _, name = f"jupyter_kernel_recovery.{SHORTER[timeout][0]}".rpartition(".")
+    # Checked here, since a server only logs an error in its config, and starts.
+    if not hasattr(importlib.import_module(module), name):
+        raise LookupError(f"{module}.{name} has moved: mend its row in {__file__}")
+    return module, name
