@@ -1,4 +1,7 @@
-"""What is known about a kernel now, and the verdict that follows from it."""
+"""What is known about a kernel now, and the verdict that follows from it.
+
+The docstrings and `#:` comments of `Health` and its parts are published by `python -m tools.api`.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -16,6 +19,7 @@ class VariableSize:
 
 @dataclass(frozen=True)
 class Memory:
+    #: The kernel and its descendants.
     used_bytes: int
     limit_bytes: int
     level: Level
@@ -23,7 +27,7 @@ class Memory:
     total_bytes: int
     limit_source: LimitSource
     largest: tuple[VariableSize, ...] = ()
-    #: While memory is low: another kernel that holds most of it, in words.
+    #: While memory is low: another kernel that holds much of it, in words.
     holder: str | None = None
 
 
@@ -35,10 +39,11 @@ class Unprotected:
 
 @dataclass(frozen=True)
 class SnapshotInfo:
+    #: An execution count.
     as_of: int
     time: str
     bytes: int
-    #: The first few hundred of the variables that it leaves out.
+    #: The variables that it leaves out; at most 200.
     unprotected: tuple[Unprotected, ...] = ()
 
 
@@ -50,22 +55,25 @@ class Progress:
 
 @dataclass(frozen=True)
 class Health:
+    """What is known about a kernel now."""
+
     kernel_id: str
     verdict: Verdict
+    #: Why it is unverifiable, or why it is stopped.
     detail: str | None
     phase: Phase
     generation: int
     pid: int | None
     memory: Memory | None
     snapshot: SnapshotInfo | None
-    #: Why there is no snapshot, or why the last attempt failed.
+    #: Why there is no snapshot, or why the last was not taken.
     snapshot_detail: str | None
     offer: SnapshotInfo | None
     restore: Progress | None
     incident_id: str | None
     #: News of a restart that was not a death, until the next cell runs.
     notice: str | None
-    #: What is off because a folder of ours cannot be written.
+    #: What is off because the temp folder or state_dir cannot be written.
     limitations: tuple[str, ...] = ()
 
     @property

@@ -1,4 +1,4 @@
-"""The record of one death."""
+"""The record of one death. `python -m tools.api` publishes the docstrings and `#:` comments."""
 
 from dataclasses import dataclass
 
@@ -64,15 +64,16 @@ class Recovery:
 class Lost:
     name: str
     reason: str
-    #: The execution count and the id of the cell that bound the name, where known.
+    #: The execution count of the cell that bound the name, where known.
     cell: int | None = None
     cell_id: str | None = None
 
 
 @dataclass(frozen=True)
 class Variables:
-    """What a restore brought back. With `as_of` None, nothing was restored."""
+    """What a restore brought back."""
 
+    #: An execution count. Null if nothing was restored.
     as_of: int | None = None
     restored: tuple[str, ...] = ()
     lost: tuple[Lost, ...] = ()
@@ -86,6 +87,8 @@ class Variables:
 
 @dataclass(frozen=True)
 class Incident:
+    """One death of a kernel."""
+
     id: str
     kernel_id: str
     kernel_name: str
@@ -101,7 +104,9 @@ class Incident:
     signal: str | None = None
     notice: str = ""
     evidence: tuple[str, ...] = ()
+    #: Not in events.
     stderr_tail: str = ""
+    #: Not in events.
     traceback: str | None = None
     memory: MemoryUse | None = None
     cells: Cells = Cells()

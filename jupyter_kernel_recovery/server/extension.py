@@ -8,6 +8,7 @@ from traitlets import TraitError
 from ..settings.options import KernelRecovery
 from .handlers import ROUTES
 from .mode import install_outer_manager
+from .operations import PREFIX
 from .service import RecoveryService
 from .upstream import missing_names
 
@@ -31,7 +32,7 @@ class KernelRecoveryExtension(ExtensionApp):
             app.log.critical("Bad KernelRecovery setting: %s", error)
             raise SystemExit(1) from None
         self.service = service = RecoveryService(app, settings)
-        base = url_path_join(app.base_url, "kernel-recovery/v1")
+        base = url_path_join(app.base_url, PREFIX)
         routes = [(f"{base}/{path}", kind, {"service": service}) for path, kind in ROUTES.items()]
         app.web_app.add_handlers(".*$", routes)
         # Tells the Lab extension to take over from the stock dialogs.

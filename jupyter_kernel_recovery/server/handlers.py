@@ -1,8 +1,7 @@
-"""The REST routes. openapi.json describes them."""
+"""The REST routes. `operations` describes them."""
 
 import json
 import re
-from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
 
 from jupyter_server.auth.decorator import authorized
@@ -13,29 +12,20 @@ from ..core.message import Message
 from ..core.wire import from_json, to_json
 from ..supervision.supervisor import NothingToRestore, Supervisor
 from .api import openapi
+from .bodies import (
+    MOST_UNANSWERED,
+    Acknowledgement,
+    IncidentList,
+    KernelList,
+    Restored,
+    Resume,
+    Status,
+)
+from .operations import LIMIT, MOST_INCIDENTS
 from .service import RecoveryService
 from .upstream import QuietHandler
 
 T = TypeVar("T")
-
-_MOST_UNANSWERED = 10_000
-
-
-@dataclass(frozen=True)
-class Acknowledgement:
-    acknowledged: bool
-
-
-@dataclass(frozen=True)
-class Header:
-    msg_id: str
-    msg_type: str
-
-
-@dataclass(frozen=True)
-class Resume:
-    last_seen: str | None = None
-    unanswered: tuple[Header, ...] = ()
 
 
 def _refuse(status: int, words: str) -> NoReturn:
@@ -45,12 +35,14 @@ def _refuse(status: int, words: str) -> NoReturn:
 
 class _Handler(QuietHandler):
     auth_resource = "kernels"
+    #: The path of its operations. Each subclass is served.
+    route: str
 
     def initialize(self, service: RecoveryService) -> None:
         self.service = service
 
     def reply(self, value: Any) -> None:
-        self.finish(json.dumps(value))
+        self.finish(json.dumps(to_json(value)))
 
     def write_error(self, status_code: int, **kwargs: Any) -> None:
         if status_code == 405:
@@ -82,22 +74,28 @@ class _Handler(QuietHandler):
 
 
 class KernelsHandler(_Handler):
+    route = "kernels"
+
     @web.authenticated
     @authorized
     def get(self) -> None:
-        self.reply({"kernels": [to_json(s.health()) for s in self.service.supervisors().values()]})
+        self.reply(KernelList(tuple(s.health() for s in self.service.supervisors().values())))
 
 
 class KernelHandler(_Handler):
+    route = "kernels/{id}"
+
     @web.authenticated
     @authorized
     async def get(self, kernel_id: str) -> None:
         supervisor = self.supervisor(kernel_id)
         await self.service.notebooks.introduce(supervisor)
-        self.reply(to_json(supervisor.health()))
+        self.reply(supervisor.health())
 
 
 class RestoreHandler(_Handler):
+    route = "kernels/{id}/restore"
+
     @web.authenticated
     @authorized
     async def post(self, kernel_id: str) -> None:
@@ -105,7 +103,7 @@ class RestoreHandler(_Handler):
         await supervisor.until(lambda: supervisor.state.settled)
         await self.service.notebooks.introduce(supervisor)
         try:
-            self.reply({"variables": to_json(await supervisor.restore_offer())})
+            self.reply(Restored(await supervisor.restore_offer()))
         except NothingToRestore as why:
             _refuse(409, str(why))
 
@@ -118,12 +116,14 @@ class RestoreHandler(_Handler):
 
 
 class ClientHandler(_Handler):
+    route = "kernels/{id}/clients/{session_id}"
+
     @web.authenticated
     @authorized(action="execute")
     def put(self, kernel_id: str, session_id: str) -> None:
         resume = self.body(Resume)
-        if len(resume.unanswered) > _MOST_UNANSWERED:
-            _refuse(400, f"unanswered may list {_MOST_UNANSWERED} requests at most.")
+        if len(resume.unanswered) > MOST_UNANSWERED:
+            _refuse(400, f"unanswered may list {MOST_UNANSWERED} requests at most.")
         relay = self.supervisor(kernel_id).relay
         client = relay.audience.find(session_id) or _refuse(404, "No client has that session id.")
         headers = ({**to_json(header), "session": session_id} for header in resume.unanswered)
@@ -134,23 +134,27 @@ class ClientHandler(_Handler):
 
 
 class IncidentsHandler(_Handler):
+    route = "incidents"
+
     @web.authenticated
     @authorized
     async def get(self) -> None:
-        limit = self.get_query_argument("limit", "") or "100"
-        if not re.fullmatch("[0-9]{1,10}", limit) or int(limit) > 10**9:
-            _refuse(400, "limit must be a whole number, from 0 to 1000000000.")
+        limit = self.get_query_argument("limit", "") or str(LIMIT.default)
+        if not re.fullmatch("[0-9]{1,10}", limit) or int(limit) > MOST_INCIDENTS:
+            _refuse(400, f"limit must be a whole number, from 0 to {MOST_INCIDENTS}.")
         kernel_id = self.get_query_argument("kernel_id", "")
         path = self.get_query_argument("path", "", strip=False)
         incidents = await self.service.incidents(kernel_id or None, path or None)
-        self.reply({"incidents": to_json(incidents[: int(limit)])})
+        self.reply(IncidentList(tuple(incidents[: int(limit)])))
 
 
 class IncidentHandler(_Handler):
+    route = "incidents/{id}"
+
     @web.authenticated
     @authorized
     async def get(self, incident_id: str) -> None:
-        self.reply(to_json(await self.incident(incident_id)))
+        self.reply(await self.incident(incident_id))
 
     @web.authenticated
     @authorized
@@ -158,19 +162,22 @@ class IncidentHandler(_Handler):
         acknowledged = self.body(Acknowledgement).acknowledged
         await self.incident(incident_id)
         await self.service.amend(incident_id, acknowledged=acknowledged)
-        self.reply(to_json(await self.incident(incident_id)))
+        self.reply(await self.incident(incident_id))
 
 
 class StatusHandler(_Handler):
+    route = "status"
+
     @web.authenticated
     @authorized
     def get(self) -> None:
-        self.reply(
-            {**to_json(self.service.mode), "warnings": self.service.services.settings.warnings}
-        )
+        mode, settings = self.service.mode, self.service.services.settings
+        self.reply(Status(mode.mode, mode.detail, tuple(settings.warnings)))
 
 
 class OpenApiHandler(_Handler):
+    route = "openapi.json"
+
     @web.authenticated
     @authorized
     def get(self) -> None:
@@ -178,12 +185,6 @@ class OpenApiHandler(_Handler):
 
 
 ROUTES = {
-    "kernels": KernelsHandler,
-    "kernels/([^/]+)": KernelHandler,
-    "kernels/([^/]+)/restore": RestoreHandler,
-    "kernels/([^/]+)/clients/([^/]+)": ClientHandler,
-    "incidents": IncidentsHandler,
-    "incidents/([^/]+)": IncidentHandler,
-    "status": StatusHandler,
-    r"openapi\.json": OpenApiHandler,
+    re.sub(r"{\w+}", "([^/]+)", handler.route.replace(".", r"\.")): handler
+    for handler in _Handler.__subclasses__()
 }

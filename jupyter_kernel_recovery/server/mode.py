@@ -7,6 +7,7 @@ from jupyter_server.serverapp import ServerApp
 from jupyter_server.services.kernels.connection.channels import ZMQChannelsWebsocketConnection
 
 from ..supervision.services import Services
+from .bodies import ModeName
 from .connection import RelayedConnection
 from .managers import SERVICES, RecoveringMappingKernelManager, SupervisedServerKernelManager
 from .upstream import missing_names
@@ -17,8 +18,7 @@ _CONNECTION = "kernel_websocket_connection_class"
 
 @dataclass(frozen=True)
 class Mode:
-    #: full, partial or stock
-    mode: str
+    mode: ModeName
     detail: str
 
 

@@ -20,6 +20,7 @@ const memory = {
   total_bytes: 3.5 * 2 ** 30,
   limit_bytes: 2 ** 32,
   level: 'ok' as const,
+  limit_source: 'cgroup' as const,
   largest: [],
   holder: null
 };
@@ -68,6 +69,7 @@ const incident = (changes: Partial<Incident> = {}): Incident => ({
   certainty: 'confirmed',
   exit_code: null,
   signal: 'SIGKILL',
+  notice: '',
   summary: 'It was killed.',
   advice: 'Ask.',
   evidence: [],

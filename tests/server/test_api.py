@@ -1,9 +1,11 @@
 """The REST routes, metrics and log line."""
 
 import json
+import re
 import subprocess
 
 import pytest
+from jupyter_server.base.handlers import APIHandler
 from scenes import kill_and_recover, need
 from tornado.httpclient import HTTPClientError
 
@@ -26,8 +28,22 @@ def jp_server_config(tmp_path):
     }
 
 
-def test_every_route_is_described_and_needs_a_token(server):
-    assert len(openapi()["paths"]) == len(ROUTES)
+def test_operations_that_are_served_are_those_described():
+    served = {
+        (method, f"{RECOVERY}/{pattern}".replace("([^/]+)", "{}").replace("\\", ""))
+        for pattern, handler in ROUTES.items()
+        for method in handler.SUPPORTED_METHODS
+        if getattr(handler, method.lower()) is not getattr(APIHandler, method.lower())
+    }
+    described = {
+        (method.upper(), re.sub(r"{\w+}", "{}", path[1:]))
+        for path, item in openapi()["paths"].items()
+        for method in item.keys() - {"parameters"}
+    }
+    assert served == described
+
+
+def test_every_route_needs_a_token(server):
     for method, path in OPERATIONS:
         with pytest.raises(HttpError) as refusal:
             Api(server.api.url, "").call(

@@ -1,6 +1,14 @@
 import { URLExt } from '@jupyterlab/coreutils';
 import { ServerConnection } from '@jupyterlab/services';
-import type { Health, Incident, Resume, Variables } from '../protocol';
+import type {
+  Health,
+  Incident,
+  IncidentList,
+  KernelList,
+  Restored,
+  Resume,
+  Variables
+} from '../protocol';
 
 /** A frozen tunnel refuses nothing, so only a time-out shows it. */
 const PATIENCE_MS = 5000;
@@ -9,12 +17,12 @@ export class Api {
   constructor(private readonly settings: ServerConnection.ISettings) {}
 
   async kernels(): Promise<Health[]> {
-    return (await this.call<{ kernels: Health[] }>('GET', 'kernels')).kernels;
+    return (await this.call<KernelList>('GET', 'kernels')).kernels;
   }
 
   async incidents(query: { path?: string; limit: string }): Promise<Incident[]> {
     const path = `incidents?${new URLSearchParams(query)}`;
-    return (await this.call<{ incidents: Incident[] }>('GET', path)).incidents;
+    return (await this.call<IncidentList>('GET', path)).incidents;
   }
 
   incident(id: string): Promise<Incident> {
@@ -27,7 +35,7 @@ export class Api {
 
   async restore(kernelId: string): Promise<Variables> {
     const path = `kernels/${kernelId}/restore`;
-    return (await this.call<{ variables: Variables }>('POST', path, {}, null)).variables;
+    return (await this.call<Restored>('POST', path, {}, null)).variables;
   }
 
   declineRestore(kernelId: string): Promise<void> {

@@ -1,6 +1,6 @@
 import type { Kernel, KernelMessage } from '@jupyterlab/services';
 import { Signal } from '@lumino/signaling';
-import type { Resume } from '../protocol';
+import type { Header } from '../protocol';
 import type { Store } from './store';
 
 /** Lab reopens its socket at every restart. Only a longer gap is worth a word. */
@@ -78,7 +78,7 @@ export class Link {
   }
 
   private resume(): void {
-    const unanswered: Resume['unanswered'] = [...this.unanswered]
+    const unanswered: Header[] = [...this.unanswered]
       .filter(([id]) => this.earlier.has(id))
       .map(([msg_id, msg_type]) => ({ msg_id, msg_type }));
     // If this fails, the server goes on by itself a moment later.

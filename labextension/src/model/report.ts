@@ -31,8 +31,8 @@ export function writeReport(incident: Incident, trans: Trans): string {
     ],
     [
       trans.__('Other processes'),
-      Object.entries(orphans).flatMap(([fate, list]) =>
-        list.map(p => `${p.name} (${p.pid}): ${fate}`)
+      (['retired', 'left'] as const).flatMap(fate =>
+        orphans[fate].map(p => `${p.name} (${p.pid}): ${fate}`)
       )
     ]
   ];

@@ -1,0 +1,56 @@
+"""The bodies of REST requests and responses.
+
+Docstrings and `#:` comments are published as descriptions, and a field's metadata as constraints.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ..core.health import Health
+from ..core.incident import Incident, Variables
+
+MOST_UNANSWERED = 10_000
+
+ModeName = Literal["full", "partial", "stock"]
+
+
+@dataclass(frozen=True)
+class Acknowledgement:
+    acknowledged: bool
+
+
+@dataclass(frozen=True)
+class Header:
+    msg_id: str
+    msg_type: str
+
+
+@dataclass(frozen=True)
+class Resume:
+    #: The msg_id of the last message received.
+    last_seen: str | None = None
+    #: Shell requests sent on earlier connections that have no reply.
+    unanswered: tuple[Header, ...] = field(default=(), metadata={"maxItems": MOST_UNANSWERED})
+
+
+@dataclass(frozen=True)
+class KernelList:
+    kernels: tuple[Health, ...]
+
+
+@dataclass(frozen=True)
+class IncidentList:
+    incidents: tuple[Incident, ...]
+
+
+@dataclass(frozen=True)
+class Restored:
+    variables: Variables
+
+
+@dataclass(frozen=True)
+class Status:
+    mode: ModeName
+    detail: str
+    #: Of settings that are probably not what was meant.
+    warnings: tuple[str, ...]

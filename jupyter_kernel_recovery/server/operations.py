@@ -1,0 +1,71 @@
+"""Every operation of the REST API. After a change, run `python -m tools.api`."""
+
+from dataclasses import dataclass
+
+from ..core.health import Health
+from ..core.incident import Incident
+from .bodies import Acknowledgement, IncidentList, KernelList, Restored, Resume, Status
+
+PREFIX = "kernel-recovery/v1"
+MOST_INCIDENTS = 10**9
+
+
+@dataclass(frozen=True)
+class Query:
+    name: str
+    kind: type = str
+    minimum: int | None = None
+    maximum: int | None = None
+    default: int | None = None
+
+
+@dataclass(frozen=True)
+class Operation:
+    method: str
+    path: str
+    summary: str
+    #: None stands for 204, with no body.
+    response: type | None = None
+    body: type | None = None
+    #: Besides 403, which any operation may give.
+    errors: tuple[int, ...] = (400, 404)
+    query: tuple[Query, ...] = ()
+
+
+LIMIT = Query("limit", int, minimum=0, maximum=MOST_INCIDENTS, default=100)
+
+OPERATIONS = (
+    Operation("GET", "kernels", "The health of every supervised kernel", KernelList, errors=()),
+    Operation("GET", "kernels/{id}", "The health of one kernel", Health),
+    Operation(
+        "POST",
+        "kernels/{id}/restore",
+        "Restore the snapshot on offer. Names that the kernel has are kept.",
+        Restored,
+        errors=(400, 404, 409),
+    ),
+    Operation(
+        "DELETE",
+        "kernels/{id}/restore",
+        "Skip the restore under way, or else discard the snapshot on offer",
+    ),
+    Operation(
+        "PUT",
+        "kernels/{id}/clients/{session_id}",
+        "Say what a client last saw. After one call, its reconnections wait up to 2 s for the "
+        "next.",
+        body=Resume,
+    ),
+    Operation(
+        "GET",
+        "incidents",
+        "Incidents, newest first",
+        IncidentList,
+        errors=(400,),
+        query=(Query("kernel_id"), Query("path"), LIMIT),
+    ),
+    Operation("GET", "incidents/{id}", "One incident", Incident),
+    Operation("PATCH", "incidents/{id}", "Acknowledge an incident", Incident, body=Acknowledgement),
+    Operation("GET", "status", "The mode that the extension runs in", Status, errors=()),
+    Operation("GET", "openapi.json", "This description", dict, errors=()),
+)
