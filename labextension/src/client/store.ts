@@ -1,4 +1,6 @@
 import type { Event } from '@jupyterlab/services';
+import { PromiseDelegate } from '@lumino/coreutils';
+import { Poll } from '@lumino/polling';
 import { Signal } from '@lumino/signaling';
 import { HEALTH_EVENT, INCIDENT_EVENT, type Health, type Incident } from '../protocol';
 import { isUnreachable, type Api } from './api';
@@ -23,7 +25,16 @@ export class Store {
   private readonly heardAt = new Map<string, number>();
   /** Where each kernel stood at the last poll. Its incident changes when that does. */
   private stages = new Set<string>();
-  private timer?: ReturnType<typeof setTimeout>;
+  private readonly poll: Poll = new Poll({
+    auto: false,
+    name: 'jupyter-kernel-recovery:store',
+    factory: () => this.onPoll(),
+    // No back-off: it is a poll that finds the server again after an outage.
+    frequency: { interval: POLL_MS, backoff: false },
+    standby: () => (this.requested ? 'never' : 'when-hidden')
+  });
+  /** For those who wait for a poll that has not yet begun. */
+  private requested: PromiseDelegate<void> | null = null;
   private polledAt: number | null = null;
 
   constructor(
@@ -49,24 +60,13 @@ export class Store {
     return [...this.known.values()].sort((a, b) => b.time.localeCompare(a.time));
   }
 
-  async refresh(): Promise<void> {
-    clearTimeout(this.timer);
-    const asked = performance.now();
-    const first = this.polledAt === null;
-    const afterGap =
-      this.unreachable || (!first && Date.now() - (this.polledAt ?? 0) > 12 * POLL_MS);
-    try {
-      const kernels = await this.api.kernels();
-      this.unreachable = false;
-      this.polledAt = Date.now();
-      await this.takeHealths(kernels, asked, { refetch: afterGap, announce: !first });
-      this.reached.emit(afterGap);
-    } catch (error) {
-      this.unreachable = isUnreachable(error);
+  /** Settles after a poll that began after this call. `Poll.refresh` may join one under way. */
+  refresh(): Promise<void> {
+    if (!this.requested) {
+      this.requested = new PromiseDelegate();
+      void this.poll.schedule({ interval: Poll.IMMEDIATE, phase: 'refreshed' });
     }
-    this.changed.emit();
-    clearTimeout(this.timer);
-    this.timer = setTimeout(() => document.hidden || void this.refresh(), POLL_MS);
+    return this.requested.promise;
   }
 
   async loadIncidents(path?: string): Promise<Incident[]> {
@@ -81,6 +81,26 @@ export class Store {
   async acknowledge(id: string): Promise<void> {
     this.takeIncident(await this.api.acknowledge(id), Infinity);
     this.changed.emit();
+  }
+
+  private async onPoll(): Promise<void> {
+    const requested = this.requested;
+    this.requested = null;
+    const asked = performance.now();
+    const first = this.polledAt === null;
+    const afterGap =
+      this.unreachable || (!first && Date.now() - (this.polledAt ?? 0) > 12 * POLL_MS);
+    try {
+      const kernels = await this.api.kernels();
+      this.unreachable = false;
+      this.polledAt = Date.now();
+      await this.takeHealths(kernels, asked, { refetch: afterGap, announce: !first });
+      this.reached.emit(afterGap);
+    } catch (error) {
+      this.unreachable = isUnreachable(error);
+    }
+    this.changed.emit();
+    requested?.resolve();
   }
 
   private async takeHealths(
