@@ -8,6 +8,8 @@ import sys
 import time
 from typing import Any
 
+from .libraries.table import library_of
+
 _SAMPLE = 24
 _SECONDS = 1.0
 
@@ -31,17 +33,12 @@ def describe(sizes: list[tuple[str, int]]) -> str:
 
 def _size(value: Any, depth: int) -> int:
     kind = type(value)
-    library = str(kind.__module__).partition(".")[0]
-    if library == "pandas" and hasattr(kind, "memory_usage"):
-        usage = value.memory_usage()
-        return int(usage.sum() if hasattr(usage, "sum") else usage)
-    if library == "polars" and hasattr(kind, "estimated_size"):
-        return int(value.estimated_size())
-    if library in ("numpy", "torch", "pyarrow", "xarray") and hasattr(kind, "nbytes"):
-        return 0 if kind.__name__ == "memmap" else int(value.nbytes)
-    if library == "__main__" and depth and not isinstance(value, type):
+    if (size := library_of(kind).size(value)) is not None:
+        return size
+    module = str(kind.__module__).partition(".")[0]
+    if module == "__main__" and depth and not isinstance(value, type):
         return _size(object.__getattribute__(value, "__dict__"), depth - 1)
-    if library not in ("builtins", "collections"):
+    if module not in ("builtins", "collections"):
         return 0
     own = sys.getsizeof(value)
     if not depth or not (isinstance(value, (list, tuple, set, dict)) or kind.__name__ == "deque"):

@@ -7,16 +7,11 @@ import re
 import sys
 from typing import Any
 
-#: A list of names that the user keeps out of snapshots.
-OPT_OUT = "__no_snapshot__"
+from . import opt_out
+from .libraries.table import SINGLETONS
 
 _IDENTIFIER = re.compile(r"[^\W\d]\w*")
 _HISTORY = re.compile(r"_{1,3}|_i{1,3}|_i?\d+|_[iod]h")
-#: The two generators are what `from random import randint` and the like are bound to.
-_SINGLETONS = (
-    "os.environ", "sys.path", "sys.modules", "dataclasses.MISSING", "random._inst",
-    "numpy.random.mtrand._rand",
-)  # fmt: skip
 _MODULE_NAMES = frozenset(
     f"__{name}__"
     for name in (
@@ -54,14 +49,14 @@ class Namespace:
     def singletons(self) -> dict[str, Any]:
         """Objects that a pickle refers to by name, since the new kernel has its own."""
         found = {"namespace": self.shell.user_ns, "shell": self.shell}
-        for name in _SINGLETONS:
+        for name in SINGLETONS:
             module, _, attribute = name.rpartition(".")
             if hasattr(sys.modules.get(module), attribute):
                 found[name] = getattr(sys.modules[module], attribute)
         return found
 
     def singleton(self, name: str) -> Any:
-        if name in _SINGLETONS:
+        if name in SINGLETONS:
             importlib.import_module(name.rpartition(".")[0])
         return self.singletons()[name]
 
@@ -70,13 +65,7 @@ class Namespace:
         self._given = set(self.shell.user_ns_hidden)
 
     def opted_out(self) -> set[str]:
-        names = self.shell.user_ns.get(OPT_OUT, ())
-        if isinstance(names, str):
-            return set(names.replace(",", " ").split())
-        if isinstance(names, (list, tuple, set, frozenset)) and all(type(n) is str for n in names):
-            return set(names)
-        # Guessing could put on disk the very secret that the user meant to keep off it.
-        raise ValueError(f"{OPT_OUT} must be a list of variable names, in quotes")
+        return opt_out.listed_in(self.shell.user_ns)
 
     def note_cell(self, code: str, count: int, cell_id: str | None) -> set[str]:
         """Returns the variables that the cell mentions. Only those can it have bound."""

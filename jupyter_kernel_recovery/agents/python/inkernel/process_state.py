@@ -1,15 +1,13 @@
-"""What cells change outside the namespace: folder, sys.path, environment, random generators."""
+"""What cells change outside the namespace: folder, sys.path, environment, libraries' state."""
 
 from __future__ import annotations
 
-import contextlib
-import importlib
 import os
-import random
 import sys
 from typing import Any
 
 from . import descriptors
+from .libraries.table import LIBRARIES
 
 
 class ProcessState:
@@ -30,18 +28,15 @@ class ProcessState:
         folder, before = _working_folder(), self._environ
         changed: dict[str, str | None] = {k: v for k, v in os.environ.items() if before.get(k) != v}
         changed.update(dict.fromkeys(before.keys() - os.environ.keys()))
-        state = {
+        state: dict[str, Any] = {
             "folder": None if folder == self._folder else folder,
             "environ": {name: value for name, value in changed.items() if name not in secret},
             "path_added": [[i, str(p)] for i, p in enumerate(sys.path) if p not in self._path],
             "path_removed": [p for p in self._path if p not in sys.path],
-            "random": random.getstate(),
-            "numpy_random": None,
             "descriptors": descriptors.opened_since(self._descriptors),
         }
-        with contextlib.suppress(KeyError, AttributeError, ValueError, TypeError):
-            name, keys, *rest = sys.modules["numpy.random"].get_state()
-            state["numpy_random"] = [name, keys.tolist(), *rest]
+        for library in LIBRARIES:
+            state.update(library.capture_state())
         return state
 
 
@@ -78,12 +73,9 @@ def name_differences(state: dict[str, Any]) -> str | None:
     return f"Not put back, because cells had run: {', '.join(kept)}." if kept else None
 
 
-def apply_random(state: dict[str, Any]) -> None:
-    version, keys, gauss = state["random"]
-    random.setstate((version, tuple(keys), gauss))
-    if state["numpy_random"]:
-        with contextlib.suppress(ImportError):
-            importlib.import_module("numpy.random").set_state(tuple(state["numpy_random"]))
+def apply_libraries(state: dict[str, Any]) -> None:
+    for library in LIBRARIES:
+        library.apply_state(state)
 
 
 def _working_folder() -> str | None:

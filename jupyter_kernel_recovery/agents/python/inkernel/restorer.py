@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import contextlib
-import importlib
 import io
 import os
 import pickle
@@ -15,6 +14,7 @@ from typing import Any, Callable
 from . import manifest, outside, process_state
 from .chunks import blob_size
 from .descriptors import StaleNumbers
+from .libraries import table
 from .namespace import Namespace
 from .reducers import CannotSave
 from .saver import describe
@@ -76,7 +76,7 @@ class Restorer:
             else:
                 self._bind(entry)
         if untouched:
-            process_state.apply_random(body["process"])
+            process_state.apply_libraries(body["process"])
             self._namespace.continue_from(body["as_of"], max(body["as_of"], self._order["count"]))
         origins = {n: {"cell": e["cell"], "cell_id": e["cell_id"]} for n, e in entries.items()}
         return {
@@ -219,10 +219,8 @@ class _Reader(io.RawIOBase):
 
 def _allocate(blob: dict[str, Any], jobs: list[tuple[list[Any], memoryview]]) -> Any:
     """Make the zeroed memory that a blob is read into, and add the reads that fill it."""
-    layout = blob.get("array")
-    if layout:
-        buffer = importlib.import_module("numpy").zeros(**layout)
-        target = memoryview(buffer.reshape(-1, order=layout["order"]).view("u1"))
+    if made := table.allocate(blob):
+        buffer, target = made
     else:
         buffer = bytearray(blob_size(blob))
         target = memoryview(buffer)

@@ -6,8 +6,6 @@ So identity holds across variables, while a variable that fails costs only what 
 
 from __future__ import annotations
 
-import datetime
-import decimal
 import enum
 import errno
 import importlib.util
@@ -20,10 +18,12 @@ from dataclasses import dataclass, field
 from typing import Any, Callable
 
 from . import manifest, outside
-from .arrays import Arrays
 from .chunks import BlobWriter, ChunkStore, NoSnapshot, OverQuota, blob_size
-from .namespace import OPT_OUT, Namespace
-from .reducers import CannotSave, Frames, reduce_code, refusal
+from .libraries import table
+from .libraries.contract import Library, Reducer
+from .namespace import Namespace
+from .opt_out import OPT_OUT
+from .reducers import CannotSave, reduce_code
 from .sandbox import policy
 from .trials import Trials, key_of
 
@@ -32,8 +32,6 @@ _ATOMS = frozenset((type(None), bool, int, float, complex, types.CodeType, pickl
 #: Immutable: shared only when they are named, or large enough to matter.
 _IMMUTABLE = frozenset((str, bytes, tuple, frozenset))
 _BY_NAME = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType, enum.Enum)
-_VALUES = (datetime.tzinfo, datetime.date, datetime.time, datetime.timedelta, decimal.Decimal)
-_PLAIN_MODULES = ("builtins", "collections", "datetime", "decimal", "fractions", "pathlib", "numpy")
 #: What a Python object takes beyond its pickle, for the estimate of a restore's memory.
 _OBJECT_BYTES = 40
 
@@ -104,7 +102,9 @@ class Saver:
         self._cloudpickle = cloudpickle
         self._variables = namespace.variables()
         self._secret = namespace.opted_out()
-        self._arrays, self._frames = Arrays(self._variables, self._secret, plain=plain), Frames()
+        self._reducers = table.reducers(self._variables, self._secret, plain=plain)
+        #: For each class that is not refused: its library, and the reducer that pickles it.
+        self._accepted: dict[type, tuple[Library, Reducer | None]] = {}
         self._entries: dict[str, dict[str, Any]] = {}
         self._picklers: dict[str, Any] = {}
         self._memos: dict[str, dict[int, tuple[int, Any]]] = {}
@@ -212,38 +212,38 @@ class Saver:
 
             def reducer_override(self, value: Any) -> Any:
                 kind = type(value)
-                saver._check(kind, value)
-                library = str(kind.__module__).partition(".")[0]
-                self.plain_so_far &= library == "__main__" or library in _PLAIN_MODULES
-                if library == "pandas":
-                    # pandas tracks who shares a buffer, to copy on write; a pickle forgets that.
-                    self.may_share = False
-                if issubclass(kind, saver._frames.types):
-                    return saver._frames.reduce(value)
-                if issubclass(kind, saver._arrays.types):
-                    reduction, copied = saver._arrays.reduce(value, may_share=self.may_share)
+                library, reducer = saver._accepted.get(kind) or saver._accept(kind, value)
+                saver._trials.consider(value, saver._index)
+                self.plain_so_far &= library.is_plain or kind.__module__ == "__main__"
+                self.may_share &= library.may_share_arrays
+                if reducer:
+                    reduction, copied = reducer.reduce(value, may_share=self.may_share)
                     # How a library arranges its own arrays is not worth a word to the user.
-                    entry["copy"] |= copied and (self.plain_so_far or saver._arrays.is_named(value))
+                    entry["copy"] |= copied and (self.plain_so_far or reducer.is_named(value))
                     return reduction
                 reduction = reduce_code(value, user_ns, saver._secret)
                 return super().reducer_override(value) if reduction is NotImplemented else reduction
 
         def on_buffer(buffer: pickle.PickleBuffer) -> None:
-            layout = self._arrays.layouts.pop(id(buffer), None)
+            described: dict[str, Any] = {}
+            for reducer in self._reducers:
+                described.update(reducer.describe_buffer(buffer))
             if buffer.raw().nbytes > 4 * self._store.quota:
                 raise OverQuota
-            entry["buffers"].append({**self._store.put(buffer.raw()), "array": layout})
+            entry["buffers"].append({**self._store.put(buffer.raw()), **described})
 
         return Pickler(file, protocol=5, buffer_callback=on_buffer), lambda: objects
 
-    def _check(self, kind: type, value: Any) -> None:
+    def _accept(self, kind: type, value: Any) -> tuple[Library, Reducer | None]:
         tried = self._classes and self._classes.get(key_of(kind))
-        if reason := refusal(kind) or outside.why_stale(kind) or tried:
+        if reason := table.refusal(kind) or outside.why_stale(kind) or tried:
             raise CannotSave(reason, value)
-        self._trials.consider(value, self._index)
-        plain = str(kind.__module__).partition(".")[0] in _PLAIN_MODULES
-        if self._plain and not plain and not issubclass(kind, type):
+        library = table.library_of(kind)
+        if self._plain and not library.is_plain and not issubclass(kind, type):
             raise CannotSave("only plain types could be saved, because a fork was not safe")
+        reducer = next((each for each in self._reducers if issubclass(kind, each.types)), None)
+        self._accepted[kind] = library, reducer
+        return library, reducer
 
     def _refer(self, entry: dict[str, Any], value: Any) -> tuple[str, int | None] | None:
         key, index = id(value), None
@@ -270,9 +270,7 @@ class Saver:
                 return False
             local = "<" in str(getattr(value, "__qualname__", ""))
             return getattr(value, "__module__", None) != "__main__" and not local
-        if issubclass(kind, _VALUES) or kind.__name__ in ("NAType", "NaTType", "ellipsis"):
-            return True
-        return str(kind.__module__).startswith("numpy.dtype") or kind.__name__ in ("ufunc", "dtype")
+        return table.has_no_identity(kind)
 
 
 class _ScratchFreeWriter(BlobWriter):

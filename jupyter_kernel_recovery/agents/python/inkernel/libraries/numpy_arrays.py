@@ -1,34 +1,31 @@
-"""NumPy arrays and CPU tensors: out of band, and with views kept as views."""
+"""NumPy arrays, and what can share their memory: out of band, and with views kept as views."""
 
 from __future__ import annotations
 
 import mmap
 import pickle
-import sys
 import types
 from typing import Any
 
-from . import rebuild
-from .reducers import CannotSave
-from .tensors import Tensors
+from .. import rebuild
+from ..reducers import CannotSave
+from .contract import ArrayLikes, Reducer, Save
 
 
-class Arrays:
-    def __init__(self, variables: dict[str, Any], secret: set[str], *, plain: bool) -> None:
-        self._numpy: Any = sys.modules.get("numpy")
-        torch = None if plain else sys.modules.get("torch")
-        self.types: tuple[type, ...] = tuple(
-            getattr(library, name)
-            for library, name in ((self._numpy, "ndarray"), (torch, "Tensor"))
-            if hasattr(library, name)
-        )
+class Arrays(Reducer):
+    def __init__(self, numpy: Any, save: Save) -> None:
+        """`numpy` is None if it is not loaded."""
+        variables, secret = save.variables, save.secret
+        self._numpy, self._array_likes = numpy, save.array_likes
+        self._array_types = (numpy.ndarray,) if hasattr(numpy, "ndarray") else ()
+        self.types = sum((likes.types for likes in self._array_likes), self._array_types)
         #: id of a PickleBuffer -> the array to allocate for it at a restore.
-        self.layouts: dict[int, dict[str, Any]] = {}
-        self._tensors = Tensors(torch, self._numpy)
+        self._layouts: dict[int, dict[str, Any]] = {}
         self._has_secrets = bool(secret)
         kept = (self._as_array(value) for name, value in variables.items() if name not in secret)
         named = [value for value in kept if self._is_array(value)]
-        self._tensors.may_lie_in([self._owner(value) for value in named])
+        for likes in self._array_likes:
+            likes.may_lie_in([self._owner(value) for value in named])
         #: id of an owner -> the variables that lie in it.
         self._named_owners: dict[int, list[Any]] = {}
         for value in named:
@@ -40,9 +37,8 @@ class Arrays:
         self._first: dict[int, Any] = {}
 
     def reduce(self, value: Any, *, may_share: bool) -> tuple[Any, bool]:
-        """The reduction, and whether a view of a named array becomes a copy by it."""
         if not self._is_array(value):
-            return self._reduce_tensor(value)
+            return self._reduce_array_like(value)
         owner = self._owner(value)
         source = owner.base.obj if isinstance(owner.base, memoryview) else owner.base
         if isinstance(source, mmap.mmap):
@@ -72,29 +68,32 @@ class Arrays:
         return NotImplemented, is_view
 
     def is_named(self, value: Any) -> bool:
-        """Its memory is that of one of the user's variables."""
         return id(self._owner(self._as_array(value))) in self._named_owners
+
+    def describe_buffer(self, buffer: pickle.PickleBuffer) -> dict[str, Any]:
+        return {"array": self._layouts.pop(id(buffer), None)}
 
     def _reduce_whole(self, value: Any) -> Any:
         order = "C" if value.flags.c_contiguous else "F"
         flat = value.reshape(-1, order=order).view("u1")
         # A read-only buffer would be wrapped at the load, and then not be the array itself.
         buffer = pickle.PickleBuffer(flat if flat.flags.writeable else self._writeable(flat))
-        self.layouts[id(buffer)] = {"shape": value.shape, "dtype": value.dtype.str, "order": order}
+        self._layouts[id(buffer)] = {"shape": value.shape, "dtype": value.dtype.str, "order": order}
         return rebuild.array, (buffer, value.flags.writeable)
 
     def _writeable(self, flat: Any) -> Any:
         interface = {**flat.__array_interface__, "data": (flat.ctypes.data, False)}
         return self._numpy.asarray(types.SimpleNamespace(__array_interface__=interface, keep=flat))
 
-    def _reduce_tensor(self, value: Any) -> tuple[Any, bool]:
-        reduction = self._tensors.reduce_unusual(value, has_secrets=self._has_secrets)
+    def _reduce_array_like(self, value: Any) -> tuple[Any, bool]:
+        likes = next(each for each in self._array_likes if issubclass(type(value), each.types))
+        reduction = likes.reduce_unusual(value, has_secrets=self._has_secrets)
         if reduction is not None:
             return reduction, False
-        elements = self._tensors.elements(value)
+        elements = likes.elements(value)
         if id(self._owner(elements)) in self._shared or self._may_bring_owner(elements):
-            return self._tensors.reduce_view(value), False
-        return self._tensors.reduce_copy(value), True
+            return likes.reduce_view(value), False
+        return likes.reduce_copy(value), True
 
     def _may_bring_owner(self, value: Any) -> bool:
         """The rest of the memory that it views may be a secret's, as with a column of a table."""
@@ -104,15 +103,23 @@ class Arrays:
         return value is owner or (value.nbytes == owner.nbytes and _is_dense(value))
 
     def _is_array(self, value: Any) -> bool:
-        return issubclass(type(value), getattr(self._numpy, "ndarray", ()))
+        return issubclass(type(value), self._array_types)
 
     def _as_array(self, value: Any) -> Any:
-        return self._tensors.elements(value) if self._tensors.is_ordinary(value) else value
+        likes = self._viewer_of(value)
+        return likes.elements(value) if likes else value
+
+    def _viewer_of(self, value: Any) -> ArrayLikes | None:
+        for likes in self._array_likes:
+            if likes.is_ordinary(value):
+                return likes
+        return None
 
     def _owner(self, value: Any) -> Any:
         while self._is_array(base := _base(value)):
             value = base
-        return self._tensors.owner(value.base) if self._tensors.is_ordinary(value.base) else value
+        likes = self._viewer_of(value.base)
+        return likes.owner(value.base) if likes else value
 
 
 def _base(array: Any) -> Any:

@@ -1,27 +1,46 @@
-"""Sees torch's tensors as NumPy arrays. The two can share memory, and only an address tells."""
+"""torch. Tensors are seen as NumPy arrays: the two can share memory, and only an address tells."""
 
 from __future__ import annotations
 
 import bisect
+import sys
 from typing import Any
 
-from . import rebuild
-from .namespace import OPT_OUT
-from .reducers import CannotSave
+from .. import rebuild
+from ..opt_out import OPT_OUT
+from ..reducers import CannotSave
+from .contract import ArrayLikes, Library, nbytes
 
 
-class Tensors:
+class Torch(Library):
+    modules = ("torch",)
+
+    def size(self, value: Any) -> int | None:
+        return nbytes(value)
+
+    def has_no_identity(self, kind: type) -> bool:
+        return (kind.__module__, kind.__name__) == ("torch", "dtype")
+
+    def is_immutable(self, value: Any) -> bool:
+        return type(value).__name__ in ("device", "Size")
+
+    def array_likes(self) -> ArrayLikes | None:
+        torch = sys.modules.get("torch")
+        return _Tensors(torch, sys.modules.get("numpy")) if hasattr(torch, "Tensor") else None
+
+
+class _Tensors(ArrayLikes):
     def __init__(self, torch: Any, numpy: Any) -> None:
-        """Either is None if it is not loaded."""
+        """`numpy` is None if it is not loaded."""
+        self.types = (torch.Tensor,)
         self._torch, self._numpy = torch, numpy
-        self._usable = bool(numpy and hasattr(getattr(torch, "Tensor", None), "untyped_storage"))
+        self._usable = bool(numpy and hasattr(torch.Tensor, "untyped_storage"))
         self._storages: dict[tuple[int, int], _Storage] = {}
         #: Arrays that may contain a storage, in the order of their addresses.
         self._hosts: list[Any] = []
         self._starts: list[int] = []
 
     def is_ordinary(self, value: Any) -> bool:
-        """It is a tensor whose values are simply bytes in this process."""
         torch = self._torch
         if not self._usable or type(value) not in (torch.Tensor, torch.nn.Parameter):
             return False
@@ -36,7 +55,7 @@ class Tensors:
             return False
 
     def elements(self, tensor: Any) -> Any:
-        """An array over the same memory. Its type is opaque, since NumPy lacks some of torch's."""
+        """The array's type is opaque, since NumPy lacks some of torch's."""
         size = tensor.element_size()
         return self._numpy.ndarray(
             tuple(tensor.size()),
@@ -58,13 +77,11 @@ class Tensors:
                 self._starts.append(_start(array))
 
     def owner(self, tensor: Any) -> Any:
-        """The largest known array that contains its storage."""
         data = self._storage(tensor).data
         index = bisect.bisect_right(self._starts, _start(data)) - 1
         return self._hosts[index] if index >= 0 and _end(data) <= _end(self._hosts[index]) else data
 
     def reduce_unusual(self, value: Any, *, has_secrets: bool) -> Any:
-        """None if it is for `reduce_view` or `reduce_copy`."""
         if value.device.type not in ("cpu", "meta"):
             raise CannotSave("GPU memory")
         if value.grad_fn is not None:
@@ -92,7 +109,7 @@ class Tensors:
         return _reduction(value, self._storage(value), value.storage_offset(), value.stride())
 
     def reduce_copy(self, value: Any) -> Any:
-        """Its own elements alone. NumPy copies them, because torch's threads hang after a fork."""
+        """NumPy copies the elements, because torch's threads hang after a fork."""
         once = tuple(slice(None if stride else 1) for stride in value.stride())
         copy = self.elements(value)[(*once, ...)].copy()
         pairs = zip(copy.strides, value.stride())

@@ -1,0 +1,56 @@
+"""pandas.
+
+Under copy-on-write, frames may hold one array, and track that in a way that a pickle forgets.
+Loaded as they are, a write to one would change the others.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from typing import Any
+
+from .contract import Library, Reducer, Save
+
+
+class Pandas(Library):
+    modules = ("pandas",)
+    may_share_arrays = False
+
+    def size(self, value: Any) -> int | None:
+        if not hasattr(type(value), "memory_usage"):
+            return None
+        usage = value.memory_usage()
+        return int(usage.sum() if hasattr(usage, "sum") else usage)
+
+    def has_no_identity(self, kind: type) -> bool:
+        return kind.__name__ in ("NAType", "NaTType")
+
+    def is_immutable(self, value: Any) -> bool:
+        pandas: Any = sys.modules["pandas"]
+        labels = (pandas.Index, pandas.api.extensions.ExtensionDtype, pandas.offsets.BaseOffset)
+        return isinstance(value, labels)
+
+    def reducer(self, save: Save) -> Reducer | None:
+        pandas: Any = sys.modules.get("pandas")
+        with contextlib.suppress(AttributeError):
+            if int(pandas.__version__.split(".")[0]) >= 3 or pandas.options.mode.copy_on_write:
+                return _Frames((pandas.DataFrame, pandas.Series))
+        return None
+
+
+class _Frames(Reducer):
+    def __init__(self, types: tuple[type, ...]) -> None:
+        self.types = types
+
+    def reduce(self, value: Any, *, may_share: bool) -> tuple[Any, bool]:
+        reduction = value.__reduce_ex__(5)
+        state = reduction[2] if len(reduction) > 2 else None
+        if not (isinstance(state, dict) and "_mgr" in state):
+            return reduction, False
+        plain = next(kind for kind in self.types if isinstance(value, kind))
+        # A slice has array objects of its own, over the same memory.
+        own = plain(value, copy=False).iloc[0 : len(value)]
+        own.index = value.index
+        state = {**state, "_mgr": own.__getstate__()["_mgr"]}
+        return (*reduction[:2], state, *reduction[3:]), False

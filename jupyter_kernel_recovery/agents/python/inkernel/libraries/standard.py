@@ -1,0 +1,82 @@
+"""Python's standard library."""
+
+from __future__ import annotations
+
+import datetime
+import decimal
+import io
+import random
+from typing import Any, ClassVar
+
+from .contract import Library
+
+_VALUES = (
+    datetime.tzinfo, datetime.date, datetime.time, datetime.timedelta, decimal.Decimal, type(...),
+)  # fmt: skip
+_PATHS = "Path PosixPath WindowsPath PurePath PurePosixPath PureWindowsPath"
+_PLAIN_LOADERS = {
+    "builtins": "bool int float complex str bytes bytearray tuple list dict set frozenset range "
+    "slice Ellipsis",
+    "array": "array _array_reconstructor",
+    "collections": "ChainMap Counter OrderedDict defaultdict deque",
+    "datetime": "date datetime time timedelta timezone",
+    "decimal": "Decimal",
+    "fractions": "Fraction",
+    "pathlib": _PATHS,
+    # Where Python 3.13 has them.
+    "pathlib._local": _PATHS,
+    "types": "SimpleNamespace",
+    "uuid": "UUID",
+}
+
+
+class Standard(Library):
+    modules = ("builtins", "collections", "datetime", "decimal", "fractions", "pathlib")
+    refused: ClassVar[dict[str, str]] = {
+        "builtins.generator": "a generator",
+        "builtins.coroutine": "a coroutine",
+        "builtins.async_generator": "a generator",
+        "_thread.lock": "a lock",
+        "_thread.RLock": "a lock",
+        "threading.Thread": "a thread",
+        "concurrent.futures._base.Executor": "a pool of workers",
+        "multiprocessing.pool.Pool": "a pool of workers",
+        "multiprocessing.process.BaseProcess": "a process",
+        "subprocess.Popen": "a process",
+        "_socket.socket": "a socket",
+        "sqlite3.Connection": "a database connection",
+        "sqlite3.Cursor": "a database connection",
+        "multiprocessing.connection._ConnectionBase": "an open connection",
+        "multiprocessing.managers.BaseProxy": "an open connection",
+        "weakref.finalize": "a finalizer",
+        "mmap.mmap": "a memory mapping",
+        "multiprocessing.shared_memory.SharedMemory": "shared memory",
+        "multiprocessing.shared_memory.ShareableList": "shared memory",
+    }
+    #: The last is what `from random import randint` and the like are bound to.
+    singletons = ("os.environ", "sys.path", "sys.modules", "dataclasses.MISSING", "random._inst")
+    is_plain = True
+    plain_loaders = tuple(
+        f"{module}.{name}" for module, names in _PLAIN_LOADERS.items() for name in names.split()
+    )
+
+    def refusal(self, kind: type) -> str | None:
+        if issubclass(kind, io.IOBase) and not issubclass(kind, (io.StringIO, io.BytesIO)):
+            return "an open file"
+        return super().refusal(kind)
+
+    def has_no_identity(self, kind: type) -> bool:
+        return issubclass(kind, _VALUES)
+
+    def is_immutable(self, value: Any) -> bool:
+        kind = type(value)
+        return kind in (type(None), bool, int, float, complex, str, bytes, range) or (
+            kind.__module__.startswith(("datetime", "decimal", "fractions", "pathlib"))
+        )
+
+    def capture_state(self) -> dict[str, Any]:
+        return {"random": random.getstate()}
+
+    def apply_state(self, process: dict[str, Any]) -> None:
+        version, keys, gauss = process["random"]
+        random.setstate((version, tuple(keys), gauss))
