@@ -20,21 +20,42 @@ def namespace(variables):
 
 
 @pytest.fixture
-def round_trip(tmp_path):
+def snapshot_folder(tmp_path):
     folder = tmp_path / "snapshot"
     (folder / "chunks").mkdir(parents=True)
     tmp_path.chmod(0o700)
     folder.chmod(0o700)
+    return folder
 
-    def round_trip(variables):
+
+@pytest.fixture
+def save(snapshot_folder):
+    def save(variables):
         process = ProcessState()
         process.begin()
-        store = ChunkStore(str(folder), 2**30, sync=False, tick=lambda: None)
+        store = ChunkStore(str(snapshot_folder), 2**30, sync=False, tick=lambda: None)
         body = Saver(namespace(variables), store, cloudpickle.cloudpickle, Watcher()).save(Harms())
         store.commit({**body, "process": process.capture(set()), "time": ""})
+
+    return save
+
+
+@pytest.fixture
+def restore(snapshot_folder):
+    def restore(into, **order):
+        usual = {"automatic": True, "skip": {}, "room": 2**40, "count": 0}
+        order = {"folder": str(snapshot_folder), **usual, **order}
+        return Restorer(namespace(into), order, lambda _: None).run()
+
+    return restore
+
+
+@pytest.fixture
+def round_trip(save, restore):
+    def round_trip(variables, **order):
+        save(variables)
         restored = {"__name__": "__main__"}
-        order = {"folder": str(folder), "automatic": True, "skip": {}, "room": 2**40, "count": 0}
-        result = Restorer(namespace(restored), order, lambda _: None).run()
+        result = restore(restored, **order)
         del restored["__name__"]
         return restored, result
 

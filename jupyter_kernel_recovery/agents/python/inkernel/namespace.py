@@ -82,6 +82,17 @@ class Namespace:
         _, count, cell_id = self.origins.get(name, (0, None, None))
         return {"cell": count, "cell_id": cell_id}
 
+    def bind(self, name: str, value: Any, count: int | None, cell_id: str | None) -> None:
+        self.shell.user_ns[name] = value
+        self.origins[name] = (id(value), count, cell_id)
+
+    def unbind(self, name: str, before: dict[str, Any]) -> None:
+        """`before` may have a value that a start-up file gave the name."""
+        self.origins.pop(name, None)
+        self.shell.user_ns.pop(name, None)
+        if name in before:
+            self.shell.user_ns[name] = before[name]
+
     def continue_from(self, as_of: int, last_count: int) -> None:
         """Go on numbering after the dead kernel's cells, so that a count names one cell."""
         self.as_of = as_of

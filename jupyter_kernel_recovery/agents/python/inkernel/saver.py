@@ -264,7 +264,7 @@ class Saver:
 
     def _by_name(self, value: Any) -> bool:
         """It loads as the same object anyway, so sharing it would only tie variables together."""
-        kind = type(value)
+        kind: Any = type(value)
         if issubclass(kind, _BY_NAME):
             if kind is types.FunctionType and value.__globals__ is self._namespace.shell.user_ns:
                 return False

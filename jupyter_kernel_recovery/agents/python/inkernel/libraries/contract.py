@@ -7,7 +7,7 @@ snapshot shows to have been in use.
 from __future__ import annotations
 
 import pickle
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Iterable
 
 
 class Reducer:
@@ -104,6 +104,10 @@ class Library:
     def is_immutable(self, value: Any) -> bool:
         """No change can be seen through it, so it does not tie together those that hold it."""
         return False
+
+    def fixed_parts(self, objects: Iterable[Any]) -> list[Any]:
+        """Of all that a pickle made: what looks mutable, but is shared freely and never changed."""
+        return []
 
     def reducer(self, save: Save) -> Reducer | None:
         return None

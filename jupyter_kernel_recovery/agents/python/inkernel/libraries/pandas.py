@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from typing import Any
+from typing import Any, Iterable
 
 from .contract import Library, Reducer, Save
 
@@ -30,6 +30,21 @@ class Pandas(Library):
         pandas: Any = sys.modules["pandas"]
         labels = (pandas.Index, pandas.api.extensions.ExtensionDtype, pandas.offsets.BaseOffset)
         return isinstance(value, labels)
+
+    def fixed_parts(self, objects: Iterable[Any]) -> list[Any]:
+        pandas: Any = sys.modules.get("pandas")
+        parts = []
+        for value in objects if hasattr(pandas, "Index") else ():
+            kind = type(value)
+            if kind is dict and "_mgr" in value:
+                # Every frame's pickle holds this one list of its class.
+                parts.append(value.get("_metadata"))
+            elif issubclass(kind, pandas.MultiIndex):
+                parts += value.codes
+            elif issubclass(kind, pandas.Index) and kind is not pandas.RangeIndex:
+                labels = getattr(value, "_data", None)
+                parts += [labels, getattr(labels, "_ndarray", None)]
+        return parts
 
     def reducer(self, save: Save) -> Reducer | None:
         pandas: Any = sys.modules.get("pandas")

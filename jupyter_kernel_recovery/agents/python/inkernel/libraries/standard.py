@@ -66,11 +66,11 @@ class Standard(Library):
         return super().refusal(kind)
 
     def has_no_identity(self, kind: type) -> bool:
-        return issubclass(kind, _VALUES)
+        return issubclass(kind, _VALUES) or kind.__name__ == "cython_function_or_method"
 
     def is_immutable(self, value: Any) -> bool:
         kind = type(value)
-        return kind in (type(None), bool, int, float, complex, str, bytes, range) or (
+        return kind in (type(None), bool, int, float, complex, str, bytes, range, slice) or (
             kind.__module__.startswith(("datetime", "decimal", "fractions", "pathlib"))
         )
 

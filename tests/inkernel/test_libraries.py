@@ -1,0 +1,31 @@
+"""The table of libraries."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from jupyter_kernel_recovery.agents.python.inkernel import largest
+from jupyter_kernel_recovery.agents.python.inkernel.libraries import table
+
+
+def test_no_library_is_imported_for_a_user_who_has_none():
+    program = f"""
+import sys
+from {table.__name__} import LIBRARIES, reducers
+reducers({{"x": 1}}, set(), plain=False)
+for library in LIBRARIES:
+    library.apply_state(library.capture_state())
+print([name for library in LIBRARIES[1:] for name in library.modules if name in sys.modules])
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize("make", [np.array, pd.Series, pl.Series, pa.array])
+def test_libraries_objects_are_sized(make):
+    ((_, size),) = largest.largest({"x": [make(np.ones(2**20))]})
+    assert size == pytest.approx(2**23, rel=0.01)
