@@ -1,0 +1,1 @@
+"""One file for each cause's rule. `table` puts them in order."""

@@ -1,0 +1,49 @@
+"""The kernel ended before it had answered its first request."""
+
+import re
+
+from ..enums import Cause, Certainty
+from ..evidence import Evidence
+from ..text import one_line
+from .diagnosis import Diagnosis
+from .wording import last_line
+
+_PORT_TAKEN = re.compile(r"Address (already )?in use|EADDRINUSE|AddrInUse", re.IGNORECASE)
+
+
+def diagnose(evidence: Evidence) -> Diagnosis | None:
+    if evidence.was_ready or evidence.status.signal in ("SIGKILL", "SIGTERM", "SIGHUP"):
+        return None
+    spec, program = f"`{one_line(evidence.kernel_name)}`", one_line(evidence.executable)
+    stderr = evidence.last_stderr
+    error = one_line(evidence.launch_error or "") or last_line(stderr)
+    advice = f"Fix that error in the environment of the kernelspec {spec}, then restart the kernel."
+    missing = re.search(r"^(?:(.+): )?No module named '?ipykernel(_launcher)?'?$", stderr, re.M)
+    shadow = next((file for file in evidence.shadowing if _blames(stderr, file)), None)
+    if evidence.launch_error or evidence.status.exit_code in (126, 127):
+        advice = (
+            f"The kernelspec {spec} runs {program}. Reinstall that environment, or choose another "
+            "kernel. `jupyter kernelspec list` shows where the kernelspec is."
+        )
+    elif missing:
+        python = one_line(missing[1]) if re.search(r"[/\\]", missing[1] or "") else program
+        python = f'"{python}"' if " " in python else python
+        advice = f"That Python has no ipykernel. Install it: {python} -m pip install ipykernel"
+    elif shadow:
+        advice = (
+            f"The file {one_line(shadow)} hides a module of Python's standard library that has "
+            "the same name. Rename it, then restart the kernel."
+        )
+    elif port_was_taken(evidence):
+        advice = "Another program keeps taking the kernel's ports. Restart the kernel to try again."
+    summary = f"The kernel {spec} failed to start" + (f": {error}" if error else ".")
+    return Diagnosis(Cause.FAILED_TO_START, Certainty.CONFIRMED, summary, advice)
+
+
+def port_was_taken(evidence: Evidence) -> bool:
+    return not evidence.was_ready and bool(_PORT_TAKEN.search(evidence.last_stderr))
+
+
+def _blames(stderr: str, file: str) -> bool:
+    module = re.split(r"[/\\]", file)[-1].removesuffix(".py")
+    return file in stderr or f"'{module}'" in stderr

@@ -1,0 +1,17 @@
+"""We killed the kernel, because a restore hung."""
+
+from ..enums import Cause, Certainty
+from ..evidence import Evidence
+from .diagnosis import Diagnosis
+
+
+def diagnose(evidence: Evidence) -> Diagnosis | None:
+    if evidence.restore_hung:
+        return Diagnosis(
+            Cause.KILLED,
+            Certainty.CONFIRMED,
+            "The kernel hung while it restored a variable, so it was killed and replaced.",
+            "Run the cell that made that variable again.",
+            ("jupyter-kernel-recovery sent the signal.",),
+        )
+    return None

@@ -1,0 +1,22 @@
+"""A signal from outside ended the kernel."""
+
+from ..enums import Cause
+from ..evidence import Evidence
+from .diagnosis import Diagnosis
+from .wording import signal_certainty, who
+
+
+def diagnose(evidence: Evidence) -> Diagnosis | None:
+    signal = evidence.status.signal
+    if not signal:
+        return None
+    probably = "probably " if evidence.status.inferred else ""
+    no_oom = signal == "SIGKILL" and evidence.oom_kills == 0
+    return Diagnosis(
+        Cause.KILLED,
+        signal_certainty(evidence),
+        f"{who(evidence)} was {probably}killed from outside ({signal}).",
+        "A person, a script or the system sent that signal; the sender is not recorded. If it "
+        "was not you and it happens again, ask whoever runs this server.",
+        ("The OOM-kill counter of its cgroup did not rise.",) * no_oom,
+    )
