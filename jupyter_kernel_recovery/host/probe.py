@@ -16,6 +16,7 @@ from ..agents.python.inkernel.procfs import read_counters, read_text
 from ..core.pressure import WARN_CLEARS_AT, stop_line
 from .cgroup import Cgroup, Limit, Use, find_cgroup, freezer_files, is_frozen
 from .processes import Family
+from .system import HOST
 
 #: Limits change seldom, and shared pages are costly to count, so both are kept this long.
 _FRESH = 1.0
@@ -127,7 +128,7 @@ class Probe:
             cgroup, freezers = _locate(read_text(f"/proc/{process.pid}/cgroup"))
             limit = survey.limit(cgroup) if cgroup else None
             use = survey.use(limit, survey.machine.swap_free) if limit else None
-            used, cpu_limit = self._less_freed(self._used(), use), _cpu_limit(process)
+            used, cpu_limit = self._less_freed(self._used(), use), HOST.cpu_limit(process)
             if not process.memory_info().rss:
                 return None
         except (psutil.Error, OSError):
@@ -146,7 +147,7 @@ class Probe:
         """CPU time and its limit. A zombie still has both, so this must come before the reaping."""
         try:
             times = self.process.cpu_times()
-            return times.user + times.system, _cpu_limit(self.process)
+            return times.user + times.system, HOST.cpu_limit(self.process)
         except (psutil.Error, OSError):
             return None
 
@@ -210,14 +211,6 @@ def _counted_twice(pid: int) -> int:
     rollup = read_counters(f"/proc/{pid}/smaps_rollup")
     anonymous = rollup.get("Anonymous", 0)
     return max(0, anonymous - rollup.get("Pss_Anon", rollup.get("Pss", anonymous))) * 1024
-
-
-def _cpu_limit(process: psutil.Process) -> int | None:
-    try:
-        hard = process.rlimit(psutil.RLIMIT_CPU)[1]
-    except (psutil.Error, AttributeError):
-        return None
-    return hard if hard >= 0 else None
 
 
 def _is_dying(pid: int) -> bool:

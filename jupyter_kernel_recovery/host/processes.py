@@ -5,9 +5,7 @@ Processes are held as psutil.Process, which refuses to signal a pid that has bee
 
 import asyncio
 import contextlib
-import os
 import signal
-import sys
 import threading
 import time
 from collections.abc import Iterable
@@ -19,8 +17,9 @@ import psutil
 from ..agents.python.inkernel.procfs import read_stat, read_text
 from ..core.incident import Orphan
 from ..core.text import one_line
+from .system import HOST
 
-KILL: int = getattr(signal, "SIGKILL", signal.SIGTERM)
+KILL = HOST.kill_signal
 _GRACE = 1.0
 #: Enough for the system to choose a kernel before the server, without making a small kernel a
 #: better victim than a huge process of another kind.
@@ -67,10 +66,7 @@ class Moment:
 
     @classmethod
     def now(cls) -> "Moment":
-        if sys.platform != "linux":
-            return cls(int((time.time() - psutil.boot_time()) * 100) + 1, 0)
-        last_pid = int((read_text("/proc/loadavg") or "0").split()[-1])
-        return cls(int(time.clock_gettime(time.CLOCK_BOOTTIME) * 100), last_pid)
+        return cls(*HOST.moment())
 
     @classmethod
     def start_of(cls, process: psutil.Process) -> "Moment":
@@ -78,10 +74,7 @@ class Moment:
 
 
 def session_of(pid: int) -> int | None:
-    try:
-        return os.getsid(pid)
-    except (OSError, AttributeError):
-        return None
+    return HOST.session_of(pid)
 
 
 def name_of(process: psutil.Process) -> str:

@@ -5,52 +5,40 @@ pipe would fill and block the kernel whenever the server is frozen, and break wh
 """
 
 import contextlib
-import ctypes
 import os
-import sys
-import tempfile
 import threading
 import time
 from collections import deque
 
 from ..core.sizes import GiB
 from ..core.text import TAIL_BYTES
+from .system import HOST
 
 #: Output older than this at a death is not a last word.
 RECENT = 5.0
 #: The most that one call passes on. A kernel that writes faster has the excess skipped.
 _MOST = 4 * TAIL_BYTES
 _EMPTY_ABOVE = 16 * TAIL_BYTES
-_CLOSE_ON_EXEC = 1
 
 
 def capture_stderr() -> "StderrCapture | None":
     """None where a write to our file could fail. The kernel then shares our stderr, as on stock."""
-    if sys.platform != "win32":
-        import resource
-
-        if 0 <= resource.getrlimit(resource.RLIMIT_FSIZE)[0] < GiB:
-            return None
-    with contextlib.suppress(OSError, AttributeError):
+    if (limit := HOST.file_size_limit()) is not None and limit < GiB:
+        return None
+    with contextlib.suppress(OSError):
         return StderrCapture()
     return None
 
 
 class StderrCapture:
     def __init__(self) -> None:
-        self._path: str | None = None
-        if sys.platform == "linux":
-            # Not every build of Python has os.memfd_create.
-            descriptor = ctypes.CDLL(None).memfd_create(b"kernel-stderr", _CLOSE_ON_EXEC)
-        else:
-            descriptor, self._path = tempfile.mkstemp()
-        path = self._path or f"/proc/self/fd/{descriptor}"
+        self._file = file = HOST.scratch_file("kernel-stderr")
         try:
-            self._reader = open(path, "r+b", buffering=0)  # noqa: SIM115
+            self._reader = open(file.path, "r+b", buffering=0)  # noqa: SIM115
             #: Hand this to the kernel.
-            self.writer = open(path, "ab", buffering=0)  # noqa: SIM115
+            self.writer = open(file.path, "ab", buffering=0)  # noqa: SIM115
         finally:
-            os.close(descriptor)
+            os.close(file.descriptor)
         self._pieces: deque[tuple[float, bytes]] = deque()
         self._kept = 0
         self._lock = threading.Lock()
@@ -101,8 +89,8 @@ class StderrCapture:
     def _unlink(self) -> None:
         # Windows refuses while the file is open.
         with contextlib.suppress(OSError):
-            if self._path:
-                os.unlink(self._path)
+            if self._file.must_be_unlinked:
+                os.unlink(self._file.path)
 
 
 def _echo(data: bytes) -> None:

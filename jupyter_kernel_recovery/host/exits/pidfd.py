@@ -3,7 +3,6 @@
 import contextlib
 import os
 import struct
-import sys
 from collections.abc import Callable
 
 from ...agents.python.inkernel.procfs import read_stat
@@ -25,14 +24,14 @@ class PidfdWatch(ExitWatch):
     def return_code(self) -> int | None:
         if (stat := read_stat(self.pid)) and stat.state == "Z" and stat.wait_status:
             return os.waitstatus_to_exitcode(stat.wait_status)
-        if sys.platform == "linux":
-            import fcntl
+        # Windows imports this file too.
+        import fcntl
 
-            with contextlib.suppress(OSError, ValueError):
-                asked = _INFO.pack(_INFO_EXIT, 0)
-                mask, status = _INFO.unpack(fcntl.ioctl(self._descriptor, _GET_INFO, asked))
-                if mask & _INFO_EXIT:
-                    return os.waitstatus_to_exitcode(status)
+        with contextlib.suppress(OSError, ValueError):
+            asked = _INFO.pack(_INFO_EXIT, 0)
+            mask, status = _INFO.unpack(fcntl.ioctl(self._descriptor, _GET_INFO, asked))
+            if mask & _INFO_EXIT:
+                return os.waitstatus_to_exitcode(status)
         return None
 
     def close(self) -> None:
