@@ -108,6 +108,7 @@ def test_spellings_of_a_signal(code, how, expected):
             "confirmed",
             "ImportError: b",
         ),
+        ({"status": Status(signal="SIGXCPU")}, "resource_limit", "confirmed", "ulimit -t"),
         ({}, "unknown", "unknown", "no reason"),
     ],
 )

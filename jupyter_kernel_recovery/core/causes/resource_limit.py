@@ -24,6 +24,8 @@ def diagnose(evidence: Evidence) -> Diagnosis | None:
             signal_certainty(evidence) if signal == "SIGXCPU" else Certainty.LIKELY,
             f"The kernel used up the processor time that it is allowed ({signal}).",
             "Split the work into shorter runs, or ask for a higher CPU time limit (ulimit -t).",
-            (f"It had used {used:.1f} s of CPU time, with a limit of {limit} s.",) * at_limit,
+            (f"It had used {used:.1f} s of CPU time, with a limit of {limit} s.",)
+            if at_limit
+            else (),
         )
     return None
