@@ -1,14 +1,12 @@
 """Kernels on an older and a newer Python than the server's, with ipykernel 6 and 7."""
 
-import os
-import shutil
-import subprocess
-from pathlib import Path
-
 import pytest
 from scenes import IPYKERNEL, saved
 
+from tests.support.pythons import environment_with
 from tests.support.server import add_kernelspec
+
+pytestmark = pytest.mark.whole_kernels
 
 STATE = """import dataclasses, enum, threading, warnings
 warnings.simplefilter("always")
@@ -18,26 +16,12 @@ class Colour(enum.Enum): RED = 1
 a = [Point(1), Colour.RED]; b = a; n = 1; f = lambda: n; lock = threading.Lock()"""
 
 
-def find_python(version):
-    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
-    for python in filter(
-        None, (*pyenv.glob(f"versions/{version}.*/bin/python"), shutil.which(f"python{version}"))
-    ):
-        if subprocess.run([python, "-c", "import ensurepip"], capture_output=True).returncode == 0:
-            return python
-    pytest.skip(f"there is no Python {version}")
-
-
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize(
     ("version", "ipykernel"), [("3.8", "ipykernel<7"), ("3.13", "ipykernel>=7")]
 )
 def test_crash_is_explained_and_variables_come_back(server, tmp_path, version, ipykernel):
-    subprocess.run([find_python(version), "-m", "venv", tmp_path / "env"], check=True)
-    python = str(tmp_path / "env" / "bin" / "python")
-    subprocess.run(
-        [python, "-m", "pip", "install", "--quiet", "--no-compile", ipykernel], check=True
-    )
+    python = environment_with(version, tmp_path / "env", ipykernel)
     add_kernelspec(server.home, "another", [python, *IPYKERNEL[1:]])
     client = server.api.start_kernel("another").connect()
     saved(client, STATE)
