@@ -41,8 +41,6 @@ c.JupyterHub.load_roles = [dict(name="tests", services=["tests"], scopes=["admin
 
 class Hub:
     def __init__(self, root, more=""):
-        if not PROXY.exists():
-            pytest.skip("configurable-http-proxy is not installed")
         self.root, ports = root, [free_port() for _ in range(3)]
         (root / "lab.py").write_text(LAB_CONFIG)
         settings = CONFIG.format(ports=ports, proxy=str(PROXY), root=str(root), admin=ADMIN)

@@ -22,7 +22,12 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
+          # The last is the default. The others are for kernels: 3.11 wrote the stored sample.
+          python-version: |
+            3.8
+            3.11
+            3.13
+            ${{ matrix.python }}
       - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends openssh-server r-cran-irkernel
       - run: python dev.py ${{ matrix.command }}
 

@@ -221,20 +221,19 @@ def test_snapshot_is_never_the_middle_of_a_cell(client):
     assert (answer.text, "as of cell [1]" in answer.stream("stderr")) == ("1", True)
 
 
-def test_at_fork_hooks_sit_out_our_forks_only(client):
+def test_at_fork_handlers_are_run_for_the_users_forks_only(client):
     saved(
         client,
         "import os, warnings; calls = []; warnings.simplefilter('error')\nos.register_at_fork(before=lambda: (calls.append(1), print('hook')))",
     )
     assert client.run("calls").text == "[]"
-    assert (
-        client.run(
-            "pid = os.fork()\nif not pid: os._exit(0)\ncalls"
-            if sys.version_info < (3, 12)
-            else "[1]"
-        ).text
-        == "[1]"
-    )
+    # Since 3.12, Python warns of a fork in a process that has threads.
+    fork = """with warnings.catch_warnings():
+    warnings.simplefilter("ignore", DeprecationWarning)
+    pid = os.fork()
+if not pid: os._exit(0)
+os.waitpid(pid, 0)[1], calls"""
+    assert client.run(fork).text == "(0, [1])"
 
 
 def test_descriptor_never_comes_to_mean_another_file(client, folder):

@@ -1,15 +1,32 @@
 """A snapshot in format 1, kept as it was written, opens in this release."""
 
+import os
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
+from scenes import IPYKERNEL
+
+from tests.support.faults import Unavailable
+from tests.support.pythons import environment_with
+from tests.support.server import add_kernelspec
+
+
+def python_that_wrote_it(folder):
+    """A snapshot is offered only to the same version of Python."""
+    if sys.version_info[:2] == (3, 11):
+        return sys.executable
+    try:
+        return environment_with("3.11", folder, "ipykernel", "numpy")
+    except Unavailable as why:
+        if os.environ.get("CI"):
+            pytest.fail(f"{why}, and CI must open the sample")
+        raise
 
 
 def test_format_1_is_offered_and_restored(serve, tmp_path):
-    if sys.version_info[:2] != (3, 11):
-        pytest.skip("a snapshot is only offered to the Python that wrote it, here 3.11")
+    add_kernelspec(tmp_path, "python3", [python_that_wrote_it(tmp_path / "env"), *IPYKERNEL[1:]])
     folder = tmp_path / "snapshots" / "kept"
     shutil.copytree(Path(__file__).with_name("format-1") / "snapshot", folder)
     for path in (folder.parent, folder, *folder.rglob("*")):
