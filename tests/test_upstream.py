@@ -15,14 +15,6 @@ from jupyter_core.utils import run_sync
 
 from jupyter_kernel_recovery import RecoveringKernelManager
 
-#: Each is explained under "Differences from stock" in docs/limits.md.
-DELIBERATE = {
-    "kernels/test_api.py::test_kernel_handler_startup_error",
-    "kernels/test_api.py::test_kernel_handler_startup_error_pending",
-    "kernels/test_cull.py::test_cull_dead",
-    "sessions/test_api.py::test_create_bad",
-}
-
 
 @pytest.mark.timeout(900)
 def test_jupyter_servers_kernel_and_session_tests(home):
@@ -38,7 +30,8 @@ def test_jupyter_servers_kernel_and_session_tests(home):
         wanted,
     ]
     if (fetched := subprocess.run(fetch, capture_output=True, text=True)).returncode:
-        pytest.skip(f"jupyter_server's source cannot be fetched: {fetched.stderr[-300:]}")
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up(f"jupyter_server's source cannot be fetched: {fetched.stderr[-300:]}")
     with tarfile.open(next(home.glob("*.tar.gz"))) as archive:
         tests = [
             member for member in archive if member.isfile() and member.name.split("/")[1] == "tests"
@@ -53,6 +46,8 @@ def test_jupyter_servers_kernel_and_session_tests(home):
         "pytest",
         "-p",
         "with_our_classes",
+        "-p",
+        "no:schemathesis",
         "-q",
         "-rfE",
         "--timeout=60",
@@ -61,12 +56,13 @@ def test_jupyter_servers_kernel_and_session_tests(home):
     ]
 
     def run(*which):
-        env = {**os.environ, "PYTHONPATH": str(Path(__file__).parent), "MODES": str(home / "modes")}
+        path = os.pathsep.join([str(Path(__file__).parent), os.environ["PYTHONPATH"]])
+        env = {**os.environ, "PYTHONPATH": path, "MODES": str(home / "modes")}
         printed = subprocess.run(
             [*command, *which], cwd=home / "source", env=env, capture_output=True, text=True
         ).stdout
         failed = re.findall(r"^(?:FAILED|ERROR) tests/services/([\w/.:]+)", printed, re.MULTILINE)
-        return set(failed) - DELIBERATE, printed
+        return set(failed), printed
 
     # That one gives stock's own WebSocket class 0.2 s for a kernel to start.
     unexpected, printed = run(

@@ -6,6 +6,19 @@ from jupyter_server.serverapp import ServerApp
 
 STOCK = "jupyter_server.services.kernels.kernelmanager.AsyncMappingKernelManager"
 OURS = "jupyter_kernel_recovery.server.managers.RecoveringMappingKernelManager"
+#: Each is explained under "Differences from stock" in docs/limits.md.
+DELIBERATE = {
+    "kernels/test_api.py::test_kernel_handler_startup_error",
+    "kernels/test_api.py::test_kernel_handler_startup_error_pending",
+    "kernels/test_cull.py::test_cull_dead",
+    "sessions/test_api.py::test_create_bad",
+}
+#: Upstream repeats its tests with other kernel managers, beside which we stand down. The repeats
+#: would test stock alone, so these are enough to show that we do.
+WITH_EVERY_MANAGER = {
+    "kernels/test_api.py::test_main_kernel_handler",
+    "sessions/test_api.py::test_restart_kernel",
+}
 stock_initialize = ServerApp.initialize
 
 
@@ -20,3 +33,17 @@ def initialize(self, *arguments, **keywords):
 
 
 ServerApp.initialize = initialize
+
+
+def is_wanted(item):
+    name = item.nodeid.removeprefix("tests/services/").partition("[")[0]
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    server = parameters.get("jp_server_config", {}).get("ServerApp", {})
+    is_repeat = (
+        item.path.name == "test_api.py" and server.get("kernel_manager_class", STOCK) != STOCK
+    )
+    return name not in DELIBERATE and (name in WITH_EVERY_MANAGER or not is_repeat)
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = filter(is_wanted, items)
