@@ -14,6 +14,7 @@ ROOT = Path(__file__).parents[1]
 EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)
 
 
+@pytest.mark.whole_kernels
 def test_tour(serve):
     config = re.search(
         r"<<'CONFIG'\n(.*)CONFIG", (ROOT / "binder" / "postBuild").read_text(), re.DOTALL

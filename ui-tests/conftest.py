@@ -42,11 +42,11 @@ def browser():
 
 
 @pytest.fixture(scope="module")
-def shared_lab(tmp_path_factory):
+def shared_lab(tmp_path_factory, template):
     home = tmp_path_factory.mktemp("lab")
     prepare_home(home)
-    config = OWN_PORTS + LAB_CONFIG
-    with Server(home, app="jupyterlab", config=config, base_url="/some/prefix/") as server:
+    options = {"config": OWN_PORTS + LAB_CONFIG, "base_url": "/some/prefix/"}
+    with Server(home, app="jupyterlab", template=template, **options) as server:
         yield server
     check_log(server.log)
 

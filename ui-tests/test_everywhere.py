@@ -138,14 +138,16 @@ def test_with_jupyter_collaboration(own_lab, open_tab, tmp_path):
     # Even with --prefix, pip removes from this environment whatever it upgrades.
     pins = tmp_path / "pins.txt"
     pins.write_text("".join(f"{d.name}=={d.version}\n" for d in distributions()))
-    install = ["install", "--quiet", f"--prefix={prefix}", f"--constraint={pins}"]
+    install = ["install", "--quiet", "--no-compile", f"--prefix={prefix}", f"--constraint={pins}"]
     subprocess.run([sys.executable, "-m", "pip", *install, "jupyter-collaboration"], check=True)
     places = {
         "PYTHONPATH": "lib/*/site-packages",
         "JUPYTER_PATH": "share/jupyter",
         "JUPYTER_CONFIG_PATH": "etc/jupyter",
     }
-    server = own_lab(env={name: str(next(prefix.glob(place))) for name, place in places.items()})
+    env = {name: str(next(prefix.glob(place))) for name, place in places.items()}
+    env["PYTHONPATH"] += os.pathsep + os.environ["PYTHONPATH"]
+    server = own_lab(env=env)
     assert "jupyter_server_ydoc | extension was successfully loaded" in server.log
     tab = open_tab(server, "import time; time.sleep(1); x = 41", "import os; os.abort()", "x + 1")
     tab.command("notebook:run-all-cells")
@@ -156,7 +158,6 @@ def test_with_jupyter_collaboration(own_lab, open_tab, tmp_path):
 
 
 def test_widgets_work_before_a_death_and_after(lab, open_tab):
-    pytest.importorskip("ipywidgets")
     code = "import ipywidgets as w; b = w.Button(description='press'); b.on_click(lambda b: setattr(b, 'description', 'pressed')); b"
     tab = open_tab(lab, code, code)
     for index in range(2):

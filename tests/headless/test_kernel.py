@@ -26,6 +26,7 @@ from jupyter_kernel_recovery import (
     RecoveringKernel,
 )
 from tests.support.server import add_kernelspec
+from tests.support.timeouts import shorten
 
 DIE = "import os; os._exit(23)"
 COUNT = "open('ran', 'a').write('x')"
@@ -121,7 +122,8 @@ async def test_timeout_and_cancellation_interrupt_and_are_no_death():
         )
 
 
-async def test_cell_that_ignores_the_interrupt_raises_kernel_busy():
+async def test_cell_that_ignores_the_interrupt_raises_kernel_busy(monkeypatch):
+    shorten(monkeypatch, "interrupt that is ignored")
     async with RecoveringKernel() as kernel:
         await kernel.execute("import signal")
         with pytest.raises(KernelBusy):

@@ -20,6 +20,7 @@ from scenes import (
 
 from jupyter_kernel_recovery.cli.client import eventually
 from tests.support.server import add_kernelspec
+from tests.support.timeouts import shortened
 
 #: A cell that runs for ever, one that appends a line to `ran`, and the name in the notice.
 LANGUAGES = {
@@ -124,8 +125,11 @@ def provisioned(serve, tmp_path):
     (info / "METADATA").write_text("Name: scenes\nVersion: 0\n")
     entries = "".join(f"{name} = provisioners:{name}\n" for name in ("Moody", "Opaque"))
     (info / "entry_points.txt").write_text(f"[jupyter_client.kernel_provisioners]\n{entries}")
-    path = os.pathsep.join([str(info.parent), str(Path(__file__).parents[1])])
-    server = serve(env={"PYTHONPATH": path, "MOOD": str(tmp_path / "mood")})
+    path = os.pathsep.join(
+        [str(info.parent), str(Path(__file__).parents[1]), os.environ["PYTHONPATH"]]
+    )
+    env = {"PYTHONPATH": path, "MOOD": str(tmp_path / "mood")}
+    server = serve(env=env, config=shortened("provisioner's answer"))
 
     def start(name):
         metadata = {"kernel_provisioner": {"provisioner_name": name}}

@@ -9,9 +9,9 @@ import pytest
 from scenes import FOREVER, IPYKERNEL, add_language, alive, kill, kill_and_recover, rss, saved
 
 from jupyter_kernel_recovery.cli.client import RECOVERY, Api, Kernel, eventually
-from jupyter_kernel_recovery.core.health import SILENCE
 from tests.support import faults
 from tests.support.server import add_kernelspec
+from tests.support.timeouts import seconds, shortened
 
 MiB = 2**20
 #: Prints, waits for the file `go`, prints again and gives a value.
@@ -88,15 +88,16 @@ def test_restart_of_a_paused_kernel_takes_back_the_news_of_its_restore(kernel, c
     assert (answer.text, answer.stream("stderr")) == ("False", "")
 
 
-def test_busy_kernels_are_live(server, folder):
+def test_busy_kernels_are_live(serve, tmp_path):
+    server = serve(config=shortened("silence"))
     python = server.api.start_kernel().connect()
     r = server.api.start_kernel(add_language(server.home, "R")).connect()
     python.submit(
-        f"import re; open({str(folder / 'begun')!r}, 'w'); re.match('(a+)+$', 'a' * 60 + 'b')"
+        f"import re; open({str(tmp_path / 'begun')!r}, 'w'); re.match('(a+)+$', 'a' * 60 + 'b')"
     )
-    eventually((folder / "begun").exists, "the cell")
+    eventually((tmp_path / "begun").exists, "the cell")
     r.wait(r.submit("repeat {}"), lambda answer: answer.of("status"))
-    going_on, seen = lasting(SILENCE + 3), set()
+    going_on, seen = lasting(seconds("silence") + 3), set()
     while going_on():
         seen |= verdicts_during(python.kernel, lasting(0.2)) | verdicts_during(
             r.kernel, lasting(0.2)
@@ -107,18 +108,19 @@ def test_busy_kernels_are_live(server, folder):
 
 
 def test_silent_remote_kernel_is_doubted_but_a_paused_server_doubts_nothing(serve, sshd):
-    server = serve(config="import jupyter_kernel_recovery.core.health as h; h.SILENCE = 5")
+    server = serve(config=shortened("silence"))
     add_kernelspec(
         server.home, "remote", [*sshd.ssh, "env", f"IPYTHONDIR={server.home}/i", *IPYKERNEL]
     )
     kernel = server.api.start_kernel("remote")
     pid = int(kernel.connect().run("import os; os.getpid()").text)
     with faults.stopped(server.process.pid, pid):
-        pause = lasting(6)
+        pause = lasting(seconds("silence") + 1)
         eventually(lambda: not pause(), "the pause to outlast the silence")
     assert verdicts_during(kernel, lasting(2)) == {"live"}
     with faults.stopped(pid):
-        assert "no heartbeat for 5 s" in kernel.until(verdict="unverifiable")["detail"]
+        detail = kernel.until(verdict="unverifiable")["detail"]
+        assert f"no heartbeat for {seconds('silence'):.0f} s" in detail
     assert kernel.until(verdict="live")["generation"] == 1
 
 
@@ -251,8 +253,7 @@ def test_death_while_the_tunnel_is_down_is_told_afterwards(far):
 
 @pytest.mark.parametrize("attached", [False, True], ids=["nobody attached", "stopped reading"])
 def test_unread_output_is_bounded_and_keeps_its_ends(serve, attached):
-    # So that the client counts as stalled after a quarter of a second.
-    hasty = "from jupyter_kernel_recovery.relay import client; client._TICK = 0.01"
+    hasty = shortened("client that stops reading")
     server = serve("--ZMQChannelsWebsocketConnection.limit_rate=False", config=hasty)
     kernel = server.api.start_kernel(path="a.ipynb")
     client = kernel.connect()

@@ -12,14 +12,18 @@ from jupyter_kernel_recovery.cli.client import RECOVERY, eventually
 NO_PIDFD = "import os; vars(os).pop('pidfd_open', None)"
 
 
-@pytest.fixture(params=["told by the system", "polling"])
+#: The two watchers differ only in how they learn of an exit, whether it was meant or not.
+either_watcher = pytest.mark.parametrize("kernel", ["told by the system", "polling"], indirect=True)
+
+
+@pytest.fixture
 def kernel(request, serve):
-    server = (
-        request.getfixturevalue("server") if request.param != "polling" else serve(config=NO_PIDFD)
-    )
+    polls = getattr(request, "param", None) == "polling"
+    server = serve(config=NO_PIDFD) if polls else request.getfixturevalue("server")
     return server.api.start_kernel(path="deaths.ipynb")
 
 
+@either_watcher
 def test_kill_while_idle_gives_one_incident_and_a_new_kernel(kernel, client):
     pid = kill(kernel)
     client.wait_for_status("idle", after=client.wait_for_status("restarting"))
@@ -83,6 +87,7 @@ def test_exit_code_and_stderr_reach_the_incident(kernel, client):
     assert answer.error.startswith("KernelDied")
 
 
+@either_watcher
 def test_restart_and_shutdown_are_no_incidents(kernel, client):
     running = client.begin(FOREVER)
     pid = kernel.health()["pid"]

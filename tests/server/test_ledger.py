@@ -8,6 +8,7 @@ from scenes import FOREVER, IPYKERNEL, kill, kill_and_recover, saved
 
 from jupyter_kernel_recovery.cli.client import eventually
 from tests.support.server import add_kernelspec
+from tests.support.timeouts import shortened
 
 
 def append(name):
@@ -118,7 +119,9 @@ def test_death_in_input_gives_one_reply_and_a_late_answer_does_no_harm(kernel, c
     assert [reply["ename"] for reply in client.so_far(asking).replies] == ["KernelDied"]
 
 
-def test_cell_that_the_kernel_drops_still_gets_one_reply(kernel, client):
+def test_cell_that_the_kernel_drops_still_gets_one_reply(serve):
+    kernel = serve(config=shortened("reply that never comes")).api.start_kernel()
+    client = kernel.connect()
     dropped = client.send("execute_request", {})
     assert client.wait(dropped).error.startswith("NoReply")
     kill_and_recover(kernel)

@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 from jupyter_server.services.kernels.connection.base import (
     deserialize_msg_from_ws_v1,
     serialize_binary_message,
@@ -11,6 +12,8 @@ from jupyter_server.services.kernels.connection.base import (
 from scenes import FOREVER, kill_and_recover, saved
 
 from jupyter_kernel_recovery.cli.client import eventually
+
+pytestmark = pytest.mark.whole_kernels
 
 COMM = """from comm import create_comm
 c = create_comm("echo", comm_id="c1", buffers=[b"\\x00\\xff"]); c.on_msg(lambda m: c.send(m["content"]["data"], buffers=m["buffers"]))"""

@@ -5,6 +5,8 @@ import json
 import pytest
 from scenes import GROW, add_language
 
+from tests.support.timeouts import shortened
+
 ABORT = "import os; os.abort()"
 
 
@@ -58,7 +60,8 @@ def test_requests_that_get_no_reply_hold_up_neither_the_guard_nor_recycling(serv
     assert kernel.incidents() == []
 
 
-def test_cell_that_the_kernel_drops_does_not_block_one_that_is_sent_a_cell_at_a_time(server):
+def test_cell_that_the_kernel_drops_does_not_block_one_that_is_sent_a_cell_at_a_time(serve):
+    server = serve(config=shortened("reply that never comes"))
     kernel = server.api.start_kernel(add_language(server.home, "bash"))
     odd, client = kernel.connect(), kernel.connect()
     send(odd, version=5)

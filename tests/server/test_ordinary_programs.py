@@ -11,12 +11,15 @@ from scenes import OWN_PORTS, alive
 from jupyter_kernel_recovery.cli.client import HttpError, eventually
 from tests.support.server import Server
 
+pytestmark = pytest.mark.whole_kernels
+
 DIE = "import os; os.kill(os.getpid(), 9)"
 
 
 @pytest.fixture(scope="module")
-def stock(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("stock"), stock=True, config=OWN_PORTS) as server:
+def stock(tmp_path_factory, template):
+    home = tmp_path_factory.mktemp("stock")
+    with Server(home, stock=True, config=OWN_PORTS, template=template) as server:
         yield server
 
 

@@ -13,6 +13,7 @@ from scenes import FOREVER, IPYKERNEL, add_wrapper, alive, kill, kill_and_recove
 from jupyter_kernel_recovery.cli.client import HttpError, eventually
 from tests.support.faults import frozen
 from tests.support.server import add_kernelspec
+from tests.support.timeouts import shortened
 
 #: Takes a lock that lasts as long as the interpreter, and notes a failure to get it.
 ALONE = """
@@ -122,7 +123,8 @@ def test_server_stop_leaves_nothing_behind(serve, moment):
         assert restart.result()[0] in (200, 500)
 
 
-def test_process_that_will_not_die_blocks_its_replacement_until_it_goes(server):
+def test_process_that_will_not_die_blocks_its_replacement_until_it_goes(serve):
+    server = serve(config=shortened("process that will not die"))
     kernel = server.api.start_kernel(add_wrapper(server.home))
     client = kernel.connect()
     pid = kernel.health()["pid"]

@@ -24,6 +24,8 @@ c.LabApp.check_for_updates_class = "jupyterlab.NeverCheckForUpdate"
 c.LabApp.extension_manager = "readonly"
 c.LanguageServerManager.autodetect = False
 """
+#: The first is what Playwright itself uses without a screen. It draws no windows of its own.
+_BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser")
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 _SETTINGS = {"@jupyterlab/apputils-extension/notification": {"fetchNews": "false"}}
 
@@ -32,7 +34,7 @@ _SETTINGS = {"@jupyterlab/apputils-extension/notification": {"fetchNews": "false
 def open_browser() -> Iterator[Browser]:
     """The Chromium on PATH if there is one, else Playwright's own."""
     with sync_playwright() as playwright:
-        found = shutil.which("chromium") or shutil.which("chromium-browser")
+        found = next(filter(None, map(shutil.which, _BROWSERS)), None)
         if not found and not os.path.exists(playwright.chromium.executable_path):
             raise Unavailable("there is no Chromium")
         expect.set_options(timeout=30_000)

@@ -4,6 +4,7 @@ Those imports are most of what a server costs to start. Each fork is a process l
 its own folder, environment and log, and it runs the module that `python -m` would.
 """
 
+import contextlib
 import gc
 import importlib
 import json
@@ -78,17 +79,28 @@ class Fork:
 
 def _take_orders() -> dict[str, Any]:
     """Returns only in a fork, with the order that made it."""
-    for order in map(json.loads, sys.stdin):
-        if "reap" in order:
-            ended, status = os.waitpid(order["reap"], os.WNOHANG)
-            answer = os.waitstatus_to_exitcode(status) if ended else None
-        elif not (answer := os.fork()):
-            return order
-        print(json.dumps(answer), flush=True)
+    forks = set()
+    with contextlib.suppress(KeyboardInterrupt):
+        for order in map(json.loads, sys.stdin):
+            if "reap" in order:
+                ended, status = os.waitpid(order["reap"], os.WNOHANG)
+                answer = os.waitstatus_to_exitcode(status) if ended else None
+                forks.discard(ended)
+            elif answer := os.fork():
+                forks.add(answer)
+            else:
+                return order
+            print(json.dumps(answer), flush=True)
+    # The tests were cut short.
+    for pid in forks:
+        os.kill(pid, signal.SIGTERM)
     os._exit(0)
 
 
 def _become(argv: list[str], env: dict[str, str], cwd: str, log: str) -> None:
+    # Linux shares processors among sessions, and each kernel has its own. A server that shared
+    # one with all the tests would lose races with its kernels that it wins anywhere else.
+    os.setsid()
     with open(os.devnull) as nothing, open(log, "a") as output:
         for descriptor, file in enumerate((nothing, output, output)):
             os.dup2(file.fileno(), descriptor)

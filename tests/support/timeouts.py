@@ -12,7 +12,7 @@ SHORTER = {
     "process that will not die": ("supervision.ending._STUCK_AFTER", 1.0),
     "provisioner's answer": ("supervision.generation._PROVISIONER_WAIT", 1.0),
     "reply that never comes": ("relay.relay._REPLY_WAIT", 1.0),
-    "silence": ("core.health.SILENCE", 4.0),
+    "silence": ("core.health.SILENCE", 5.0),
     "client that stops reading": ("relay.client._TICK", 0.01),
     "interrupt that is ignored": ("headless.kernel._INTERRUPT_WAIT", 1.0),
 }
@@ -31,9 +31,9 @@ def shortened(*timeouts: str) -> str:
     )
 
 
-def shorten(monkeypatch, timeout: str, to: float | None = None) -> None:
+def shorten(monkeypatch, timeout: str) -> None:
     """In this process, for one test."""
-    monkeypatch.setattr(".".join(_place(timeout)), seconds(timeout) if to is None else to)
+    monkeypatch.setattr(".".join(_place(timeout)), seconds(timeout))
 
 
 def _place(timeout: str) -> tuple[str, str]:
