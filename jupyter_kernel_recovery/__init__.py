@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .headless.errors import CellTimeout as CellTimeout
     from .headless.errors import KernelBusy as KernelBusy
     from .headless.errors import KernelDied as KernelDied
+    from .headless.errors import SnapshotError as SnapshotError
     from .headless.kernel import RecoveringKernel as RecoveringKernel
     from .headless.result import CellError as CellError
     from .headless.result import Output as Output
@@ -24,7 +25,7 @@ _MODULES = {
     "core.incident": ("Incident",),
     "headless.batch": ("RecoveringKernelManager", "RecoveringNotebookClient"),
     "headless.blocking": ("BlockingRecoveringKernel",),
-    "headless.errors": ("CellNotRun", "CellTimeout", "KernelBusy", "KernelDied"),
+    "headless.errors": ("CellNotRun", "CellTimeout", "KernelBusy", "KernelDied", "SnapshotError"),
     "headless.kernel": ("RecoveringKernel",),
     "headless.result": ("CellError", "Output", "Result"),
 }

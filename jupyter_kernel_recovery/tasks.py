@@ -1,49 +1,25 @@
-"""Background work whose faults are logged once, and never reach a kernel."""
+"""Background work and waiting. All of it goes by the event loop's clock, which a test can run."""
 
 import asyncio
-import contextlib
-import logging
-import re
-import traceback
-from collections.abc import Coroutine, Iterator
-from typing import Any
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Executor
+from typing import Any, Protocol, TypeVar
 
-_FRAME = re.compile(r'^ +File "(.*)", line (\d+)', re.MULTILINE)
-_EXCEPTION = re.compile(r"^[\w.]+(?=:|$)", re.MULTILINE)
+from .error_log import ErrorLog
+
+T = TypeVar("T")
+
+#: Makes a pool of so many threads, with this name.
+Threads = Callable[[int, str], Executor]
 
 
-class ErrorLog:
-    def __init__(self, log: logging.Logger) -> None:
-        self._log = log
-        self._seen: set[object] = set()
-
-    def report(self, doing: str, details: str) -> None:
-        """Faults are the same if their tracebacks have one type, and end in the same places."""
-        frames = _FRAME.findall(details)
-        ours = [frame for frame in frames if "jupyter_kernel_recovery" in frame[0]]
-        after_frames = _FRAME.split(details)[-1]
-        fault = (doing, *frames[-1:], *ours[-1:], *_EXCEPTION.findall(after_frames)[:1])
-        if fault not in self._seen:
-            self._seen.add(fault)
-            self._log.error("jupyter_kernel_recovery failed while %s:\n%s", doing, details)
-
-    def warn(self, topic: str, words: str) -> None:
-        """Once, of something that is wrong with the host."""
-        if topic not in self._seen:
-            self._seen.add(topic)
-            self._log.warning("jupyter_kernel_recovery: %s", words)
-
-    @contextlib.contextmanager
-    def contained(self, doing: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception:
-            self.report(doing, traceback.format_exc())
+class OffLoop(Protocol):
+    def __call__(self, work: Callable[[], T], /) -> "asyncio.Future[T]": ...
 
 
 class Tasks:
-    def __init__(self, faults: ErrorLog) -> None:
-        self._faults = faults
+    def __init__(self, errors: ErrorLog) -> None:
+        self._errors = errors
         self._running: set[asyncio.Task[None]] = set()
 
     def spawn(self, doing: str, work: Coroutine[Any, Any, object]) -> "asyncio.Task[None]":
@@ -53,7 +29,7 @@ class Tasks:
         self, loop: asyncio.AbstractEventLoop, doing: str, work: Coroutine[Any, Any, object]
     ) -> "asyncio.Task[None]":
         async def run() -> None:
-            with self._faults.contained(doing):
+            with self._errors.contained(doing):
                 await work
 
         task = loop.create_task(run())
@@ -76,25 +52,40 @@ class Tasks:
             await asyncio.wait(others)
 
 
-class StartLimiter:
-    """Lets only so many go at once. A turn ends by itself, so that one who hangs blocks nobody."""
+class Changes:
+    """Wakes whoever waits for a condition."""
 
-    def __init__(self, most: int, seconds: float) -> None:
-        self._free, self._seconds = asyncio.Semaphore(most), seconds
-        self._timers: dict[object, asyncio.TimerHandle] = {}
+    def __init__(self) -> None:
+        self._changed = asyncio.Event()
 
-    async def take(self, who: object) -> None:
-        await self._free.acquire()
-        self._timers[who] = asyncio.get_running_loop().call_later(self._seconds, self.end, who)
+    def announce(self) -> None:
+        self._changed.set()
+        self._changed.clear()
 
-    def end(self, who: object) -> None:
-        if timer := self._timers.pop(who, None):
-            timer.cancel()
-            self._free.release()
+    async def until(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            await self._changed.wait()
+
+    async def within(self, seconds: float, condition: Callable[[], object]) -> bool:
+        if not condition():
+            await _at_most(seconds, self.until(condition))
+        return bool(condition())
+
+
+def now() -> float:
+    return asyncio.get_running_loop().time()
 
 
 async def happens(event: asyncio.Event, seconds: float) -> bool:
-    with contextlib.suppress(asyncio.TimeoutError):
-        if not event.is_set():
-            await asyncio.wait_for(event.wait(), seconds)
+    if not event.is_set():
+        await _at_most(seconds, event.wait())
     return event.is_set()
+
+
+async def _at_most(seconds: float, waiting: Coroutine[Any, Any, object]) -> None:
+    """Before Python 3.12, wait_for swallows a cancellation that comes as the wait ends."""
+    task = asyncio.ensure_future(waiting)
+    try:
+        await asyncio.wait([task], timeout=max(0, seconds))
+    finally:
+        task.cancel()

@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from ..agents.python.inkernel.manifest import folder_size
 from ..core.incident import Incident
 from ..core.sizes import format_size
 from ..core.text import one_line
+from ..core.timeline import Standing
 from ..core.wire import to_json
 from ..settings.options import KernelRecovery
 from ..store.disk import Disk
 from ..store.journal import Journal
 from ..store.servers import ServerRecords
-from ..store.snapshots import SnapshotStore, Stored
+from ..store.snapshots import Line, SnapshotStore
 from .report import Report, Trouble, table
 
 T = TypeVar("T")
@@ -77,36 +77,30 @@ def _describe(incident: Incident) -> list[str]:
     return lines + [f"\n{title}:\n{text}" for title, text in sections.items() if text]
 
 
-def _in_use(settings: KernelRecovery) -> dict[str, tuple[Stored, bool]]:
+def _in_use(settings: KernelRecovery) -> dict[str, tuple[Line, bool]]:
     records = ServerRecords(Path(settings.state_dir), _disk, "")
 
-    def in_use(stored: Stored) -> bool:
-        program = stored.owner.program
-        ended = program.has_ended if program else records.has_died(stored.owner.server)
-        return stored.retired is None and not ended
+    def in_use(line: Line) -> bool:
+        program = line.owner.program
+        ended = program.has_ended if program else records.has_died(line.owner.server)
+        return line.standing is Standing.LIVING and not ended
 
     store = SnapshotStore(Path(settings.snapshot_dir), _disk)
-    return {stored.folder.name: (stored, in_use(stored)) for stored in store.list()}
+    return {line.name: (line, in_use(line)) for line in store.lines()}
 
 
 def snapshots(settings: KernelRecovery) -> Report:
+    """One row for each line, with its newest snapshot."""
     data, rows = [], []
-    for name, (stored, in_use) in _in_use(settings).items():
-        if info := stored.info:
-            size, notebooks = folder_size(str(stored.folder)), stored.owner.notebooks
-            about = {"id": name, "python": stored.python, "notebooks": notebooks, "in_use": in_use}
-            data.append({**about, **to_json(info), "bytes": size})
-            where = one_line(", ".join(notebooks) or stored.owner.kernel_name)
-            rows.append(
-                (
-                    name[:8],
-                    info.time[:19] + "Z",
-                    f"[{info.as_of}]",
-                    format_size(size),
-                    "yes" if in_use else "no",
-                    where,
-                )
-            )
+    for name, (line, in_use) in _in_use(settings).items():
+        if newest := next((snapshot for snapshot in line.snapshots if snapshot.runtime), None):
+            info, notebooks = newest.info, line.owner.notebooks
+            about = {"id": name, "python": newest.runtime, "notebooks": notebooks, "in_use": in_use}
+            data.append({**to_json(info), **about, "bytes": line.size})
+            when = info.time[:19] + "Z"
+            where = one_line(", ".join(notebooks) or line.owner.kernel_name)
+            size, used = format_size(line.size), "yes" if in_use else "no"
+            rows.append((name[:8], when, f"[{info.as_of}]", size, used, where))
     lines = table([("ID", "TIME", "AS OF", "SIZE", "IN USE", "WHERE"), *rows])
     return Report(
         {"snapshots": data}, lines if rows else [f"No snapshots in {settings.snapshot_dir}."]
@@ -119,10 +113,10 @@ def remove_snapshots(settings: KernelRecovery, ids: Sequence[str], *, everything
     known, store = _in_use(settings), SnapshotStore(Path(settings.snapshot_dir), _disk)
     chosen = [_pick(known, start, "snapshot") for start in ids] or list(known.values())
     removed, kept = list[str](), list[str]()
-    for stored, in_use in chosen:
+    for line, in_use in chosen:
         if not in_use:
-            store.remove(stored.folder)
-        (kept if stored.folder.exists() else removed).append(stored.folder.name)
+            store.remove(line.name)
+        (kept if (store.root / line.name).exists() else removed).append(line.name)
     lines = [f"Removed {name}" for name in removed]
     lines += [f"Kept {name}: a kernel is using it, or it cannot be removed." for name in kept]
     return Report(

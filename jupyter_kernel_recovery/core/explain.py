@@ -32,6 +32,19 @@ BUDGET_SPENT = (
     "It is not restarted again on its own, because it used up its automatic restarts "
     "(KernelRecovery.restart_limit) with no new cell in between. Run a cell or restart it."
 )
+RESTARTED = "The kernel was restarted."
+SHUT_DOWN = "The kernel was shut down."
+
+
+def step_failed(error: str) -> str:
+    return (
+        f"jupyter-kernel-recovery met an error of its own ({one_line(error, 200)}), which is in "
+        "the server's log. Restart the kernel."
+    )
+
+
+def still_on_offer(names: Sequence[str], as_of: int) -> str:
+    return f"A snapshot as of cell [{as_of}] holds {listing(map(_quoted, names))}, and is on offer."
 
 
 def restart_notice(incident: Incident, language: str, variables: Variables) -> str:

@@ -38,13 +38,27 @@ class Unprotected:
 
 
 @dataclass(frozen=True)
+class Partial:
+    """Where the cell had got to."""
+
+    cell: int
+    line: int
+    progress: str
+
+
+@dataclass(frozen=True)
 class SnapshotInfo:
+    id: str
     #: An execution count.
     as_of: int
     time: str
     bytes: int
+    #: How many it holds.
+    variables: int
     #: The variables that it leaves out; at most 200.
     unprotected: tuple[Unprotected, ...] = ()
+    #: Null for the state between two cells.
+    partial: Partial | None = None
 
 
 @dataclass(frozen=True)

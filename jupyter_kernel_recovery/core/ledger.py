@@ -135,6 +135,16 @@ class Ledger:
         """A request that has gone idle with no reply is of a type that the kernel does not know."""
         return all(r.ignored or (r.idle and not r.is_cell) for r in self)
 
+    @property
+    def newly_waiting(self) -> int:
+        return sum(not request.handed_over for request in self.waiting)
+
+    def put(self, request: Request) -> None:
+        self.waiting.append(request)
+
+    def put_first(self, request: Request) -> None:
+        self.waiting.appendleft(request)
+
     def unstarted(self) -> list[Request]:
         return [r for r in self._sent.values() if not (r.started or r.ignored)]
 

@@ -1,6 +1,7 @@
-"""A kernel's life as a state machine: (state, event) -> (state, action).
+"""A kernel's life as a state machine. All that decides what happens next is in `State`.
 
-A launch is ordered only from NEW, from STOPPED, or by GONE, so two interpreters never overlap.
+Only NEW, STOPPED and `Gone` lead to STARTING, so two interpreters never overlap. No request leads
+out of EXAMINING, ENDING or STUCK, so none can cancel the answers or the proof.
 """
 
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from enum import Enum, auto
 
 from . import explain
 from .enums import Phase
+from .tables import IllegalEvent, look_up
 
 #: Starts that may fail on a taken port before that counts as a failure.
 PORT_RETRIES = 3
@@ -22,39 +24,159 @@ class Stage(Enum):
     EXAMINING = auto()
     #: Waiting for proof that the generation's processes are gone.
     ENDING = auto()
+    #: They were killed, and have not gone.
+    STUCK = auto()
     STOPPED = auto()
     CLOSED = auto()
 
 
-class Event(Enum):
-    # What someone asked for.
-    START = auto()
-    RESTART = auto()
-    SHUTDOWN = auto()
-    RESTORE = auto()
-    USER_CELL = auto()
-    # News of a generation.
-    READY = auto()
-    READY_TO_RESTORE = auto()
-    RESTORED = auto()
-    EXITED = auto()
-    GONE = auto()
-    # What the examination found.
+class Finding(Enum):
+    """What an exit turned out to be."""
+
     DIED = auto()
     FAILED_TO_START = auto()
     PORT_TAKEN = auto()
-    #: An end that costs no budget: a client's shutdown_request, or a restore that went wrong.
-    EXCUSED = auto()
+    #: A variable crashed or hung its restore. That costs no automatic restart.
+    RESTORE_RUINED = auto()
+    #: A client sent a shutdown_request, or the server is stopping. That is no incident.
+    ASKED_FOR = auto()
 
 
-class Action(Enum):
-    LAUNCH = auto()
-    RESTORE = auto()
-    OPEN = auto()
-    EXAMINE = auto()
-    END = auto()
-    STOP = auto()
-    CLOSE = auto()
+@dataclass(frozen=True)
+class StopRequest:
+    """How the user, or the server, wants the current generation to end."""
+
+    now: bool = False
+    new_ports: bool = False
+    #: The kernel was `unverifiable`, so its replacement need not wait for proof.
+    overrule: bool = False
+    #: It did not come by Jupyter's own route, so the kernel's clients have to be told.
+    announce: bool = False
+    #: For a shutdown: a start will follow.
+    restart: bool = False
+    #: For a shutdown: it was not the user's own, so their snapshot is kept.
+    keep_snapshot: bool = False
+
+
+@dataclass(frozen=True)
+class Start:
+    pass
+
+
+@dataclass(frozen=True)
+class Restart:
+    stop: StopRequest = StopRequest()
+
+
+@dataclass(frozen=True)
+class Shutdown:
+    stop: StopRequest = StopRequest()
+
+
+@dataclass(frozen=True)
+class UserCell:
+    #: It did not pass through us, and is already running.
+    direct: bool = False
+
+
+@dataclass(frozen=True)
+class Restore:
+    pass
+
+
+@dataclass(frozen=True)
+class Ready:
+    pass
+
+
+@dataclass(frozen=True)
+class Exited:
+    generation: int
+
+
+@dataclass(frozen=True)
+class Examined:
+    finding: Finding
+
+
+@dataclass(frozen=True)
+class Stuck:
+    pass
+
+
+@dataclass(frozen=True)
+class Gone:
+    #: The host has said so. Otherwise we have only stopped waiting.
+    proven: bool
+
+
+@dataclass(frozen=True)
+class StepFailed:
+    """Our own code raised."""
+
+    error: str
+
+
+Event = (
+    Start | Restart | Shutdown | UserCell | Restore | Ready | Exited | Examined | Stuck | Gone
+) | StepFailed
+
+NEW, STARTING, RESTORING, RUNNING, EXAMINING, ENDING, STUCK, STOPPED, CLOSED = Stage
+
+_ASKED_TO_END: dict[type, tuple[Stage, ...]] = {Restart: (ENDING,), Shutdown: (ENDING,)}
+_AFTER_THE_END: dict[type, tuple[Stage, ...]] = {
+    Gone: (STARTING, STOPPED, CLOSED),
+    StepFailed: (STOPPED, CLOSED),
+}
+
+
+def _stay(stage: Stage, *events: type) -> dict[type, tuple[Stage, ...]]:
+    return dict.fromkeys(events, (stage,))
+
+
+#: Where each event leads. Among several stages, `State.then` picks.
+TABLE: dict[Stage, dict[type, tuple[Stage, ...]]] = {
+    NEW: {Start: (STARTING,), Shutdown: (CLOSED,)},
+    STARTING: {
+        Ready: (RUNNING,),
+        Restore: (RESTORING,),
+        Exited: (EXAMINING,),
+        StepFailed: (ENDING,),
+        **_ASKED_TO_END,
+        **_stay(STARTING, UserCell),
+    },
+    RESTORING: {
+        Ready: (RUNNING,),
+        Exited: (EXAMINING,),
+        StepFailed: (RUNNING,),
+        **_ASKED_TO_END,
+        **_stay(RESTORING, UserCell),
+    },
+    RUNNING: {
+        Restore: (RESTORING,),
+        Exited: (EXAMINING,),
+        **_ASKED_TO_END,
+        **_stay(RUNNING, UserCell, StepFailed),
+    },
+    EXAMINING: {
+        Examined: (ENDING,),
+        StepFailed: (ENDING,),
+        **_stay(EXAMINING, Restart, Shutdown, UserCell, Exited),
+    },
+    ENDING: {
+        Stuck: (STUCK,),
+        **_AFTER_THE_END,
+        **_stay(ENDING, Restart, Shutdown, UserCell, Exited),
+    },
+    STUCK: {**_AFTER_THE_END, **_stay(STUCK, Restart, Shutdown, UserCell, Exited)},
+    STOPPED: {
+        Restart: (STARTING,),
+        Shutdown: (CLOSED,),
+        UserCell: (STARTING, STOPPED),
+        **_stay(STOPPED, Exited, StepFailed),
+    },
+    CLOSED: _stay(CLOSED, StepFailed),
+}
 
 
 @dataclass(frozen=True)
@@ -65,108 +187,92 @@ class Policy:
 
 @dataclass(frozen=True)
 class State:
-    stage: Stage = Stage.NEW
+    stage: Stage = NEW
     generation: int = 0
     #: Automatic restarts since the last user's cell.
     spent: int = 0
     port_retries: int = 0
-    #: What follows once this generation is gone: LAUNCH, STOP or CLOSE.
-    then: Action | None = None
-    #: Why we gave up, while `then` is STOP or the stage is STOPPED.
+    #: What follows once this generation is gone: STARTING, STOPPED or CLOSED.
+    then: Stage | None = None
+    stop: StopRequest = StopRequest()
+    #: This generation may not take its predecessor's ports.
+    new_ports: bool = False
+    #: Why we gave up, while `then` is STOPPED.
     reason: str | None = None
+    #: Some generation has answered.
     was_ready: bool = False
-
-    @property
-    def alive(self) -> bool:
-        return self.stage in (Stage.STARTING, Stage.RESTORING, Stage.RUNNING)
 
     @property
     def settled(self) -> bool:
         """Nothing more happens until someone asks, or the kernel dies."""
-        return self.stage in (Stage.RUNNING, Stage.STOPPED, Stage.CLOSED)
+        return self.stage in (RUNNING, STOPPED, CLOSED)
 
     @property
     def closing(self) -> bool:
-        return self.stage is Stage.CLOSED or self.then is Action.CLOSE
+        return self.then is CLOSED
+
+    @property
+    def needs_proof(self) -> bool:
+        """Promise 5. With no replacement to come there is nothing to hold back."""
+        return not (self.stop.overrule or self.closing)
 
     @property
     def phase(self) -> Phase:
-        if self.stage is Stage.STOPPED or self.closing:
+        if self.stage is STOPPED or self.closing:
             return Phase.STOPPED
-        if self.stage is Stage.RUNNING:
-            return Phase.RUNNING
-        if self.stage is Stage.RESTORING:
-            return Phase.RESTORING
+        if self.stage in (RUNNING, RESTORING):
+            return Phase.RUNNING if self.stage is RUNNING else Phase.RESTORING
         return Phase.RESTARTING if self.was_ready else Phase.STARTING
 
 
-Step = tuple[State, Action | None]
-
-_MOVES = {
-    (Stage.STARTING, Event.READY): (Stage.RUNNING, Action.OPEN),
-    (Stage.STARTING, Event.READY_TO_RESTORE): (Stage.RESTORING, Action.RESTORE),
-    (Stage.RUNNING, Event.RESTORE): (Stage.RESTORING, Action.RESTORE),
-    (Stage.RESTORING, Event.RESTORED): (Stage.RUNNING, Action.OPEN),
-}
-_FINDINGS = (Event.DIED, Event.FAILED_TO_START, Event.PORT_TAKEN, Event.EXCUSED)
-
-
-def step(state: State, event: Event, policy: Policy, generation: int | None = None) -> Step:
-    """News carries the generation that it is about; that of an old one changes nothing."""
-    stage = state.stage
-    if stage is Stage.CLOSED or generation not in (None, state.generation):
-        return state, None
-    if move := _MOVES.get((stage, event)):
-        return replace(state, stage=move[0], was_ready=True, port_retries=0), move[1]
-    if event is Event.START and stage is Stage.NEW:
-        return _proceed(state, Action.LAUNCH)
-    if event is Event.RESTART:
-        return _ask(state, Action.LAUNCH)
-    if event is Event.SHUTDOWN:
-        return _ask(state, Action.CLOSE)
-    if event is Event.USER_CELL:
-        refilled = replace(state, spent=0) if state.spent else state
-        given_up = stage is Stage.STOPPED or state.then is Action.STOP
-        return (
-            _ask(refilled, Action.LAUNCH) if given_up and policy.auto_restart else (refilled, None)
-        )
-    if event is Event.EXITED and state.alive:
-        return replace(state, stage=Stage.EXAMINING), Action.EXAMINE
-    if event in _FINDINGS and stage is Stage.EXAMINING:
-        decided = state if state.then else _decide(state, event, policy)
-        return replace(decided, stage=Stage.ENDING), Action.END
-    if event is Event.GONE and stage is Stage.ENDING and state.then:
-        return _proceed(state, state.then)
-    return state, None
+def step(state: State, event: Event, policy: Policy) -> State:
+    if isinstance(event, Exited) and event.generation != state.generation:
+        return state
+    stages = look_up(TABLE, state.stage, type(event))
+    noted = _note(state, event, policy)
+    stage = stages[0] if len(stages) == 1 else noted.then
+    assert stage in stages and stage
+    if stage is STARTING and state.stage is not STARTING:
+        ports, number = noted.stop.new_ports, state.generation + 1
+        noted = replace(noted, then=None, stop=StopRequest(), reason=None)
+        return replace(noted, stage=stage, generation=number, new_ports=ports)
+    return noted if stage is state.stage else replace(noted, stage=stage)
 
 
-def _ask(state: State, wish: Action) -> Step:
-    if state.stage in (Stage.NEW, Stage.STOPPED):
-        return _proceed(state, wish)
-    if state.alive:
-        return replace(state, stage=Stage.ENDING, then=wish), Action.END
-    if state.then is Action.CLOSE:
-        return state, None
-    return replace(state, then=wish, reason=None), None
+def _note(state: State, event: Event, policy: Policy) -> State:
+    """What an event changes besides the stage."""
+    match event:
+        case Restart(stop) | Shutdown(stop) if not state.closing:
+            stop = replace(stop, overrule=stop.overrule or state.stop.overrule)
+            then = STARTING if isinstance(event, Restart) else CLOSED
+            return replace(state, then=then, stop=stop, reason=None)
+        case UserCell() if state.then is STOPPED and policy.auto_restart:
+            return replace(state, spent=0, then=STARTING, reason=None)
+        case UserCell() if state.spent:
+            return replace(state, spent=0)
+        case Ready() | Restore():
+            return replace(state, was_ready=True, port_retries=0)
+        case Examined(finding) if state.then is None:
+            return _decide(state, finding, policy)
+        case Gone(proven=False) if state.needs_proof:
+            raise IllegalEvent("a generation cannot be left behind without proof or an overrule")
+        case StepFailed() if state.stage is EXAMINING and state.then is None:
+            return _decide(state, Finding.DIED, policy)
+        case StepFailed(error) if state.stage in (STARTING, ENDING, STUCK) and not state.closing:
+            return replace(state, then=STOPPED, reason=explain.step_failed(error))
+    return state
 
 
-def _decide(state: State, finding: Event, policy: Policy) -> State:
-    if finding is Event.PORT_TAKEN and state.port_retries < PORT_RETRIES:
-        return replace(state, then=Action.LAUNCH, port_retries=state.port_retries + 1)
-    if finding in (Event.PORT_TAKEN, Event.FAILED_TO_START):
-        return replace(state, then=Action.STOP, reason=explain.START_FAILED, port_retries=0)
+def _decide(state: State, finding: Finding, policy: Policy) -> State:
+    if finding is Finding.PORT_TAKEN and state.port_retries < PORT_RETRIES:
+        stop, retries = StopRequest(new_ports=True), state.port_retries + 1
+        return replace(state, then=STARTING, stop=stop, port_retries=retries)
+    if finding in (Finding.PORT_TAKEN, Finding.FAILED_TO_START):
+        return replace(state, then=STOPPED, reason=explain.START_FAILED, port_retries=0)
     if not policy.auto_restart:
-        return replace(state, then=Action.STOP, reason=explain.AUTO_RESTART_OFF)
-    if finding is Event.EXCUSED:
-        return replace(state, then=Action.LAUNCH)
+        return replace(state, then=STOPPED, reason=explain.AUTO_RESTART_OFF)
+    if finding is not Finding.DIED:
+        return replace(state, then=STARTING)
     if state.spent >= policy.restart_limit:
-        return replace(state, then=Action.STOP, reason=explain.BUDGET_SPENT)
-    return replace(state, then=Action.LAUNCH, spent=state.spent + 1)
-
-
-def _proceed(state: State, action: Action) -> Step:
-    state = replace(state, then=None)
-    if action is Action.LAUNCH:
-        started = replace(state, stage=Stage.STARTING, generation=state.generation + 1, reason=None)
-        return started, action
-    return replace(state, stage=Stage.STOPPED if action is Action.STOP else Stage.CLOSED), action
+        return replace(state, then=STOPPED, reason=explain.BUDGET_SPENT)
+    return replace(state, then=STARTING, spent=state.spent + 1)

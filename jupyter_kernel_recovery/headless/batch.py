@@ -2,6 +2,7 @@
 
 import asyncio
 import uuid
+from collections.abc import Coroutine
 from typing import Any
 
 from nbclient import NotebookClient
@@ -17,7 +18,9 @@ from ..core.message import Message
 from ..relay.client import Client
 from ..relay.replies import METADATA
 from ..settings.options import KernelRecovery
+from ..supervision.services import Options
 from ..supervision.supervisor import Supervisor
+from ..supervision.view import KernelView
 from ..tasks import Tasks
 from .channels import QueueKernelClient
 from .errors import KernelDied
@@ -34,6 +37,7 @@ class KernelDiedInBatch(KernelDied, DeadKernelError):
 class RecoveringKernelManager(HeadlessKernelManager):
     """Give this as `kernel_manager_class`. It takes its settings from `c.KernelRecovery`."""
 
+    supervision = Options(save_every_cell=True, retire_orphans_at_shutdown=True)
     resume = Bool(
         False,
         config=True,
@@ -48,13 +52,11 @@ class RecoveringKernelManager(HeadlessKernelManager):
         settings.snapshots = settings.snapshots and self.resume
         self._resumed = False
         await super().on_start(arguments)
-        assert self.supervisor
-        self.supervisor.keeper.after_every_cell = True
-        self._tasks = Tasks(self.services.faults)
+        self._cells, self._loop = Tasks(self.services.errors), asyncio.get_running_loop()
 
     async def on_shutdown(self, *, now: bool, restart: bool) -> None:
-        if hasattr(self, "_tasks"):
-            await self._tasks.close()
+        if hasattr(self, "_cells"):
+            await self._cells.close()
         await super().on_shutdown(now=now, restart=restart)
 
     async def is_alive(self) -> bool:  # type: ignore[override]
@@ -69,34 +71,35 @@ class RecoveringKernelManager(HeadlessKernelManager):
 
     def client(self, **kwargs: Any) -> QueueKernelClient:  # type: ignore[override]
         assert self.supervisor
-        return _Run(self, self.supervisor, self._tasks).kernel_client
+        return _Run(self, self.supervisor).kernel_client
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        """nbclient may call for this between two runs of its event loop."""
+        self._cells.spawn_on(self._loop, "running a cell", work)
 
     async def try_to_resume(self, supervisor: Supervisor, incident: Incident) -> str | None:
         """Returns the notice if the kernel is back, with all that the finished cells made."""
         if not self.resume or self._resumed or incident.cause is not Cause.KILLED:
             return None
-        self._resumed, finished = True, supervisor.relay.progress.finished_count
+        self._resumed, finished = True, supervisor.view().finished_count
         await supervisor.restart()
-        await supervisor.until(lambda: supervisor.state.settled)
-        variables = Variables(as_of=0)
-        if supervisor.state.stage is not Stage.RUNNING or (
-            finished and not supervisor.keeper.offer
-        ):
+        view, variables = await supervisor.settled(), Variables(as_of=0)
+        if view.state.stage is not Stage.RUNNING or (finished and not supervisor.health().offer):
             return None
         if finished:
             variables = await supervisor.restore_offer()
         if variables.as_of != finished or variables.lost or variables.copies:
             return None
-        supervisor.relay.audience.post_notice("restart", None)
-        notice = explain.restart_notice(incident, supervisor.language, variables)
+        supervisor.clients.post_notice("restart", None)
+        notice = explain.restart_notice(incident, supervisor.facts.language, variables)
         return f"{notice} This cell runs again."
 
 
 class _Run:
     """Stands between nbclient and the relay, and holds back a death until it is decided on."""
 
-    def __init__(self, manager: RecoveringKernelManager, supervisor: Supervisor, tasks: Tasks):
-        self._manager, self._supervisor, self._tasks = manager, supervisor, tasks
+    def __init__(self, manager: RecoveringKernelManager, supervisor: Supervisor) -> None:
+        self._manager, self._supervisor = manager, supervisor
         self.kernel_client = QueueKernelClient(self._submit, parent=manager)
         self._client: Client | None = None
         self._one_cell = asyncio.Lock()
@@ -119,44 +122,34 @@ class _Run:
         self.kernel_client.queues[message.channel].inbox.put_nowait(message)
 
     def _submit(self, message: Message) -> None:
-        """nbclient may call this between two runs of its event loop."""
-        self._tasks.spawn_on(self._supervisor.loop, "running a cell", self._send(message))
+        self._manager.spawn(self._send(message))
 
     async def _send(self, message: Message) -> None:
-        supervisor, relay = self._supervisor, self._supervisor.relay
-        client = self._client = self._client or relay.attach(uuid.uuid4().hex, self)
+        supervisor, clients = self._supervisor, self._supervisor.clients
+        client = self._client = self._client or clients.attach(uuid.uuid4().hex, self)
         if message.msg_type != "execute_request":
-            return relay.submit(client, message)
+            return clients.submit(client, message)
         request = Request(message, client.id)
         async with self._one_cell:
             while True:
-                await supervisor.until(self._ready_for_a_cell)
-                if supervisor.state.stage is not Stage.RUNNING:
-                    incident = supervisor.casebook.latest
+                view = await supervisor.until(_is_ready_for_a_cell)
+                if view.state.stage is not Stage.RUNNING:
+                    incident = view.incident
                     notice = incident and await self._manager.try_to_resume(supervisor, incident)
                     if not notice:
                         return await self._fail(request, incident)
-                    self._deliver(relay.answers.stderr(request, notice))
+                    self._deliver(supervisor.replies.stderr(request, notice))
                 self._outcome, self._cut_short = asyncio.get_running_loop().create_future(), None
-                relay.submit(client, message)
+                clients.submit(client, message)
                 if await self._outcome:
                     return None
-
-    def _ready_for_a_cell(self) -> bool:
-        supervisor = self._supervisor
-        keeper, finished = supervisor.keeper, supervisor.relay.progress.finished_count
-        saved = keeper.detail or (keeper.snapshot.as_of if keeper.snapshot else 0) >= finished
-        return supervisor.state.settled and (
-            supervisor.state.stage is not Stage.RUNNING or bool(saved)
-        )
 
     async def _fail(self, request: Request, incident: Incident | None) -> None:
         queues, error = self.kernel_client.queues, DeadKernelError("The kernel was shut down.")
         if incident:
             error = KernelDiedInBatch(incident)
             request.started = True
-            answers = self._supervisor.relay.answers
-            for message in answers.error(request, "KernelDied", str(error), {}):
+            for message in self._supervisor.replies.error(request, "KernelDied", str(error), {}):
                 if message.channel == "iopub":
                     self._deliver(message)
             # The error has to be in the cell before the exception ends the run.
@@ -171,6 +164,10 @@ class _Run:
             if getattr(owner, "kc", None) is self.kernel_client:
                 task.cancel()
         queues["shell"].inbox.put_nowait(error)
+
+
+def _is_ready_for_a_cell(view: KernelView) -> bool:
+    return view.state.settled and (view.state.stage is not Stage.RUNNING or view.is_saved)
 
 
 class RecoveringNotebookClient(NotebookClient):

@@ -6,6 +6,8 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
+from ..core.health import SnapshotInfo
+from ..core.incident import Variables
 from .kernel import RecoveringKernel
 from .result import Output, Result
 
@@ -56,8 +58,14 @@ class BlockingRecoveringKernel:
     def interrupt(self) -> None:
         self._call(self._kernel.interrupt())
 
-    def restart(self) -> None:
-        self._call(self._kernel.restart())
+    def restart(self, restore: str | None = None) -> Variables:
+        return self._call(self._kernel.restart(restore))
+
+    def snapshots(self) -> list[SnapshotInfo]:
+        return self._call(self._kernel.snapshots())
+
+    def save(self) -> SnapshotInfo:
+        return self._call(self._kernel.save())
 
     def execute(
         self,

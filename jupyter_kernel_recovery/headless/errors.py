@@ -1,4 +1,4 @@
-"""What `execute` raises. An exception in the cell's own code is not one of these."""
+"""What RecoveringKernel raises. An exception in the cell's own code is not one of these."""
 
 from typing import Any
 
@@ -33,6 +33,10 @@ class CellNotRun(RuntimeError):
 
 class KernelBusy(RuntimeError):
     """The cell ignored an interrupt, and still runs. Call `interrupt()` or `restart()`."""
+
+
+class SnapshotError(RuntimeError):
+    """`save` or `restart` could not do it. The message says why, and the kernel is as it was."""
 
 
 class CellTimeout(TimeoutError):

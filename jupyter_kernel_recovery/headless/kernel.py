@@ -9,16 +9,20 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..core.incident import Incident
-from ..core.ledger import Request
+from ..core.health import SnapshotInfo
+from ..core.incident import Incident, Variables
 from ..core.message import Json, Message
 from ..core.sizes import MiB, parse_size
+from ..error_log import ErrorLog
 from ..relay.client import Client
 from ..relay.replies import METADATA
 from ..settings.options import KernelRecovery
+from ..supervision import events
+from ..supervision.errors import CannotDo, NotReady
+from ..supervision.services import Options
 from ..supervision.supervisor import Supervisor
-from ..tasks import ErrorLog, Tasks, happens
-from .errors import CellNotRun, CellTimeout, KernelBusy, KernelDied
+from ..tasks import Tasks, happens
+from .errors import CellNotRun, CellTimeout, KernelBusy, KernelDied, SnapshotError
 from .manager import HeadlessKernelManager
 from .result import Collector, Output, Result
 
@@ -64,8 +68,8 @@ class RecoveringKernel:
         self._arguments["env"] = {**os.environ, **(env or {})}
         self._max_output = parse_size(max_output)
         self._session = uuid.uuid4().hex
-        self._faults = ErrorLog(log)
-        self._tasks = Tasks(self._faults)
+        self._errors = ErrorLog(log)
+        self._tasks = Tasks(self._errors)
         self._starting = asyncio.Lock()
         self._manager: HeadlessKernelManager | None = None
         self._client: Client | None = None
@@ -90,8 +94,7 @@ class RecoveringKernel:
             if self._manager:
                 return
             manager = _Manager(kernel_name=self._kernel_name, log=log)
-            manager.settings, manager.on_incident = self._settings, self._report
-            manager.before_cells = self._before_cells
+            manager.settings, manager.listener = self._settings, self._on_event
             try:
                 await manager.start_kernel(**self._arguments)
                 await manager.running()
@@ -116,14 +119,33 @@ class RecoveringKernel:
         if self._manager:
             await self._manager.interrupt_kernel()
 
-    async def restart(self) -> None:
-        """Start a clean kernel. Nothing is restored."""
-        if self._manager is None:
-            return await self.start()
-        busy = self._manager.supervisor is not None and self._manager.supervisor.relay.busy
-        await self._manager.restart_kernel(now=busy)
-        await self._manager.running()
-        return await self._check_bootstrap(self._manager)
+    async def restart(self, restore: str | None = None) -> Variables:
+        """Start a new kernel: a clean one, or with the "latest" snapshot or the one of this id."""
+        if self._manager is None and restore is None:
+            await self.start()
+            return Variables()
+        supervisor, manager = await self._supervisor(), self._manager
+        assert manager
+        try:
+            variables = await supervisor.restart_and_restore(restore)
+        except NotReady:
+            await manager.running()
+            raise
+        except CannotDo as why:
+            raise SnapshotError(str(why)) from None
+        await self._check_bootstrap(manager)
+        return variables
+
+    async def snapshots(self) -> list[SnapshotInfo]:
+        """Newest first."""
+        return await (await self._supervisor()).snapshots()
+
+    async def save(self) -> SnapshotInfo:
+        """Take a snapshot, and return once it is on disk."""
+        try:
+            return await (await self._supervisor()).save()
+        except CannotDo as why:
+            raise SnapshotError(str(why)) from None
 
     async def execute(
         self,
@@ -136,11 +158,7 @@ class RecoveringKernel:
         """Run a cell. With `replay`, run it once more if the kernel dies in it."""
         if not isinstance(code, str):
             raise TypeError(f"code must be a str, not {type(code).__name__}")
-        if self._manager is None:
-            await self.start()
-        assert self._manager
-        supervisor = self._manager.supervisor
-        assert supervisor
+        supervisor = await self._supervisor()
         # Let the event loop hear of a death that came while the caller was not awaiting.
         for _ in range(2):
             await asyncio.sleep(0)
@@ -169,7 +187,7 @@ class RecoveringKernel:
             call.started.set()
             call.idle = message.state == "idle"
         elif call:
-            with self._faults.contained("passing on a cell's output"):
+            with self._errors.contained("passing on a cell's output"):
                 if (output := call.collector.add(message)) and call.on_output:
                     self._call_back(call.on_output, output)
         if call and call.reply and call.idle:
@@ -182,7 +200,7 @@ class RecoveringKernel:
     async def _run(self, supervisor: Supervisor, call: _Call, timeout: float | None) -> bool:
         """True if it timed out."""
         assert self._client
-        supervisor.relay.submit(self._client, call.message)
+        supervisor.clients.submit(self._client, call.message)
         try:
             if await (call.done.wait() if timeout is None else happens(call.done, timeout)):
                 return False
@@ -201,14 +219,14 @@ class RecoveringKernel:
         return True
 
     def _withdraw(self, supervisor: Supervisor, call: _Call) -> bool:
-        if taken := supervisor.relay.ledger.withdraw(lambda r: r.message is call.message):
+        if taken := supervisor.clients.withdraw(call.message):
             self._finish(call)
-        return bool(taken)
+        return taken
 
     async def _stop(self, supervisor: Supervisor, call: _Call) -> bool:
         await happens(call.started, 1)
         if not await happens(call.done, _INTERRUPT_DELAY) and not (call.reply or call.idle):
-            await supervisor.generation.interrupt()
+            await supervisor.interrupt_cell()
         return await happens(call.done, _INTERRUPT_WAIT)
 
     def _new_call(
@@ -228,19 +246,26 @@ class RecoveringKernel:
         if call is self._bootstrapping and self._manager and self._manager.supervisor:
             error = call.collector.result(call.reply.content if call.reply else {}).error
             text = f"The bootstrap code failed: {error.ename}: {error.evalue}" if error else None
-            self._manager.supervisor.relay.audience.post_notice("bootstrap", text)
+            self._manager.supervisor.clients.post_notice("bootstrap", text)
 
-    def _before_cells(self, supervisor: Supervisor) -> None:
-        relay = supervisor.relay
-        # So that a call which is cancelled while it waits can still be taken back.
-        relay.always_one_at_a_time = True
-        self._client = self._client or relay.attach(self._session, self)
-        if self._bootstrapping:
-            self._withdraw(supervisor, self._bootstrapping)
-        self._bootstrapping = None
-        if self._bootstrap and not supervisor.keeper.deferred:
-            self._bootstrapping = call = self._new_call(self._bootstrap, None, silent=True)
-            relay.ledger.waiting.appendleft(Request(call.message, self._session))
+    def _on_event(self, supervisor: Supervisor, event: events.Event) -> None:
+        match event:
+            case events.IncidentChanged(incident, is_new=True) if self._on_incident:
+                self._tasks.spawn("calling on_incident", _invoke(self._on_incident, incident))
+            case events.Opening(restore_is_deferred):
+                self._client = self._client or supervisor.clients.attach(self._session, self)
+                if self._bootstrapping:
+                    self._withdraw(supervisor, self._bootstrapping)
+                self._bootstrapping = None
+                if self._bootstrap and not restore_is_deferred:
+                    self._bootstrapping = call = self._new_call(self._bootstrap, None, silent=True)
+                    supervisor.clients.submit_first(self._client, call.message)
+
+    async def _supervisor(self) -> Supervisor:
+        if self._manager is None:
+            await self.start()
+        assert self._manager and self._manager.supervisor
+        return self._manager.supervisor
 
     async def _check_bootstrap(self, manager: HeadlessKernelManager) -> None:
         if (call := self._bootstrapping) and manager.supervisor:
@@ -248,21 +273,17 @@ class RecoveringKernel:
             if error := _outcome(manager.supervisor, call).error:
                 raise RuntimeError(f"The bootstrap code failed:\n{error.traceback or error.evalue}")
 
-    def _report(self, incident: Incident) -> None:
-        if self._on_incident:
-            self._tasks.spawn("calling on_incident", _invoke(self._on_incident, incident))
-
     def _call_back(self, callback: Callable[[Output], object], output: Output) -> None:
         if inspect.iscoroutine(outcome := callback(output)):
             self._tasks.spawn("calling on_output", outcome)
 
 
 class _Manager(HeadlessKernelManager):
-    before_cells: Callable[[Supervisor], None]
+    supervision = Options(one_cell_at_a_time=True, retire_orphans_at_shutdown=True)
+    listener: Callable[[Supervisor, events.Event], None]
 
-    def about_to_open(self) -> None:
-        assert self.supervisor
-        self.before_cells(self.supervisor)
+    def on_supervisor(self, supervisor: Supervisor) -> None:
+        supervisor.subscribe(lambda event: self.listener(supervisor, event))
 
 
 async def _invoke(callback: Callable[[Incident], object], incident: Incident) -> None:
@@ -273,11 +294,10 @@ async def _invoke(callback: Callable[[Incident], object], incident: Incident) ->
 def _outcome(supervisor: Supervisor, call: _Call) -> Result:
     assert call.reply
     reply, ours = call.reply.content, call.reply.metadata.get(METADATA)
-    incident = supervisor.casebook.find(ours.get("incident_id")) if ours else None
+    incident = supervisor.find_incident(ours.get("incident_id")) if ours else None
     if reply.get("status") == "aborted":
-        incident = incident or (
-            supervisor.casebook.latest if supervisor.generation.number > 1 else None
-        )
+        view = supervisor.view()
+        incident = incident or (view.incident if view.state.generation > 1 else None)
         why = f" The kernel had died before it: {incident.summary}" if incident else ""
         raise CellNotRun(f"The cell was not run.{why}")
     result = call.collector.result(reply)

@@ -1,10 +1,11 @@
 """A replacement keeps its ports, so that direct clients find it, unless one is taken."""
 
-import os
 import socket
 
 from jupyter_client.manager import KernelManager
 from jupyter_client.provisioning.local_provisioner import LocalProvisioner
+
+from ..host.system import HOST
 
 _PORTS = ("shell_port", "iopub_port", "stdin_port", "hb_port", "control_port")
 
@@ -27,8 +28,7 @@ async def free_ports(manager: KernelManager, *, always: bool) -> None:
 def _is_free(ip: str, port: int) -> bool:
     try:
         with socket.socket(socket.AF_INET6 if ":" in ip else socket.AF_INET) as probe:
-            # As ZeroMQ binds. On Windows the option would let us take a port that is in use.
-            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name != "nt")
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, HOST.reuses_addresses)
             probe.bind((ip, port))
     except OSError:
         return False

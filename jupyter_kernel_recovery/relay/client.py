@@ -80,6 +80,21 @@ class Client:
         self._unacknowledged.clear()
         self._in_flight = 0
 
+    def set_notice(self, kind: str, text: str | None) -> None:
+        if text is None:
+            self.notices.pop(kind, None)
+        else:
+            self.notices[kind] = text
+
+    def take_notices(self) -> dict[str, str]:
+        notices, self.notices = self.notices, {}
+        return notices
+
+    def report_back(self, last_seen: str | None, lost: set[str]) -> None:
+        """Only our Lab extension does this. `lost` has the ids of requests that never arrived."""
+        self.has_ui, self.disowned = True, lost
+        self.resume(last_seen)
+
     def resume(self, last_seen: str | None) -> None:
         """Go on from just after the message that the client says it saw last."""
         if self._pause and last_seen:

@@ -1,23 +1,24 @@
 """Carries messages between a kernel's clients and its current generation, and keeps the ledger."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
-from ..core import explain
+from ..core import explain, gate
 from ..core.aliases import reveal
 from ..core.cell_states import CellStates
+from ..core.gate import Gate, GateEvent
 from ..core.incident import Incident
 from ..core.ledger import Ledger, Mark, Proof, Request, Settlement
-from ..core.message import Json, Message
-from ..tasks import happens
-from .client import Client, Filter, Sink
+from ..core.message import Message
+from ..tasks import now
+from .client import Client
+from .connection import KernelConnection
+from .progress import Progress
 from .replies import Refusal, Replies
 from .sessions import ClientSessions
+from .transport import Transport
 from .unheeded import Unheeded
-from .zeromq import KernelSockets
 
 #: Requests that may wait during a recovery.
 MOST_HELD = 256
@@ -26,234 +27,206 @@ _CHANNELS = ("shell", "control", "stdin")
 _REPLY_WAIT = 4.0
 
 
-class RelayEvents(Protocol):
-    def on_users_cell(self, *, direct: bool) -> None: ...
-    def on_activity(self) -> None: ...
-    def on_iopub(self, message: Message) -> None: ...
-
-
-@dataclass
-class Progress:
-    """What the current generation has done."""
-
-    opened: bool = False
-    #: By its own status messages, which cover requests that did not pass through us.
-    busy: bool = False
-    asked_to_shut_down: bool = False
-    #: Execution counts of user's cells: the first and last begun, and the last finished.
-    first_count: int = 0
-    last_count: int = 0
-    finished_count: int = 0
-    finished_a_cell: bool = False
-    active_at: float = 0.0
+@dataclass(frozen=True)
+class RelayCallbacks:
+    #: It is told whether the cell bypassed us.
+    on_users_cell: Callable[[bool], None]
+    #: A cell was sent, or has ended.
+    on_activity: Callable[[], None]
+    on_iopub: Callable[[Message], None]
 
 
 class Relay:
-    def __init__(self, events: RelayEvents, language: str) -> None:
-        self._events = events
-        self.ledger, self.audience, self.answers = Ledger(), ClientSessions(), Replies(language)
-        self.progress, self.cell_states = Progress(), CellStates()
-        self.sockets: KernelSockets | None = None
-        self._open = self._capped = self._one_at_a_time = False
-        self.always_one_at_a_time = False
+    def __init__(
+        self, sessions: ClientSessions, cells: CellStates, replies: Replies, tell: RelayCallbacks
+    ) -> None:
+        self._sessions, self._cells, self._replies, self._tell = sessions, cells, replies, tell
+        self._ledger, self._gate = Ledger(), Gate.WAITING
+        self.progress = Progress()
+        self._connection: KernelConnection | None = None
+        self._one_at_a_time = False
         self._refusal: Refusal | None = None
         self._reply_timers: dict[Request, asyncio.TimerHandle] = {}
-        self._unheeded = Unheeded(
-            self.ledger, lambda: self.send_own("shell", "kernel_info_request", {}), self._is_free
-        )
-        self._handshake: dict[str, asyncio.Event] = {}
-        self._own_session = f"kernel-recovery-{self.answers.session}"
+        self._unheeded = Unheeded(self._ledger, self._ask_for_info, self._is_free)
         #: The client that spoke last, and the one that the kernel has prompted for input.
         self._last_speaker: str | None = None
         self._prompted: set[str | None] = set()
 
     @property
     def busy(self) -> bool:
-        return self.ledger.cells_sent or self.progress.busy
+        return self._ledger.cells_sent or self.progress.busy
+
+    @property
+    def current_cell(self) -> Request | None:
+        return self._ledger.current_cell
+
+    @property
+    def creditors(self) -> set[str]:
+        """The clients that are owed a reply."""
+        return {request.client for request in self._ledger}
+
+    @property
+    def users_cell_waits(self) -> bool:
+        return any(request.message.is_users_cell for request in self._ledger.waiting)
 
     def idle_for(self, seconds: float) -> bool:
-        quiet = time.monotonic() - self.progress.active_at >= seconds
-        return quiet and not self.busy and self.ledger.is_at_rest
+        quiet = now() - self.progress.active_at >= seconds
+        return quiet and not self.busy and self._ledger.is_at_rest
 
     def was_in_cell(self, proof: Proof | None) -> bool:
         if proof is None:
             return self.busy
-        cells = (request for request in self.ledger if request.is_cell)
+        cells = (request for request in self._ledger if request.is_cell)
         return self.progress.busy or any(proof(c.sent.msg_id)[0] is Mark.STARTED for c in cells)
 
     # From clients
-
-    def attach(self, session_id: str, sink: Sink, admits: Filter | None = None) -> Client:
-        client = self.audience.join(session_id)
-        client.attach(sink, admits)
-        return client
-
-    def detach(self, client: Client, sink: Sink, *, may_return: bool) -> None:
-        if client.sink is sink:
-            owed = {request.client for request in self.ledger}
-            self.audience.leave(client, may_return=may_return, owed_replies=owed)
 
     def resume(self, client: Client, last_seen: str | None, unanswered: list[Message]) -> None:
         """`unanswered` is what the client sent on connections that have since been lost."""
         held = client.held_messages()
         known = {m.parent.get("msg_id") for m in held if m.msg_type.endswith("_reply")}
-        known |= {request.message.msg_id for request in self.ledger}
+        known |= {request.message.msg_id for request in self._ledger}
         # Only if we hold all that came after what it saw is a missing reply proof of anything.
         never_arrived = any(message.msg_id == last_seen for message in held)
-        client.has_ui = True
-        client.resume(last_seen)
-        client.disowned = {message.msg_id for message in unanswered} - known
+        client.report_back(last_seen, {message.msg_id for message in unanswered} - known)
         for request in (Request(m, client.id) for m in unanswered if m.msg_id in client.disowned):
             fate = explain.NOT_RUN if never_arrived else explain.MAY_HAVE_RUN
             text = f"The connection was lost, and the server has no answer to this. {fate}"
-            for answer in self.answers.error(request, "ConnectionLost", text, {}):
-                self.audience.tell(client.id, answer)
+            for answer in self._replies.error(request, "ConnectionLost", text, {}):
+                self._sessions.tell(client.id, answer)
 
     def submit(self, client: Client, message: Message) -> None:
         if message.channel not in _CHANNELS or message.msg_id in client.disowned:
             return
         if message.channel == "stdin":
             # A late answer to a dead kernel's prompt must not answer the next one.
-            if self.sockets and self._prompted:
+            if self._connection and self._prompted:
                 self._prompted.discard(client.id)
-                self.sockets.send(message)
+                self._connection.transport.send(message)
             return
         self._last_speaker = client.id
         request = Request(message, client.id)
         if message.is_users_cell:
-            self._events.on_users_cell(direct=False)
-        if self._refusal:
-            self._send(request, self.answers.refuse(request, self._refusal))
-        elif not self._open and message.msg_type == "interrupt_request":
+            self._move(GateEvent.USER_CELL)
+            self._tell.on_users_cell(False)
+        if self._refusal and self._gate.refuses:
+            self._send(request, self._replies.refuse(request, self._refusal))
+        elif not self._gate.is_open and message.msg_type == "interrupt_request":
             self.abort_waiting()
-            self._send(request, self.answers.reply(request, {"status": "ok"}))
-        elif self._capped and sum(not r.handed_over for r in self.ledger.waiting) >= MOST_HELD:
+            self._send(request, self._replies.reply(request, {"status": "ok"}))
+        elif self._gate is Gate.RECOVERING and self._ledger.newly_waiting >= MOST_HELD:
             text = f"The kernel is recovering, and {MOST_HELD} requests already wait for it."
-            self._send(request, self.answers.refuse(request, Refusal("KernelRecovering", text)))
+            self._send(request, self._replies.refuse(request, Refusal("KernelRecovering", text)))
         else:
-            self.ledger.waiting.append(request)
+            self._ledger.put(request)
             self._release()
+
+    def submit_first(self, client: Client, message: Message) -> None:
+        self._ledger.put_first(Request(message, client.id))
+
+    def withdraw(self, message: Message) -> bool:
+        return bool(self._ledger.withdraw(lambda request: request.message is message))
 
     # From the supervisor
 
     def begin_generation(self) -> None:
         self.progress = Progress()
 
-    def connect(self, sockets: KernelSockets) -> None:
-        self.sockets = sockets
-
-    async def drain(self) -> None:
-        if self.sockets:
-            await self.sockets.drain()
+    def connect(self, make: Callable[[Callable[[Message], None]], Transport]) -> KernelConnection:
+        self._connection = KernelConnection(make(self._on_message))
+        return self._connection
 
     def disconnect(self) -> None:
-        if self.sockets:
-            self.sockets.close()
-        self.sockets, self._prompted = None, set()
+        if self._connection:
+            self._connection.transport.close()
+        self._connection, self._prompted = None, set()
         self._unheeded.reset()
 
-    async def shake_hands(self) -> None:
-        """Return once shell, iopub and stdin all work. A subscription takes a moment to start."""
-        self._handshake = done = {"shell": asyncio.Event(), "iopub": asyncio.Event()}
-        sockets, wait = self.sockets, 0.02
-        assert sockets
-        self.send_own("shell", "kernel_info_request", {})
-        await done["shell"].wait()
-        while not await happens(done["iopub"], wait):
-            self.send_own("shell", "kernel_info_request", {})
-            wait = min(1, wait * 2)
-        deadline = time.monotonic() + 0.5
-        while not sockets.connected and time.monotonic() < deadline:
-            await asyncio.sleep(0.002)
+    def hold(self, *, recovering: bool) -> None:
+        self._move(GateEvent.RECOVER if recovering else GateEvent.HOLD)
 
-    def send_own(self, channel: str, msg_type: str, content: Json) -> None:
-        """No client sees the answer."""
-        if self.sockets:
-            self.sockets.send(Message.make(channel, msg_type, content, session=self._own_session))
-
-    def hold(self, *, capped: bool) -> None:
-        self._open, self._refusal = False, None
-        self._capped |= capped
-
-    def open(self, *, one_at_a_time: bool) -> None:
-        self._open, self._capped, self._refusal = True, False, None
-        self._one_at_a_time = one_at_a_time or self.always_one_at_a_time
-        self.progress.opened, self.progress.active_at = True, time.monotonic()
+    def open(self, *, one_at_a_time: bool, until_cell: bool) -> None:
+        self._move(GateEvent.OPEN_UNTIL_CELL if until_cell else GateEvent.OPEN)
+        self._one_at_a_time = one_at_a_time
+        self.progress.open(now())
         self._release()
 
-    def refuse(self, refusal: Refusal) -> None:
-        """Answer all that waits, and all that comes, until `hold` or `open`."""
-        self._open, self._capped, self._refusal = False, False, refusal
+    def refuse(self, refusal: Refusal, how: GateEvent) -> None:
+        """Answer all that waits, and all that comes, until the gate moves again."""
+        self._move(how)
+        self._refusal = refusal
         self.abort_waiting(lambda request: request.handed_over)
         failed = False
-        for request in self.ledger.withdraw(lambda request: True):
+        for request in self._ledger.withdraw(lambda request: True):
             if failed and request.is_cell:
-                self._send(request, self.answers.aborted(request, refusal.incident_id))
+                self._send(request, self._replies.aborted(request, refusal.incident_id))
             else:
-                self._send(request, self.answers.refuse(request, refusal))
+                self._send(request, self._replies.refuse(request, refusal))
                 failed |= request.is_cell and request.stops_on_error
 
     def abort_waiting(self, which: Callable[[Request], bool] = lambda _: True) -> list[Request]:
-        cells = self.ledger.withdraw(lambda request: request.is_cell and which(request))
+        cells = self._ledger.withdraw(lambda request: request.is_cell and which(request))
         for request in cells:
-            self._send(request, self.answers.aborted(request))
+            self._send(request, self._replies.aborted(request))
         return cells
 
     def note(self, request: Request, text: str) -> None:
-        self._send(request, [self.answers.stderr(request, text)])
+        self._send(request, [self._replies.stderr(request, text)])
 
     def broadcast_status(self, state: str) -> None:
-        for client in self.audience:
-            self.audience.tell(client.id, self.answers.status(state))
+        for client in self._sessions:
+            self._sessions.tell(client.id, self._replies.status(state))
 
     def announce_restart(self) -> None:
-        waiting = {request.client for request in self.ledger.waiting}
-        for client in self.audience:
+        waiting = {request.client for request in self._ledger.waiting}
+        for client in self._sessions:
             # One that is away may have new cells by the time that it hears of this.
             quietly = client.id in waiting or not client.in_touch
             # JupyterLab 4.2 knows no quiet way, and our extension hears of it through health.
             if not (quietly and client.has_ui):
-                self.audience.tell(client.id, self.answers.restarting(quietly=quietly))
+                self._sessions.tell(client.id, self._replies.restarting(quietly=quietly))
 
     def settle(self, proof: Proof | None, queued_cells: str, *, only_sent: bool) -> Settlement:
-        if not self.progress.finished_a_cell and any(r.handed_over for r in self.ledger):
+        if not self.progress.finished_a_cell and any(r.handed_over for r in self._ledger):
             queued_cells = "abort"
-        settlement = self.ledger.settle(proof, queued_cells, only_sent=only_sent)
+        settlement = self._ledger.settle(proof, queued_cells, only_sent=only_sent)
         for request, _ in settlement.finished:
             self._count_finished(request)
         for request in settlement.running:
-            self.progress.last_count = max(self.progress.last_count, request.count or 0)
+            self.progress.saw_cut_short(request)
         return settlement
 
     def answer(self, settlement: Settlement, ending: Incident | str) -> None:
         """Give each request its reply. `ending` is the incident, or words for an asked-for end."""
-        for request, messages in self.answers.settle(settlement, ending):
+        for request, messages in self._replies.settle(settlement, ending):
             self._send(request, messages)
         for request in (*settlement.running, *settlement.may_have_run):
             if request.awaits_input:
-                self.audience.tell(request.client, self.answers.shutdown_reply())
+                self._sessions.tell(request.client, self._replies.shutdown_reply())
+
+    def answer_sent(self, proof: Proof | None, words: str) -> None:
+        """The kernel has ended as someone asked. What waits is for the next."""
+        self.answer(self.settle(proof, "abort", only_sent=True), words)
 
     # From the kernel
 
-    def on_message(self, message: Message) -> None:
-        self.answers.session = str(message.header.get("session", ""))
-        if message.parent.get("session") == self._own_session:
+    def _on_message(self, message: Message) -> None:
+        self._replies.follow_session(message)
+        if self._connection and self._connection.takes(message):
             if message.msg_type == "kernel_info_reply":
-                self.answers.kernel_info = {"status": "ok", **message.content}
+                self._replies.remember_info(message)
                 if self._unheeded.on_own_reply():
                     self._release()
                     self._activity()
-            if event := self._handshake.get(message.channel):
-                event.set()
             return
-        request, message = self.ledger.find(message.parent), reveal(message)
+        request, message = self._ledger.find(message.parent), reveal(message)
         if request and request.is_cell and not request.replied:
             self._before_cell_message(request, message)
         if message.channel == "iopub":
             self._on_iopub(message, request)
         elif message.channel == "stdin":
             self._prompted.add(owner := request.client if request else self._last_speaker)
-            self.audience.deliver(message, owner)
+            self._sessions.deliver(message, owner)
         else:
             self._on_reply(message, request)
 
@@ -265,47 +238,46 @@ class Relay:
                 self._give_notices(request)
 
     def _give_notices(self, request: Request) -> None:
-        if request.message.is_users_cell and (notices := self.audience.take_notices(request)):
-            notice = self.answers.stderr(request, "\n".join(notices), kind="notice")
-            self.audience.tell(request.client, notice)
+        if request.message.is_users_cell and (notices := self._sessions.take_notices(request)):
+            notice = self._replies.stderr(request, "\n".join(notices), kind="notice")
+            self._sessions.tell(request.client, notice)
 
     def _on_iopub(self, message: Message, request: Request | None) -> None:
         progress, state = self.progress, message.state
         parent_type = message.parent.get("msg_type")
         if parent_type == "shutdown_request":
-            progress.asked_to_shut_down = True
+            progress.saw_shutdown_request()
         elif message.msg_type == "iopub_welcome" or (state and not progress.opened):
             return
-        self._events.on_iopub(message)
-        self.audience.deliver(message, request.client if request else None)
+        self._tell.on_iopub(message)
+        self._sessions.deliver(message, request.client if request else None)
         if message.msg_type == "execute_input":
             self._on_execute_input(message, request)
         elif state and request:
             self._on_status(state, request)
         elif state and parent_type == "execute_request":
-            self.ledger.note_used(str(message.parent.get("msg_id")))
-            progress.busy = state == "busy"
+            self._ledger.note_used(str(message.parent.get("msg_id")))
+            progress.saw_status(state)
             self._activity()
 
     def _on_execute_input(self, message: Message, request: Request | None) -> None:
         count = message.content.get("execution_count")
+        is_counted = bool(request and request.message.is_users_cell and isinstance(count, int))
+        self.progress.saw_begin(count if is_counted else None)
         if request is None:
-            self._events.on_users_cell(direct=True)
+            self._tell.on_users_cell(True)
         elif isinstance(count, int):
             request.count, request.started = count, True
-            if request.message.is_users_cell:
-                self.progress.first_count = self.progress.first_count or count
-                self.progress.last_count = count
-                self._give_notices(request)
+            self._give_notices(request)
 
     def _on_status(self, state: str, request: Request) -> None:
         if state == "busy":
-            overtakes = request.is_cell and request is not self.ledger.current_cell
+            overtakes = request.is_cell and request is not self._ledger.current_cell
             request.started, request.ignored = True, False
             if overtakes:
                 self._activity()
         elif state == "idle":
-            self.ledger.saw_idle(request)
+            self._ledger.saw_idle(request)
             if request.is_cell and not request.replied:
                 loop = asyncio.get_running_loop()
                 self._reply_timers[request] = loop.call_later(_REPLY_WAIT, self._no_reply, request)
@@ -313,24 +285,24 @@ class Relay:
     def _no_reply(self, request: Request) -> None:
         """ipykernel loses the reply to a cell that is interrupted between two of its own steps."""
         self._reply_timers.pop(request, None)
-        if self.ledger.find(request.sent.header) is request and not request.replied:
+        if self._ledger.find(request.sent.header) is request and not request.replied:
             text = "The kernel ended this cell without a reply. It may have been interrupted."
-            *outputs, reply = self.answers.error(request, "NoReply", text, {})
+            *outputs, reply = self._replies.error(request, "NoReply", text, {})
             self._send(request, outputs)
             self._on_reply(reply, request)
-            self.ledger.keep_in_mind(request)
+            self._ledger.keep_in_mind(request)
 
     def _on_reply(self, message: Message, request: Request | None) -> None:
         if request and request.replied and request.idle:
             return
-        self.audience.deliver(message, request.client if request else self._last_speaker)
+        self._sessions.deliver(message, request.client if request else self._last_speaker)
         if request is None or request.replied:
             return
-        self.ledger.saw_reply(request)
+        self._ledger.saw_reply(request)
         if timer := self._reply_timers.pop(request, None):
             timer.cancel()
         if message.msg_type == "shutdown_reply":
-            self.progress.asked_to_shut_down = True
+            self.progress.saw_shutdown_request()
         if request.is_cell:
             status, count = message.content.get("status"), message.content.get("execution_count")
             if status != "aborted":
@@ -343,30 +315,33 @@ class Relay:
             self._activity()
 
     def _count_finished(self, request: Request) -> None:
-        progress = self.progress
-        progress.finished_a_cell |= not request.message.content.get("silent")
+        self.progress.saw_finish(request)
         if request.message.is_users_cell and request.count:
-            progress.first_count = progress.first_count or request.count
-            self.cell_states.finished(request.ref.cell_id, request.count)
-            progress.finished_count = max(progress.finished_count, request.count)
-            progress.last_count = max(progress.last_count, request.count)
+            self._cells.finished(request.ref.cell_id, request.count)
+
+    def _move(self, event: GateEvent) -> None:
+        self._gate = gate.step(self._gate, event)
 
     def _release(self) -> None:
-        if self._open and self.sockets and self.ledger.waiting:
-            for request in self.ledger.release(one_at_a_time=self._one_at_a_time):
-                self.sockets.send(request.sent)
+        if self._gate.is_open and self._connection and self._ledger.waiting:
+            for request in self._ledger.release(one_at_a_time=self._one_at_a_time):
+                self._connection.transport.send(request.sent)
                 self._unheeded.on_request()
                 if request.is_cell:
                     self._activity()
 
+    def _ask_for_info(self) -> None:
+        if self._connection:
+            self._connection.ask_for_info()
+
     def _is_free(self) -> bool:
-        cell = self.ledger.current_cell
+        cell = self._ledger.current_cell
         return not (self.progress.busy or (cell and cell.started))
 
     def _activity(self) -> None:
-        self.progress.active_at = time.monotonic()
-        self._events.on_activity()
+        self.progress.saw_activity(now())
+        self._tell.on_activity()
 
     def _send(self, request: Request, messages: list[Message]) -> None:
         for message in messages:
-            self.audience.deliver(message, request.client)
+            self._sessions.deliver(message, request.client)

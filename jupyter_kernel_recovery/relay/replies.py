@@ -39,7 +39,7 @@ class Refusal:
 class Replies:
     def __init__(self, language: str) -> None:
         #: The kernel's last kernel_info_reply; until there is one, the least that is valid.
-        self.kernel_info: Json = {
+        self._kernel_info: Json = {
             "status": "ok",
             "protocol_version": "5.3",
             "language_info": {"name": language},
@@ -47,7 +47,13 @@ class Replies:
             **dict.fromkeys(("implementation", "implementation_version", "banner"), ""),
         }
         #: JupyterLab drops a message that it is still handling when one of another session comes.
-        self.session = uuid.uuid4().hex
+        self._session = uuid.uuid4().hex
+
+    def follow_session(self, from_kernel: Message) -> None:
+        self._session = str(from_kernel.header.get("session", ""))
+
+    def remember_info(self, reply: Message) -> None:
+        self._kernel_info = {"status": "ok", **reply.content}
 
     def status(self, state: str, parent: Json | None = None) -> Message:
         return self._iopub("status", {"execution_state": state}, parent)
@@ -71,7 +77,7 @@ class Replies:
     def refuse(self, request: Request, refusal: Refusal) -> list[Message]:
         if request.message.msg_type == "kernel_info_request":
             # Clients ask this as they connect, and cannot get on without it.
-            return self.reply(request, self.kernel_info)
+            return self.reply(request, self._kernel_info)
         asked = request.message.content
         if request.message.msg_type == "debug_request" and asked.get("command") == "debugInfo":
             return self.reply(request, {**_NO_DEBUGGER, "request_seq": asked.get("seq")})
@@ -129,7 +135,7 @@ class Replies:
                     asked.channel,
                     asked.msg_type.removesuffix("request") + "reply",
                     content,
-                    session=self.session,
+                    session=self._session,
                     parent=asked.header,
                     metadata={"status": content["status"], METADATA: about or {}},
                 )
@@ -149,5 +155,5 @@ class Replies:
     ) -> Message:
         metadata = {METADATA: about} if about else None
         return Message.make(
-            "iopub", msg_type, content, session=self.session, parent=parent, metadata=metadata
+            "iopub", msg_type, content, session=self._session, parent=parent, metadata=metadata
         )

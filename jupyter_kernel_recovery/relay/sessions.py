@@ -53,13 +53,14 @@ class ClientSessions:
         if client := self._clients.get(session_id or ""):
             client.send(Entry(message, essential=True, own=True))
 
+    @property
+    def ids(self) -> set[str]:
+        return set(self._clients)
+
     def post_notice(self, kind: str, text: str | None, to: set[str] | None = None) -> None:
         """Tell the next cell, and the next one of each client in `to`. None takes it back."""
         for client in self:
-            if text is not None and (to is None or client.id in to):
-                client.notices[kind] = text
-            else:
-                client.notices.pop(kind, None)
+            client.set_notice(kind, text if to is None or client.id in to else None)
         if text is None:
             self._notices.pop(kind, None)
         else:
@@ -67,14 +68,15 @@ class ClientSessions:
 
     def reword_notice(self, kind: str, text: str) -> None:
         """Change it for those who have not had it yet."""
-        for notices in (self._notices, *(client.notices for client in self)):
-            if kind in notices:
-                notices[kind] = text
+        if kind in self._notices:
+            self._notices[kind] = text
+        for client in self:
+            if kind in client.notices:
+                client.set_notice(kind, text)
 
     def take_notices(self, request: Request) -> list[str]:
         client = self._clients.get(request.client)
         if client is None or not (self._notices or client.notices):
             return []
-        notices = {**self._notices, **client.notices}
-        self._notices, client.notices = {}, {}
+        notices, self._notices = {**self._notices, **client.take_notices()}, {}
         return [text for kind, text in notices.items() if kind != "memory" or not client.has_ui]

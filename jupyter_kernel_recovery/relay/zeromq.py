@@ -34,7 +34,7 @@ def as_dict(message: Message) -> Json:
     }
 
 
-class KernelSockets:
+class ZmqTransport:
     def __init__(
         self,
         manager: KernelManager,
@@ -47,7 +47,6 @@ class KernelSockets:
         self._heard_at = 0.0
         self._heard = self._closed = False
         self._reading: set[str] = set()
-        #: It has answered a heartbeat at least once. Some kernels never do.
         self.has_heartbeat = False
         identity = uuid.uuid4().hex.encode()
         self._sockets = {
@@ -74,7 +73,6 @@ class KernelSockets:
         self._read_soon(message.channel)
 
     def beat(self) -> bool:
-        """Send a heartbeat. True if the kernel has said anything since the last one."""
         heard, self._heard = self._heard, False
         with contextlib.suppress(zmq.Again):
             while True:
@@ -85,7 +83,7 @@ class KernelSockets:
         return heard
 
     async def drain(self) -> None:
-        """Read what a dead kernel had sent. A fork of it may keep the connection open for ever."""
+        """A fork of a dead kernel may keep the connection open for ever."""
         began = self._heard_at = time.monotonic()
         while (now := time.monotonic()) - began < 1:
             for channel in self._sockets:
@@ -96,7 +94,6 @@ class KernelSockets:
             await asyncio.sleep(0.001)
 
     def close(self) -> None:
-        """What is unsent is dropped, so that it cannot reach a replacement on the same ports."""
         if self._closed:
             return
         self._closed = True

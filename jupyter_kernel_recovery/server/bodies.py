@@ -6,7 +6,7 @@ Docstrings and `#:` comments are published as descriptions, and a field's metada
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..core.health import Health
+from ..core.health import Health, SnapshotInfo
 from ..core.incident import Incident, Variables
 
 MOST_UNANSWERED = 10_000
@@ -31,6 +31,17 @@ class Resume:
     last_seen: str | None = None
     #: Shell requests sent on earlier connections that have no reply.
     unanswered: tuple[Header, ...] = field(default=(), metadata={"maxItems": MOST_UNANSWERED})
+
+
+@dataclass(frozen=True)
+class Restart:
+    #: "latest", the id of a snapshot, or null for a clean kernel.
+    restore: str | None
+
+
+@dataclass(frozen=True)
+class SnapshotList:
+    snapshots: tuple[SnapshotInfo, ...]
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,6 @@ from jupyter_server.services.kernels.connection.base import (
 from tornado.iostream import IOStream
 from tornado.websocket import WebSocketClosedError
 
-from ..core.lifecycle import Stage
 from ..core.message import FRAMES, Message
 from ..relay.client import Client
 from ..supervision.supervisor import Supervisor
@@ -44,14 +43,9 @@ class RelayedConnection(StockConnection):
             self._supervisor = None
             return await super().prepare()  # type: ignore[no-any-return]
 
-        def has_started() -> bool:
-            return supervisor.state.was_ready or supervisor.state.stage in (
-                Stage.STOPPED,
-                Stage.CLOSED,
-            )
-
+        has_started = supervisor.until(lambda view: view.state.was_ready or view.state.settled)
         with contextlib.suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(supervisor.until(has_started), self.kernel_info_timeout)
+            await asyncio.wait_for(has_started, self.kernel_info_timeout)
         return None
 
     def connect(self) -> "asyncio.Future[None] | None":
@@ -73,7 +67,7 @@ class RelayedConnection(StockConnection):
                 self._client.acknowledge(self, int(data[len(_PING) :]))
 
         handler.on_pong = on_pong  # type: ignore[method-assign]
-        self._client = self._supervisor.relay.attach(self.session_id, self, self._admits)
+        self._client = self._supervisor.clients.attach(self.session_id, self, self._admits)
         connected = asyncio.get_running_loop().create_future()
         connected.set_result(None)
         return connected
@@ -87,7 +81,7 @@ class RelayedConnection(StockConnection):
             self.multi_kernel_manager.notify_disconnect(self.kernel_id)
             named = bool(self.websocket_handler.get_argument("session_id", None))
             may_return = named and self.multi_kernel_manager.buffer_offline_messages
-            self._supervisor.relay.detach(client, self, may_return=may_return)
+            self._supervisor.clients.detach(client, self, may_return=may_return)
         return None
 
     def handle_incoming_message(self, incoming_msg: str) -> None:
@@ -102,7 +96,7 @@ class RelayedConnection(StockConnection):
                 "Received message of type %r, which is not allowed. Ignoring.", message.msg_type
             )
         elif self._client:
-            self._supervisor.relay.submit(self._client, message)
+            self._supervisor.clients.submit(self._client, message)
         return None
 
     def write(self, message: Message, number: int) -> bool:

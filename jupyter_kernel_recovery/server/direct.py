@@ -85,7 +85,7 @@ class DirectClient:
                 setattr(client, f"{name}_channel_class", self._channel_class(stock, inbox))
         self._tell_through_is_alive(client)
 
-    def on_death(self, answers: Replies, ending: Incident | str, proof: Proof | None) -> None:
+    def on_death(self, replies: Replies, ending: Incident | str, proof: Proof | None) -> None:
         settlement = Settlement()
         for msg_id, sent in {**self._iopub.open.copy(), **self._shell.open.copy()}.items():
             request = Request(sent, "", started=True)
@@ -101,7 +101,7 @@ class DirectClient:
                     request
                 )
         self._unheard = True
-        for _, messages in answers.settle(settlement, ending):
+        for _, messages in replies.settle(settlement, ending):
             for message in messages:
                 (self._iopub if message.channel == "iopub" else self._shell).ours.append(
                     as_dict(message)

@@ -1,7 +1,10 @@
 """The REST routes. `operations` describes them."""
 
+import asyncio
+import contextlib
 import json
 import re
+from collections.abc import Iterator
 from typing import Any, NoReturn, TypeVar
 
 from jupyter_server.auth.decorator import authorized
@@ -10,15 +13,18 @@ from tornado import web
 from ..core.incident import Incident
 from ..core.message import Message
 from ..core.wire import from_json, to_json
-from ..supervision.supervisor import NothingToRestore, Supervisor
+from ..supervision.errors import CannotDo, NoSuchSnapshot
+from ..supervision.supervisor import Supervisor
 from .api import openapi
 from .bodies import (
     MOST_UNANSWERED,
     Acknowledgement,
     IncidentList,
     KernelList,
+    Restart,
     Restored,
     Resume,
+    SnapshotList,
     Status,
 )
 from .operations import LIMIT, MOST_INCIDENTS
@@ -27,10 +33,27 @@ from .upstream import QuietHandler
 
 T = TypeVar("T")
 
+#: Seconds. A kernel whose start hangs can be restarted too.
+_START_WAIT = 10.0
+
+
+class _Refusal(web.HTTPError):
+    def __init__(self, status: int, words: str) -> None:
+        # Tornado takes the message for a format string, and the words may quote a path.
+        super().__init__(status, "%s", words)
+        self.words = words
+
 
 def _refuse(status: int, words: str) -> NoReturn:
-    """The words never quote the request, since they go to the log as a format string."""
-    raise web.HTTPError(status, words)
+    raise _Refusal(status, words)
+
+
+@contextlib.contextmanager
+def _refusals() -> Iterator[None]:
+    try:
+        yield
+    except CannotDo as why:
+        _refuse(404 if isinstance(why, NoSuchSnapshot) else 409, str(why))
 
 
 class _Handler(QuietHandler):
@@ -48,7 +71,10 @@ class _Handler(QuietHandler):
         if status_code == 405:
             own = [name for name in self.SUPPORTED_METHODS if name.lower() in vars(type(self))]
             self.set_header("Allow", ", ".join([*own, "OPTIONS"]))
-        super().write_error(status_code, **kwargs)
+        if isinstance(error := kwargs.get("exc_info", (None, None))[1], _Refusal):
+            self.finish(json.dumps({"message": error.words, "reason": None}))
+        else:
+            super().write_error(status_code, **kwargs)
 
     def body(self, kind: type[T]) -> T:
         fields = ", ".join(kind.__annotations__)
@@ -65,11 +91,20 @@ class _Handler(QuietHandler):
             )
 
     def supervisor(self, kernel_id: str) -> Supervisor:
-        found = self.service.supervisors().get(kernel_id)
+        found = self.service.kernels.listed().get(kernel_id)
         return found or _refuse(404, "No supervised kernel has that id.")
 
+    async def with_timeline(self, kernel_id: str) -> Supervisor:
+        """Its notebook is known only once it has started."""
+        supervisor = self.supervisor(kernel_id)
+        has_started = supervisor.until(lambda view: view.state.was_ready or view.state.settled)
+        with contextlib.suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(has_started, _START_WAIT)
+        await self.service.notebooks.introduce(supervisor, patience=_START_WAIT)
+        return supervisor
+
     async def incident(self, incident_id: str) -> Incident:
-        found = await self.service.find_incident(incident_id)
+        found = await self.service.incidents.find(incident_id)
         return found or _refuse(404, "No incident has that id.")
 
 
@@ -79,7 +114,7 @@ class KernelsHandler(_Handler):
     @web.authenticated
     @authorized
     def get(self) -> None:
-        self.reply(KernelList(tuple(s.health() for s in self.service.supervisors().values())))
+        self.reply(KernelList(tuple(s.health() for s in self.service.kernels.listed().values())))
 
 
 class KernelHandler(_Handler):
@@ -89,7 +124,7 @@ class KernelHandler(_Handler):
     @authorized
     async def get(self, kernel_id: str) -> None:
         supervisor = self.supervisor(kernel_id)
-        await self.service.notebooks.introduce(supervisor)
+        await self.service.notebooks.introduce(supervisor, patience=1)
         self.reply(supervisor.health())
 
 
@@ -99,20 +134,46 @@ class RestoreHandler(_Handler):
     @web.authenticated
     @authorized
     async def post(self, kernel_id: str) -> None:
-        supervisor = self.supervisor(kernel_id)
-        await supervisor.until(lambda: supervisor.state.settled)
-        await self.service.notebooks.introduce(supervisor)
-        try:
+        await self.supervisor(kernel_id).settled()
+        supervisor = await self.with_timeline(kernel_id)
+        with _refusals():
             self.reply(Restored(await supervisor.restore_offer()))
-        except NothingToRestore as why:
-            _refuse(409, str(why))
 
     @web.authenticated
     @authorized
-    def delete(self, kernel_id: str) -> None:
-        self.supervisor(kernel_id).decline_snapshot()
+    async def delete(self, kernel_id: str) -> None:
+        with contextlib.suppress(CannotDo):
+            await self.supervisor(kernel_id).decline_snapshot()
         self.set_status(204)
         self.finish()
+
+
+class SnapshotsHandler(_Handler):
+    route = "kernels/{id}/snapshots"
+
+    @web.authenticated
+    @authorized
+    async def get(self, kernel_id: str) -> None:
+        supervisor = await self.with_timeline(kernel_id)
+        self.reply(SnapshotList(tuple(await supervisor.snapshots())))
+
+    @web.authenticated
+    @authorized
+    async def post(self, kernel_id: str) -> None:
+        with _refusals():
+            self.reply(await self.supervisor(kernel_id).save())
+
+
+class RestartHandler(_Handler):
+    route = "kernels/{id}/restart"
+
+    @web.authenticated
+    @authorized
+    async def post(self, kernel_id: str) -> None:
+        which = self.body(Restart).restore
+        supervisor = await self.with_timeline(kernel_id)
+        with _refusals():
+            self.reply(Restored(await supervisor.restart_and_restore(which)))
 
 
 class ClientHandler(_Handler):
@@ -124,11 +185,10 @@ class ClientHandler(_Handler):
         resume = self.body(Resume)
         if len(resume.unanswered) > MOST_UNANSWERED:
             _refuse(400, f"unanswered may list {MOST_UNANSWERED} requests at most.")
-        relay = self.supervisor(kernel_id).relay
-        client = relay.audience.find(session_id) or _refuse(404, "No client has that session id.")
         headers = ({**to_json(header), "session": session_id} for header in resume.unanswered)
         requests = [Message("shell", [json.dumps(h).encode(), *[b"{}"] * 3]) for h in headers]
-        relay.resume(client, resume.last_seen, requests)
+        if not self.supervisor(kernel_id).clients.resume(session_id, resume.last_seen, requests):
+            _refuse(404, "No client has that session id.")
         self.set_status(204)
         self.finish()
 
@@ -144,7 +204,7 @@ class IncidentsHandler(_Handler):
             _refuse(400, f"limit must be a whole number, from 0 to {MOST_INCIDENTS}.")
         kernel_id = self.get_query_argument("kernel_id", "")
         path = self.get_query_argument("path", "", strip=False)
-        incidents = await self.service.incidents(kernel_id or None, path or None)
+        incidents = await self.service.incidents.matching(kernel_id or None, path or None)
         self.reply(IncidentList(tuple(incidents[: int(limit)])))
 
 
@@ -161,7 +221,7 @@ class IncidentHandler(_Handler):
     async def patch(self, incident_id: str) -> None:
         acknowledged = self.body(Acknowledgement).acknowledged
         await self.incident(incident_id)
-        await self.service.amend(incident_id, acknowledged=acknowledged)
+        await self.service.incidents.amend(incident_id, acknowledged=acknowledged)
         self.reply(await self.incident(incident_id))
 
 

@@ -4,7 +4,7 @@ import asyncio
 import time
 import weakref
 from datetime import datetime, timedelta, timezone
-from typing import Any
+from typing import Any, Protocol
 
 from jupyter_client.blocking.client import BlockingKernelClient
 from jupyter_server.services.kernels.kernelmanager import (
@@ -12,19 +12,25 @@ from jupyter_server.services.kernels.kernelmanager import (
     ServerKernelManager,
 )
 
-from ..core.incident import Incident
-from ..core.ledger import Proof
-from ..core.lifecycle import Stage
+from ..core.lifecycle import Stage, State
 from ..core.message import Message
+from ..supervision import events
 from ..supervision.manager import SupervisedKernelManager
 from ..supervision.services import Services
+from ..supervision.supervisor import Supervisor
 from .direct import DirectClient
 
-#: The attribute of the outer manager through which each kernel finds the shared services.
-SERVICES = "kernel_recovery_services"
+#: The attribute of the outer manager through which each kernel finds its server's `Supervising`.
+SERVICE = "kernel_recovery_service"
 _KERNEL_ACTIONS = "https://events.jupyter.org/jupyter_server/kernel_actions/v1"
 #: Seconds for which stock may leave a kernel dead.
 _STOCK_POLL = 3.0
+
+
+class Supervising(Protocol):
+    services: Services
+
+    def supervise(self, supervisor: Supervisor) -> None: ...
 
 
 class SupervisedServerKernelManager(ServerKernelManager, SupervisedKernelManager):
@@ -35,8 +41,25 @@ class SupervisedServerKernelManager(ServerKernelManager, SupervisedKernelManager
 
     @property
     def services(self) -> Services:
-        services: Services = getattr(self.parent, SERVICES)
-        return services
+        return self._service.services
+
+    @property
+    def _service(self) -> Supervising:
+        service: Supervising = getattr(self.parent, SERVICE)
+        return service
+
+    @property
+    def is_due_for_cull(self) -> bool:
+        """By stock's rule. A cull comes as an ordinary shutdown, whoever's outer manager it is."""
+        outer: Any = self.parent
+        metadata = self.kernel_spec.metadata if self.kernel_spec else {}
+        timeout = metadata.get("cull_idle_timeout", outer.cull_idle_timeout)
+        since = getattr(self, "last_activity", None)
+        if not (outer.cull_idle_timeout > 0 and since and self.kernel_id in outer):
+            return False
+        is_idle = datetime.now(timezone.utc) - since > timedelta(seconds=timeout)
+        connections = outer.kernel_model(self.kernel_id)["connections"]
+        return is_idle and (outer.cull_connected or not connections)
 
     @property
     def traceback_replacement_message(self) -> str:
@@ -56,17 +79,28 @@ class SupervisedServerKernelManager(ServerKernelManager, SupervisedKernelManager
         died_at, self._died_at = self._died_at, -_STOCK_POLL
         return time.monotonic() - died_at > _STOCK_POLL and await super().is_alive()
 
-    def died(self, ending: Incident | str, proof: Proof | None) -> None:
-        assert self.supervisor
-        self._died_at = time.monotonic()
-        for client in list(self._direct):
-            client.on_death(self.supervisor.relay.answers, ending, proof)
+    def on_supervisor(self, supervisor: Supervisor) -> None:
+        self._service.supervise(supervisor)
+
+    def on_event(self, event: events.Event) -> None:
+        match event:
+            case events.Output(message):
+                self._note_output(message)
+            case events.StageChanged(state):
+                self.show(state)
+            case events.Ended(why, proof) if self.supervisor:
+                self._died_at = time.monotonic()
+                for client in list(self._direct):
+                    client.on_death(self.supervisor.replies, why, proof)
+            case events.Replacing():
+                super().on_event(event)
+                self._emit_restart()
 
     def start_restarter(self) -> None:
         super().start_restarter()
         self.hush_restarter()
 
-    def saw_iopub(self, message: Message) -> None:
+    def _note_output(self, message: Message) -> None:
         """Keep the kernel model as stock does, without a second copy of all output."""
         outer: Any = self.parent
         untracked = getattr(outer, "untracked_message_types", ())
@@ -76,17 +110,17 @@ class SupervisedServerKernelManager(ServerKernelManager, SupervisedKernelManager
         if tracked_parent and isinstance(message.state, str):
             self.execution_state = message.state
 
-    def restarting_unasked(self) -> None:
-        super().restarting_unasked()
+    def _emit_restart(self) -> None:
         data = {"kernel_id": self.kernel_id, "kernel_name": self.kernel_name, "action": "restart"}
         words = f"Kernel {self.kernel_id} was restarted."
         self.emit(_KERNEL_ACTIONS, {**data, "status": "success", "msg": words})
 
-    def stage_changed(self, stage: Stage, reason: str | None) -> None:
-        if stage is Stage.STOPPED:
-            self.execution_state, self.reason = "dead", reason or ""
-        elif stage in (Stage.STARTING, Stage.EXAMINING, Stage.RUNNING):
-            self.execution_state = "idle" if stage is Stage.RUNNING else "starting"
+    def show(self, state: State) -> None:
+        """In the kernel's model."""
+        if state.stage is Stage.STOPPED:
+            self.execution_state, self.reason = "dead", state.reason or ""
+        elif state.stage in (Stage.STARTING, Stage.EXAMINING, Stage.RUNNING):
+            self.execution_state = "idle" if state.stage is Stage.RUNNING else "starting"
             self.reason = ""
 
 
@@ -102,7 +136,7 @@ class RecoveringMappingKernelManager(AsyncMappingKernelManager):
             super().start_watching_activity(kernel_id)
         else:
             # The stock start has just said "starting", whatever has happened meanwhile.
-            kernel.stage_changed(kernel.supervisor.state.stage, kernel.supervisor.state.reason)
+            kernel.show(kernel.supervisor.state)
 
     async def restart_kernel(self, kernel_id: str, now: bool = False) -> Any:  # type: ignore[override]
         """Returns, as stock does, a future that is done when the new kernel answers."""
@@ -111,27 +145,10 @@ class RecoveringMappingKernelManager(AsyncMappingKernelManager):
             return await super().restart_kernel(kernel_id, now=now)
         await kernel.restart_kernel(now=now)
         self.log.info("Kernel restarted: %s", kernel_id)
-        return asyncio.ensure_future(supervisor.until(lambda: supervisor.state.settled))
+        return asyncio.ensure_future(supervisor.settled())
 
     async def cull_kernel_if_idle(self, kernel_id: str) -> None:
         kernel = self._supervised(kernel_id)
-        if kernel is None:
-            return await super().cull_kernel_if_idle(kernel_id)  # type: ignore[no-any-return]
-        if kernel.execution_state == "dead" and not self._is_idle(kernel):
-            # Stock culls a dead kernel at once; a stopped one still has a user to come back to it.
-            return None
-        kernel.keep_snapshot = True
-        try:
+        # Stock culls a dead kernel at once; a stopped one still has a user to come back to it.
+        if kernel is None or kernel.execution_state != "dead" or kernel.is_due_for_cull:
             await super().cull_kernel_if_idle(kernel_id)
-            # With pending kernels, the shutdown is a task that has not begun yet.
-            await asyncio.sleep(0)
-        finally:
-            kernel.keep_snapshot = False
-        return None
-
-    def _is_idle(self, kernel: SupervisedServerKernelManager) -> bool:
-        metadata = kernel.kernel_spec.metadata if kernel.kernel_spec else {}
-        timeout = timedelta(seconds=metadata.get("cull_idle_timeout", self.cull_idle_timeout))
-        connected = self.kernel_model(kernel.kernel_id)["connections"]
-        idle = datetime.now(timezone.utc) - kernel.last_activity > timeout
-        return idle and (self.cull_connected or not connected)

@@ -6,10 +6,14 @@ from jupyter_server.gateway.gateway_client import GatewayClient
 from jupyter_server.serverapp import ServerApp
 from jupyter_server.services.kernels.connection.channels import ZMQChannelsWebsocketConnection
 
-from ..supervision.services import Services
 from .bodies import ModeName
 from .connection import RelayedConnection
-from .managers import SERVICES, RecoveringMappingKernelManager, SupervisedServerKernelManager
+from .managers import (
+    SERVICE,
+    RecoveringMappingKernelManager,
+    SupervisedServerKernelManager,
+    Supervising,
+)
 from .upstream import missing_names
 
 _STOCK_KERNEL = "jupyter_server.services.kernels.kernelmanager.ServerKernelManager"
@@ -33,7 +37,7 @@ def install_outer_manager(app: ServerApp) -> None:
         app.kernel_manager_class = RecoveringMappingKernelManager
 
 
-def install_supervision(app: ServerApp, services: Services) -> Mode:
+def install_supervision(app: ServerApp, service: Supervising) -> Mode:
     """Call once all extensions are linked, when the classes in use are known."""
     outer = app.kernel_manager
     if missing := missing_names():
@@ -47,7 +51,7 @@ def install_supervision(app: ServerApp, services: Services) -> Mode:
     if any("restarter_class" in s for s in app.config.values() if isinstance(s, dict)):
         return Mode("stock", "a restarter_class is configured, so no kernel is supervised")
 
-    setattr(outer, SERVICES, services)
+    setattr(outer, SERVICE, service)
     ours = SupervisedServerKernelManager
     outer.kernel_manager_class = f"{ours.__module__}.{ours.__name__}"
     if (connection := app.web_app.settings[_CONNECTION]) is not ZMQChannelsWebsocketConnection:
@@ -55,6 +59,6 @@ def install_supervision(app: ServerApp, services: Services) -> Mode:
         return Mode("partial", f"WebSockets are served by {connection.__name__}; {words}")
     app.web_app.settings[_CONNECTION] = RelayedConnection
     if not isinstance(outer, RecoveringMappingKernelManager):
-        words = "kernels are supervised, but a cull deletes their snapshots"
+        words = "kernels are supervised, but a stopped one is culled at once"
         return Mode("partial", f"the kernel manager is {type(outer).__name__}; {words}")
     return Mode("full", "every kernel is supervised")

@@ -2,9 +2,18 @@
 
 from dataclasses import dataclass
 
-from ..core.health import Health
+from ..core.health import Health, SnapshotInfo
 from ..core.incident import Incident
-from .bodies import Acknowledgement, IncidentList, KernelList, Restored, Resume, Status
+from .bodies import (
+    Acknowledgement,
+    IncidentList,
+    KernelList,
+    Restart,
+    Restored,
+    Resume,
+    SnapshotList,
+    Status,
+)
 
 PREFIX = "kernel-recovery/v1"
 MOST_INCIDENTS = 10**9
@@ -48,6 +57,22 @@ OPERATIONS = (
         "DELETE",
         "kernels/{id}/restore",
         "Skip the restore under way, or else discard the snapshot on offer",
+    ),
+    Operation("GET", "kernels/{id}/snapshots", "The timeline, newest first", SnapshotList),
+    Operation(
+        "POST",
+        "kernels/{id}/snapshots",
+        "Save now. Answers once the snapshot is on disk.",
+        SnapshotInfo,
+        errors=(400, 404, 409),
+    ),
+    Operation(
+        "POST",
+        "kernels/{id}/restart",
+        "Replace the kernel, even one that hangs. Answers once the new one is ready.",
+        Restored,
+        body=Restart,
+        errors=(400, 404, 409),
     ),
     Operation(
         "PUT",

@@ -1,8 +1,6 @@
 """The settings, `c.KernelRecovery.*`."""
 
 import os
-import sys
-from pathlib import Path
 from typing import Any
 
 from jupyter_core.paths import jupyter_data_dir
@@ -10,6 +8,7 @@ from traitlets import Bool, Enum, Float, Integer, TraitError, TraitType, Unicode
 from traitlets.config import Configurable
 
 from ..core.sizes import GiB, parse_size
+from ..host.system import HOST
 from . import spelling
 
 
@@ -29,12 +28,7 @@ class _Folder(Unicode[str, str | os.PathLike[str]]):
 
 
 def default_snapshot_dir() -> str:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    if sys.platform == "darwin":
-        cache = Path("~/Library/Caches")
-    elif sys.platform == "win32":
-        cache = Path(os.environ.get("LOCALAPPDATA") or "~/AppData/Local")
-    return os.path.abspath(os.path.expanduser(cache / "jupyter-kernel-recovery"))
+    return os.path.abspath(os.path.expanduser(HOST.cache_folder() / "jupyter-kernel-recovery"))
 
 
 class KernelRecovery(Configurable):
@@ -57,9 +51,7 @@ class KernelRecovery(Configurable):
     snapshots = Bool(True, config=True, help="Save variables to disk, to restore after a death.")
     snapshot_dir = _Folder(config=True, help="Where snapshots are kept.")
     snapshot_quota = _Size(config=True, help="The room that all snapshots together may take.")
-    snapshot_days = Float(
-        7, min=0, config=True, help="How long a snapshot outlives its server or a cull."
-    )
+    snapshot_days = Float(7, min=0, config=True, help="How long a snapshot stays on offer.")
     memory_guard = Enum(
         ["protect", "warn", "off"],
         "protect",

@@ -15,6 +15,8 @@ from typing import TypeVar
 
 from ..agents.python.inkernel.manifest import write_file
 from ..core.wire import from_json, to_json
+from ..host.system import HOST
+from ..tasks import Threads
 
 T = TypeVar("T")
 
@@ -26,8 +28,7 @@ _LARGEST = 16 * 2**20
 def make_private(folder: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     folder.mkdir(mode=0o700, exist_ok=True)
-    if os.name != "nt" and folder.stat().st_mode & 0o077:
-        folder.chmod(0o700)
+    HOST.make_private(folder)
 
 
 def make_root(folder: Path) -> None:
@@ -61,9 +62,9 @@ def parse_record(kind: type[T], data: bytes) -> T:
 class Disk:
     """Work runs in order, off the event loop. A failure is logged once and costs nothing else."""
 
-    def __init__(self, log: logging.Logger) -> None:
+    def __init__(self, log: logging.Logger, threads: Threads = ThreadPoolExecutor) -> None:
         self._log = log
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="kernel-recovery-disk")
+        self._thread = threads(1, "kernel-recovery-disk")
         self._warned: set[object] = set()
         self._closed = False
         #: Why the last `write` failed.
@@ -74,16 +75,13 @@ class Disk:
 
     def later(self, setting: str, work: Callable[[], object]) -> None:
         """Do not wait for it. `setting` names the folder, for the warning."""
-
-        def attempt() -> None:
-            try:
-                work()
-            except Exception as error:
-                topic = setting if isinstance(error, OSError) else (setting, type(error))
-                self._warn(topic, f"cannot write to KernelRecovery.{setting}: {error}")
-
         if not self._closed:
-            self._thread.submit(attempt)
+            self._thread.submit(self._try, setting, work, lambda: None)
+
+    def attempt(
+        self, setting: str, work: Callable[[], T], otherwise: Callable[[], T]
+    ) -> "asyncio.Future[T]":
+        return self.run(lambda: self._try(setting, work, otherwise))
 
     def write(self, setting: str, work: Callable[[], object]) -> None:
         """As `later`, for work whose success shows that the folder can be written."""
@@ -119,6 +117,14 @@ class Disk:
         flushed = await self.flush(5)
         self._closed = True
         self._thread.shutdown(wait=flushed)
+
+    def _try(self, setting: str, work: Callable[[], T], otherwise: Callable[[], T]) -> T:
+        try:
+            return work()
+        except Exception as error:
+            topic = setting if isinstance(error, OSError) else (setting, type(error))
+            self._warn(topic, f"cannot write to KernelRecovery.{setting}: {error}")
+            return otherwise()
 
     def _warn(self, topic: object, words: str) -> None:
         if topic not in self._warned:

@@ -7,7 +7,6 @@ server's heartbeat to go stale.
 
 import contextlib
 import os
-import sys
 import time
 import uuid
 from collections.abc import Iterator
@@ -18,6 +17,8 @@ from typing import BinaryIO
 import psutil
 
 from ..core.incident import CellRef, MemoryUse
+from ..host import processes
+from ..host.system import HOST
 from .disk import Disk, make_private, make_root, write_record
 
 #: Seconds between heartbeats, and the silence after which another host's server is dead.
@@ -38,6 +39,18 @@ class ProcessRecord:
     pid: int
     #: Seconds after boot, which a change of the clock does not move.
     started: float
+
+    @classmethod
+    def of(cls, process: psutil.Process) -> "ProcessRecord | None":
+        with contextlib.suppress(psutil.Error):
+            return cls(process.pid, processes.started_after_boot(process))
+        return None
+
+    def find(self) -> psutil.Process | None:
+        """Only the very process: its pid may have been reused."""
+        process = processes.find_process(self.pid)
+        now = self.of(process) if process and processes.is_alive(process) else None
+        return process if now and abs(now.started - self.started) < 0.005 else None
 
 
 @dataclass(frozen=True)
@@ -84,12 +97,8 @@ class DeadServer:
 
 
 def this_server(root: str) -> ServerRecord:
-    boot = "" if sys.platform == "linux" else f"{uuid.getnode()} {psutil.boot_time():.0f}"
-    namespace = ""
-    with contextlib.suppress(OSError):
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        namespace = os.readlink("/proc/self/ns/pid")
-    return ServerRecord(boot, f"{boot} {namespace}", root)
+    boot = HOST.boot()
+    return ServerRecord(boot.id, f"{boot.id} {boot.pid_namespace}", root)
 
 
 def this_program() -> ProgramRecord:
@@ -99,14 +108,7 @@ def this_program() -> ProgramRecord:
 def _lock(file: BinaryIO) -> bool | None:
     """True if we have it now, False if another process does, None if locks do not work here."""
     try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        HOST.lock(file)
     except (BlockingIOError, PermissionError):
         return False
     except OSError:

@@ -1,29 +1,25 @@
-"""The snapshot folder as the supervisor sees it. Kernels write the snapshots; this keeps house.
-
-All of these methods block.
-"""
+"""The snapshot folder on disk, with a folder in it for each line. It decides nothing."""
 
 import contextlib
+import json
 import os
 import shutil
 import time
 import uuid
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import psutil
 
-from ..agents.python.inkernel import chunks, manifest
-from ..core.health import SnapshotInfo, Unprotected
+from ..agents.python.inkernel import chunks, folders, manifest
+from ..core.notebook import Notebook
+from ..core.timeline import Snapshot, Standing
 from .disk import Disk, make_private, make_root, write_record
-from .servers import ProgramRecord, has_records
+from .manifests import Manifests
+from .servers import ProgramRecord
 
 _OWNER = "owner.json"
-DAY = 86400
-_MOST_NAMED = 200
-#: A server claims its folders every few seconds. This covers one whose own records are gone too.
-_UNCLAIMED = 3600
 _UNSUITABLE = (
     "nfs", "cifs", "smb", "afs", "ceph", "lustre", "gpfs", "beegfs", "glusterfs", "9p", "afpfs",
     "webdav", "fuse.sshfs", "fuse.gcsfuse", "fuse.s3fs", "fuse.glusterfs", "fuse.ceph", "tmpfs",
@@ -40,18 +36,30 @@ class Owner:
     program: ProgramRecord | None = None
     #: Absolute paths of the notebooks that used the kernel.
     notebooks: tuple[str, ...] = ()
-    #: Ids of cells in those notebooks, which tell them from a new file of the same name.
     cell_ids: tuple[str, ...] = ()
+
+    @property
+    def notebook(self) -> Notebook:
+        return Notebook(self.notebooks, self.cell_ids)
 
 
 @dataclass(frozen=True)
-class Stored:
-    folder: Path
+class Line:
+    name: str
     owner: Owner
-    info: SnapshotInfo | None
-    python: str | None
-    #: When its kernel stopped using it, as a Unix time.
-    retired: float | None
+    #: Newest first.
+    snapshots: tuple[Snapshot, ...]
+    size: int
+    standing: Standing = Standing.LIVING
+    since: float = 0.0
+    #: The room that its writer is asking for.
+    wanted: tuple[int, ...] = ()
+    #: Seconds since it was last written to or claimed.
+    idle: float = field(default=0.0, compare=False)
+
+    def marked(self, standing: Standing, since: float) -> "Line":
+        snapshots = tuple(replace(s, standing=standing, since=since) for s in self.snapshots)
+        return replace(self, standing=standing, since=since, snapshots=snapshots)
 
 
 def unsuitable_file_system(folder: Path) -> str | None:
@@ -62,130 +70,113 @@ def unsuitable_file_system(folder: Path) -> str | None:
     return kind if kind.startswith(_UNSUITABLE) else None
 
 
-def newest(folder: Path) -> tuple[SnapshotInfo | None, str | None]:
-    """The newest snapshot whose manifest is whole, and the Python that wrote it."""
-    for name in manifest.names(str(folder)):
-        with contextlib.suppress(manifest.Refused):
-            body = manifest.read(str(folder), name)
-            lost = body["lost"][:_MOST_NAMED]
-            left_out = tuple(Unprotected(v["name"], str(v.get("reason"))) for v in lost)
-            info = SnapshotInfo(body["as_of"], body["time"], body["bytes"], left_out)
-            return info, body["python"]
-    return None, None
+def is_short_of_room(folder: Path) -> bool:
+    return folder.exists() and shutil.disk_usage(folder).free < chunks.DISK_RESERVE
 
 
-def is_intact(folder: Path) -> bool:
-    """It has all its parts, and its newest snapshot, if there is one, has all its chunks."""
-    try:
-        present = set(os.listdir(folder / manifest.CHUNKS))
-        for name in manifest.names(str(folder))[:1]:
-            with contextlib.suppress(manifest.Refused):
-                needed = manifest.chunks_of(manifest.read(str(folder), name))
-                if not present.issuperset(digest for digest, _, _ in needed):
-                    return False
-        return (folder / _OWNER).exists()
-    except OSError:
-        return False
-
-
-def stamp(folder: Path) -> object:
-    """Changes whenever a file is added to the folder or removed from it."""
-    names = sorted(os.listdir(folder)) if folder.is_dir() else None
-    return names, _modified(folder / manifest.CHUNKS)
+def new_line() -> str:
+    return uuid.uuid4().hex
 
 
 class SnapshotStore:
+    """All of these methods block."""
+
     def __init__(self, root: Path, disk: Disk) -> None:
         self.root, self._disk = root, disk
+        self._manifests: dict[str, Manifests] = {}
 
-    def new_folder(self) -> Path:
-        return self.root / uuid.uuid4().hex
-
-    def create(self, folder: Path, owner: Owner) -> None:
+    def create(self, line: str, owner: Owner) -> str:
+        """Returns the folder that a kernel is to write to."""
         make_root(self.root)
         try:
             manifest.check_private(os.path.realpath(self.root))
         except manifest.Refused as refusal:
             raise PermissionError(str(refusal)) from None
-        for place in (folder, folder / manifest.CHUNKS):
+        for place in (self.root / line, self.root / line / manifest.CHUNKS):
             make_private(place)
-        self.assign(folder, owner)
+        self.assign(line, owner)
+        return os.path.realpath(self.root / line)
 
-    def assign(self, folder: Path, owner: Owner) -> None:
+    def assign(self, line: str, owner: Owner) -> None:
         with contextlib.suppress(FileNotFoundError):
-            write_record(folder / _OWNER, owner)
+            write_record(self.root / line / _OWNER, owner)
 
-    def retire(self, folder: Path, *, even_if_empty: bool = False) -> None:
-        """A dead server's writer may still be at work on a folder's first snapshot."""
-        if not (even_if_empty or manifest.names(str(folder))):
-            self.remove(folder)
-        elif not (folder / manifest.RETIRED).exists():
-            with contextlib.suppress(FileNotFoundError):
-                (folder / manifest.RETIRED).touch(0o600)
+    def claim(self, line: str) -> None:
+        """Say that a living kernel still uses it."""
+        with contextlib.suppress(OSError):
+            os.utime(self.root / line)
+            (self.root / line / manifest.RETIRED).unlink()
 
-    def remove(self, folder: Path) -> None:
-        self.empty(folder)
-        shutil.rmtree(folder, ignore_errors=True)
+    def end(self, line: str, standing: Standing) -> None:
+        word = "" if standing is Standing.EARLIER else standing.value
+        with contextlib.suppress(FileNotFoundError):
+            manifest.write_file(str(self.root / line / manifest.RETIRED), word.encode())
 
-    def empty(self, folder: Path) -> None:
+    def lines(self) -> list[Line]:
+        names = sorted(record.parent.name for record in self.root.glob(f"*/{_OWNER}"))
+        self._manifests = {name: self._manifests_of(name) for name in names}
+        return list(filter(None, map(self.read, names)))
+
+    def read(self, name: str) -> Line | None:
+        folder = self.root / name
+        if (owner := self._disk.read(Owner, folder / _OWNER)) is None:
+            return None
+        line = Line(
+            name,
+            owner,
+            tuple(self._manifests_of(name).snapshots()),
+            manifest.folder_size(str(folder)),
+            wanted=self.wanted(name),
+            idle=time.time() - (_modified(folder) or time.time()),
+        )
+        if (since := _modified(folder / manifest.RETIRED)) is None:
+            return line
+        standing = Standing.EARLIER
+        with contextlib.suppress(OSError, ValueError):
+            standing = Standing((folder / manifest.RETIRED).read_text())
+        return line.marked(standing, since)
+
+    def wanted(self, line: str) -> tuple[int, ...]:
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            return tuple(map(int, json.loads((self.root / line / manifest.WANTED).read_bytes())))
+        return ()
+
+    def answer_writer(self, line: str) -> None:
+        (self.root / line / manifest.WANTED).unlink(missing_ok=True)
+
+    def delete(self, line: str, numbers: Iterable[int]) -> None:
+        """Their chunks go too, unless a writer is at work. They then go when it has finished."""
+        folder = self.root / line
+        for number in numbers:
+            (folder / manifest.name_of(number)).unlink(missing_ok=True)
+        with contextlib.suppress(FileNotFoundError), folders.locked(str(folder), None) as is_ours:
+            if is_ours and (used := self._manifests_of(line).chunks()) is not None:
+                folders.remove_unused(str(folder), used)
+
+    def remove(self, line: str) -> None:
         """Manifests go first, so that no snapshot is ever there in part."""
-        for name in manifest.names(str(folder)):
-            (folder / name).unlink(missing_ok=True)
-        for chunk in (folder / manifest.CHUNKS).glob("*"):
-            chunk.unlink(missing_ok=True)
+        for name in manifest.names(str(self.root / line)):
+            (self.root / line / name).unlink(missing_ok=True)
+        shutil.rmtree(self.root / line, ignore_errors=True)
+        self._manifests.pop(line, None)
 
-    def list(self) -> Iterator[Stored]:
-        for record in sorted(self.root.glob(f"*/{_OWNER}")):
-            if owner := self._disk.read(Owner, record):
-                folder = record.parent
-                yield Stored(folder, owner, *newest(folder), _modified(folder / manifest.RETIRED))
+    def is_intact(self, line: str) -> bool:
+        """It has all its parts, and its newest snapshot, if there is one, has all its chunks."""
+        try:
+            present = os.listdir(self.root / line / manifest.CHUNKS)
+        except OSError:
+            return False
+        needed = self._manifests_of(line).chunks(newest=1) or set()
+        return needed.issubset(present) and (self.root / line / _OWNER).exists()
 
-    def claim(self, folder: Path) -> None:
-        """Say that a living kernel still uses the folder."""
-        with contextlib.suppress(FileNotFoundError):
-            os.utime(folder)
-            (folder / manifest.RETIRED).unlink()
+    def stamp(self, line: str) -> object:
+        """Changes whenever a file is added to the line's folder or removed from it."""
+        folder = self.root / line
+        names = sorted(os.listdir(folder)) if folder.is_dir() else None
+        return names, _modified(folder / manifest.CHUNKS)
 
-    def sweep(self, days: float) -> None:
-        """The part of keeping house that a program with no server may do."""
-        for record in self.root.glob(f"*/{_OWNER}"):
-            if _is_abandoned(record.parent, self._disk.read(Owner, record), days):
-                self.remove(record.parent)
-
-    def keep_house(self, days: float, quota: int, state_dir: Path) -> None:
-        """Retire what no one claims, and remove what is too old or takes needed room."""
-        size = 0
-        for record in self.root.glob(f"*/{_OWNER}"):
-            folder, retired = record.parent, _modified(record.parent / manifest.RETIRED)
-            owner = self._disk.read(Owner, record)
-            if _is_abandoned(folder, owner, days):
-                self.remove(folder)
-            elif owner and retired is None:
-                overdue = owner.server and _age(folder) > _UNCLAIMED
-                if overdue and not has_records(state_dir, owner.server):
-                    self.retire(folder)
-            elif owner and retired and time.time() - retired > days * DAY:
-                self.remove(folder)
-            size += manifest.folder_size(str(folder))
-        for name in chunks.retired_folders(str(self.root)) if size else ():
-            if size > quota or is_short_of_room(self.root):
-                size -= manifest.folder_size(name)
-                self.remove(Path(name))
-
-
-def is_short_of_room(folder: Path) -> bool:
-    return folder.exists() and shutil.disk_usage(folder).free < chunks.DISK_RESERVE
-
-
-def _is_abandoned(folder: Path, owner: Owner | None, days: float) -> bool:
-    """A killed program left it. Of another boot or container, only age can tell."""
-    if owner is None or owner.program is None:
-        return False
-    return owner.program.has_ended if owner.program.is_here else _age(folder) > max(days, 1) * DAY
-
-
-def _age(path: Path) -> float:
-    return time.time() - (_modified(path) or time.time())
+    def _manifests_of(self, line: str) -> Manifests:
+        return self._manifests.setdefault(line, Manifests(self.root / line))
 
 
 def _modified(path: Path) -> float | None:

@@ -3,37 +3,51 @@
 import uuid
 from typing import Any
 
-from ..core.incident import Incident
-from ..core.ledger import Proof
-from ..core.lifecycle import Stage
-from ..core.message import Message
+from ..core.lifecycle import Stage, StopRequest
 from ..process.upstream import HookedKernelManager
-from .services import Services
+from . import events
+from .backend import JupyterBackend
+from .services import Options, Services
 from .supervisor import Supervisor
 
 
 class SupervisedKernelManager(HookedKernelManager):
     supervisor: Supervisor | None = None
-    #: Set before a shutdown that the user did not ask for, such as a cull.
-    keep_snapshot = False
+    supervision = Options()
 
     @property
     def services(self) -> Services:
         raise NotImplementedError
+
+    @property
+    def is_due_for_cull(self) -> bool:
+        return False
+
+    def on_supervisor(self, supervisor: Supervisor) -> None:
+        """It has been made, and is about to start."""
+
+    def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Replacing):
+            self.fire_restart_callbacks("restart")
 
     async def on_start(self, arguments: dict[str, Any]) -> None:
         if self.supervisor and self.supervisor.state.stage is not Stage.CLOSED:
             raise RuntimeError("The kernel has already been started.")
         given = arguments.pop("kernel_id", None)
         self.kernel_id = self.kernel_id or given or str(uuid.uuid4())
-        self.supervisor = Supervisor(self, self, self.services, str(self.kernel_id))
-        await self.supervisor.start(arguments)
+        backend = JupyterBackend(self, self.services, arguments)
+        self.supervisor = supervisor = Supervisor(backend, self.services, self.supervision)
+        supervisor.subscribe(self.on_event)
+        self.on_supervisor(supervisor)
+        await supervisor.start()
 
     async def on_shutdown(self, *, now: bool, restart: bool) -> None:
         self.shutting_down = True
         if self.supervisor:
-            keep = self.keep_snapshot or self.services.stopping
-            await self.supervisor.shutdown(now=now, restart=restart, keep_snapshot=keep)
+            keep = self.is_due_for_cull or self.services.stopping
+            await self.supervisor.shutdown(
+                StopRequest(now=now, restart=restart, keep_snapshot=keep)
+            )
 
     async def on_restart(self, *, now: bool, newports: bool) -> None:
         assert self.supervisor
@@ -46,18 +60,3 @@ class SupervisedKernelManager(HookedKernelManager):
             await self.send_interrupt()
         else:
             raise RuntimeError("Cannot interrupt kernel. No kernel is running!")
-
-    def saw_iopub(self, message: Message) -> None:
-        pass
-
-    def about_to_open(self) -> None:
-        pass
-
-    def restarting_unasked(self) -> None:
-        self.fire_restart_callbacks("restart")
-
-    def died(self, ending: Incident | str, proof: Proof | None) -> None:
-        pass
-
-    def stage_changed(self, stage: Stage, reason: str | None) -> None:
-        pass

@@ -4,25 +4,26 @@ import asyncio
 import functools
 import logging
 import os
-import socket
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import zmq
 
-from ..core.incident import Incident
+from ..error_log import ErrorLog
 from ..host.processes import ProcessTable
+from ..host.system import HOST
+from ..memory.monitor import Monitor
+from ..process.limiter import StartLimiter
 from ..settings.options import KernelRecovery
 from ..settings.spelling import SMALLEST
+from ..store.catalog import Catalog
 from ..store.disk import Disk
-from ..store.snapshots import SnapshotStore, unsuitable_file_system
-from ..tasks import ErrorLog, StartLimiter
-from .monitor import Monitor
-
-if TYPE_CHECKING:
-    from .supervisor import Supervisor
+from ..store.housekeeping import Rules
+from ..store.snapshots import unsuitable_file_system
+from ..tasks import Threads
 
 T = TypeVar("T")
 
@@ -30,7 +31,7 @@ T = TypeVar("T")
 def why_no_snapshots(settings: KernelRecovery) -> str | None:
     if not settings.snapshots:
         return "Snapshots are off (KernelRecovery.snapshots)."
-    if not hasattr(socket, "AF_UNIX"):
+    if not HOST.has_unix_sockets:
         return "Snapshots are not available on this operating system."
     folder = Path(settings.snapshot_dir)
     if settings.snapshot_dir_is_default and (kind := unsuitable_file_system(folder)):
@@ -41,24 +42,24 @@ def why_no_snapshots(settings: KernelRecovery) -> str | None:
     return None
 
 
-class Observer:
-    """How supervisors tell their owner what happens, and ask what only it knows."""
+@dataclass(frozen=True)
+class Options:
+    """What a program asks of one kernel's supervisor, beyond the settings."""
+
+    #: So that a call which is cancelled while it waits can still be taken back.
+    one_cell_at_a_time: bool = False
+    save_every_cell: bool = False
+    #: A shutdown ends the kernel's workers too, as a death does.
+    retire_orphans_at_shutdown: bool = False
+
+
+class Application:
+    """What only the server, or the program, knows."""
 
     #: Never to appear in an incident.
     secrets: tuple[str, ...] = ()
+    #: Empty for a program.
     server_id = ""
-
-    def incident_changed(self, incident: Incident, *, is_new: bool) -> None:
-        pass
-
-    def health_changed(self, supervisor: "Supervisor") -> None:
-        pass
-
-    def activity(self, supervisor: "Supervisor") -> None:
-        """A cell began or ended, or there is a new reading. This is called often."""
-
-    def cell_stopped(self) -> None:
-        pass
 
     def limitation(self) -> str | None:
         """What is off for all kernels just now, and why."""
@@ -68,49 +69,50 @@ class Observer:
         """How to tell the user which kernel is meant."""
         return f"the kernel {kernel_id[:8]}"
 
-    def closing(self, supervisor: "Supervisor") -> None:
-        pass
-
-    def closed(self, supervisor: "Supervisor") -> None:
-        pass
-
     async def paths(self, kernel_id: str) -> tuple[str, ...]:
         return ()
 
 
 class Services:
-    def __init__(self, settings: KernelRecovery, log: logging.Logger, observer: Observer) -> None:
-        self.settings, self.log, self.observer = settings, log, observer
-        self.faults = ErrorLog(log)
+    def __init__(
+        self,
+        settings: KernelRecovery,
+        log: logging.Logger,
+        application: Application,
+        threads: Threads = ThreadPoolExecutor,
+    ) -> None:
+        self.settings, self.application, self.errors = settings, application, ErrorLog(log)
         for words in settings.warnings:
-            self.faults.warn(words, words)
+            self.errors.warn(words, words)
         self.processes = ProcessTable()
-        self.monitor = Monitor(settings, self.processes, self.faults, observer)
+        self.monitor = Monitor(settings, self.processes, self.errors, application.name_of, threads)
         #: A thread of its own: removing a large snapshot must not hold up the journal.
-        self.disk = Disk(log)
-        self.snapshots = SnapshotStore(Path(settings.snapshot_dir), self.disk)
+        self.disk = Disk(log, threads)
+        # A quota that lacks its unit must not cost anyone their saved work.
+        is_meant = settings.snapshot_quota >= SMALLEST["snapshot_quota"]
+        rules = Rules(
+            settings.snapshot_days,
+            settings.snapshot_quota if is_meant else None,
+            Path(settings.state_dir) if application.server_id else None,
+        )
+        self.catalog = Catalog(Path(settings.snapshot_dir), self.disk, rules)
         self.context: zmq.SyncContext = zmq.Context()
         self.context.set(zmq.MAX_SOCKETS, min(2**14, self.context.get(zmq.SOCKET_LIMIT)))
         #: For replacements. More at once than there are cores would only starve the server.
         self.starts = StartLimiter(max(2, os.cpu_count() or 0), seconds=1.5)
         #: Kernels that end from now on are stopping with their server.
         self.stopping = False
-        self._threads = ThreadPoolExecutor(2, thread_name_prefix="kernel-recovery-host")
+        self._threads = threads(2, "kernel-recovery-host")
 
     @functools.cached_property
     def why_no_snapshots(self) -> str | None:
         return why_no_snapshots(self.settings)
 
-    def keep_house(self) -> None:
-        """Blocks."""
-        settings = self.settings
-        # A quota that lacks its unit must not cost anyone their saved work.
-        is_meant = settings.snapshot_quota >= SMALLEST["snapshot_quota"]
-        quota = settings.snapshot_quota if is_meant else 2**63
-        self.snapshots.keep_house(settings.snapshot_days, quota, Path(settings.state_dir))
-
     def off_loop(self, work: Callable[[], T]) -> "asyncio.Future[T]":
         return asyncio.wrap_future(self._threads.submit(work))
+
+    def begin_to_stop(self) -> None:
+        self.stopping = True
 
     async def close(self) -> None:
         await self.monitor.close()

@@ -1,391 +1,292 @@
-"""Asks the state machine what to do with a kernel, and does it."""
+"""The façade: all that the server, a program or the command line can ask of one kernel."""
 
 import asyncio
 from collections.abc import Callable
-from typing import Any
 
+from ..agents.protocol import CellStopped, Failure, Report, Saved, Writing
 from ..core import explain, lifecycle
-from ..core.classify import port_was_taken
-from ..core.enums import Cause, Verdict
-from ..core.evidence import Evidence
-from ..core.health import Health
+from ..core.cell_states import CellStates
+from ..core.enums import Verdict
+from ..core.health import Health, SnapshotInfo
 from ..core.incident import Incident, Variables
-from ..core.lifecycle import Action, Event, Stage
-from ..core.message import Json, Message
-from ..process.ports import free_ports
-from ..process.upstream import HookedKernelManager
-from ..relay.relay import Relay
-from ..relay.replies import Refusal
-from ..relay.zeromq import KernelSockets
+from ..core.lifecycle import Stage, State, StopRequest
+from ..core.message import Message
+from ..core.notebook import Notebook
+from ..memory.readings import Subject
+from ..relay.relay import Relay, RelayCallbacks
+from ..relay.replies import Replies
+from ..relay.sessions import ClientSessions
 from ..store.servers import this_program
 from ..store.snapshots import Owner
-from ..tasks import Tasks
-from .casebook import Casebook
-from .ending import Ending, Wish
-from .examination import investigate
-from .generation import Generation
-from .keeper import Keeper
-from .listener import Listener
-from .services import Services
-from .vitals import Vitals
-
-
-class NothingToRestore(Exception):
-    """The message says why, for the user."""
+from ..tasks import Changes
+from . import events
+from .backend import Backend
+from .clients import Clients
+from .errors import CannotDo, NotReady
+from .generation import Generation, Wiring
+from .incidents import IncidentTracker
+from .mailbox import Decline, Mailbox, Recycle, RestartRequest, RestoreOffer
+from .planner import RestorePlanner
+from .recovery import Flow
+from .saving import SnapshotTaker
+from .services import Options, Services
+from .snapshots import SnapshotCommands
+from .stages import Parts, Stages
+from .view import Footprint, KernelView
 
 
 class Supervisor:
-    def __init__(
-        self, manager: HookedKernelManager, listener: Listener, services: Services, kernel_id: str
-    ) -> None:
-        spec, settings = manager.kernel_spec, services.settings
-        self.manager, self.kernel_id = manager, kernel_id
-        self._listener, self._services = listener, services
-        self.language = spec.language if spec else ""
-        auto_restart = settings.auto_restart and manager.autorestart
-        self._policy = lifecycle.Policy(auto_restart, settings.restart_limit)
-        self.loop = asyncio.get_running_loop()
-        self.state = lifecycle.State()
-        self.relay = Relay(self, self.language)
-        self.casebook = Casebook(services, self.relay, self.language)
-        server = services.observer.server_id
-        owner = Owner(kernel_id, manager.kernel_name, server, None if server else this_program())
-        self.keeper = Keeper(services, owner, spec.metadata if spec else {}, self.on_change)
-        self.generation = Generation(0, manager, services, self)
-        self.vitals = Vitals(self.generation, self.relay, self._on_reading)
-        self._tasks = Tasks(services.faults)
-        self._first_arguments: dict[str, Any] = {}
-        self._launching: asyncio.Task[None] | None = None
-        self._preparing: asyncio.Task[None] | None = None
-        self._launched = 0
-        self._first_error: Exception | None = None
-        self._ending = Ending(services, self, self._tasks)
-        self._death: Incident | None = None
-        self._closed = False
-        self._changed = asyncio.Event()
+    def __init__(self, backend: Backend, services: Services, options: Options = Options()) -> None:  # noqa: B008
+        self.facts, self._services = backend.facts, services
+        self.kernel_id, self.replies = self.facts.id, Replies(self.facts.language)
+        self._stream, self._mailbox = events.EventStream(services.errors), Mailbox(services.errors)
+        self._changes = Changes()
         self._published: Health | None = None
-
-    # What others ask for
-
-    async def start(self, arguments: dict[str, Any]) -> None:
-        """Return once the process is launched, as stock does."""
-        self._first_arguments = arguments
-        self._dispatch(Event.START)
-        await self.until(lambda: self._launched > 0)
-        if self._first_error:
-            await self.shutdown(now=True)
-            raise self._first_error
-
-    async def restart(self, *, now: bool = False, new_ports: bool = False) -> None:
-        """Start clean. Restarts that are asked for together share one new kernel."""
-        wanted, verdict = self.state.generation + 1, self._verdict()[0]
-        if not self.state.closing:
-            running = self.state.stage is Stage.RUNNING
-            healthy = running and verdict is Verdict.LIVE
-            self._ending.wish = Wish(now, new_ports, overrule=verdict is Verdict.UNVERIFIABLE)
-            self.keeper.start_clean(self.generation, offer=not healthy or self.keeper.deferred)
-            self.casebook.restart_asked(running=running)
-            self._dispatch(Event.RESTART)
-        await self.until(
-            lambda: (
-                self._launched >= wanted
-                or self.state.closing
-                or (self._ending.stuck and not self._ending.wish.overrule)
-            )
+        sessions, cells = ClientSessions(), CellStates()
+        callbacks = RelayCallbacks(self._on_users_cell, self._on_activity, self._on_iopub)
+        self._relay = relay = Relay(sessions, cells, self.replies, callbacks)
+        self.clients = Clients(relay, sessions)
+        self._incidents = IncidentTracker(
+            services.settings, relay, sessions, cells, self.facts.language, self._stream
         )
-        if self._launched < wanted:
-            raise RuntimeError("The kernel was shut down." if self.state.closing else explain.STUCK)
+        self._taker = taker = self._make_taker(options)
+        self._planner = RestorePlanner(self.kernel_id, taker, services.catalog, lambda: relay.busy)
+        subject = Subject(self.kernel_id, relay, sessions, self._on_reading, self._on_cell_stopped)
+        wiring = Wiring(
+            backend,
+            services,
+            subject,
+            snapshots=taker.why_off is None,
+            on_exit=self._on_exit,
+            on_change=self._on_change,
+            on_report=self._on_report,
+        )
+        parts = Parts(options, wiring, relay, self._incidents, self._planner, self._stream)
+        self._stages = Stages(parts)
+        self._flow = Flow(parts, self._stages, self._mailbox)
+        self._snapshots = SnapshotCommands(parts, self._stages, taker)
+        self._life: asyncio.Task[None] | None = None
 
-    async def shutdown(
-        self, *, now: bool = False, restart: bool = False, keep_snapshot: bool = False
-    ) -> None:
-        if not self.state.closing:
-            now |= self._verdict()[0] is Verdict.UNVERIFIABLE
-            self._ending.wish = Wish(now, restart=restart, keep_snapshot=keep_snapshot)
-            self._dispatch(Event.SHUTDOWN)
-            self._services.observer.closing(self)
-        await self.until(lambda: self._closed)
+    # What can be known
 
-    async def interrupt(self) -> None:
-        if self.state.stage is Stage.RUNNING:
-            await self.generation.interrupt()
-        else:
-            self.casebook.recall(self.relay.abort_waiting())
+    @property
+    def state(self) -> State:
+        return self._stages.state
 
-    async def restore_offer(self) -> Variables:
-        await self.until(lambda: self.state.stage is not Stage.STARTING)
-        if self.keeper.offer is None:
-            raise NothingToRestore("No snapshot is on offer for this kernel.")
-        if self.state.stage is not Stage.RUNNING or self.relay.busy or self.vitals.doubt:
-            raise NothingToRestore("The kernel must be running and idle to restore a snapshot.")
-        generation = self.generation
-        self._dispatch(Event.RESTORE)
-        await self.until(lambda: self.state.stage is not Stage.RESTORING)
-        if self.generation is not generation or self.state.stage is not Stage.RUNNING:
-            raise NothingToRestore("The kernel ended during the restore.")
-        return self.casebook.last_restore
+    def subscribe(self, subscriber: Callable[[events.Event], None]) -> None:
+        self._stream.subscribe(subscriber)
 
-    def decline_snapshot(self) -> None:
-        """Skip the restore that is under way, or else discard what is on offer."""
-        if self.state.stage is Stage.RESTORING:
-            self.keeper.skip_restore()
-        elif self.state.stage is Stage.RUNNING:
-            self.keeper.decline_offer(self.generation)
-            self.casebook.offer_changed(None)
-            self.on_change()
+    async def until(self, condition: Callable[[KernelView], object]) -> KernelView:
+        await self._changes.until(lambda: condition(self.view()))
+        return self.view()
 
-    async def until(self, condition: Callable[[], bool]) -> None:
-        while not condition():
-            await self._changed.wait()
+    async def settled(self) -> KernelView:
+        """Nothing more happens until someone asks, or the kernel dies."""
+        while self._mailbox or not self.state.settled:
+            await asyncio.sleep(0)
+            await self._changes.until(lambda: self.state.settled)
+        return self.view()
+
+    def view(self) -> KernelView:
+        cell, finished = self._relay.current_cell, self._relay.progress.finished_count
+        snapshot, cannot_save = self._planner.snapshot, self._taker.why_off or self._taker.error
+        return KernelView(
+            state=self.state,
+            busy=self._relay.busy,
+            running_cell=cell.ref if cell else None,
+            finished_count=finished,
+            is_saved=bool(cannot_save) or (snapshot.as_of if snapshot else 0) >= finished,
+            incident=self._incidents.latest,
+        )
 
     def health(self) -> Health:
-        (verdict, detail), keeper = self._verdict(), self.keeper
+        (verdict, detail), generation = self._stages.verdict, self._stages.generation
         present = verdict is not Verdict.EXITED
-        limitations = (self.generation.limitation, self._services.observer.limitation())
+        limitations = (generation.agent.limitation, self._services.application.limitation())
         return Health(
             kernel_id=self.kernel_id,
             verdict=verdict,
             detail=detail,
             phase=self.state.phase,
             generation=self.state.generation,
-            pid=self.generation.pid if present else None,
-            memory=self.vitals.memory if present else None,
-            snapshot=keeper.snapshot,
-            snapshot_detail=keeper.detail,
-            offer=keeper.offer,
-            restore=keeper.progress,
-            incident_id=self.casebook.latest_id,
-            notice=self.casebook.news,
+            pid=generation.process.pid if present else None,
+            memory=generation.readings.memory if present else None,
+            snapshot=self._planner.snapshot,
+            snapshot_detail=self._taker.why_off or self._taker.error,
+            offer=self._planner.offer,
+            restore=self._planner.progress,
+            incident_id=self._incidents.latest_id,
+            notice=self._incidents.notice,
             limitations=tuple(filter(None, limitations)),
         )
 
-    # What the generation and the relay report
+    def footprint(self) -> Footprint:
+        return self._stages.generation.footprint()
 
-    def on_exit(self, generation: Generation) -> None:
-        self._dispatch(Event.EXITED, generation)
+    def find_incident(self, incident_id: str | None) -> Incident | None:
+        return self._incidents.find(incident_id)
 
-    def on_news(self, generation: Generation, news: Json) -> None:
-        if news["kind"] == "fault":
-            self._services.faults.report("running inside a kernel", news["traceback"])
-        elif news["kind"] == "stopped" and news["first"]:
-            self._services.observer.cell_stopped()
-        elif generation is self.generation:
-            self.keeper.on_news(generation, news)
-            self.on_change()
+    async def snapshots(self) -> list[SnapshotInfo]:
+        return await self._snapshots.timeline()
 
-    def on_users_cell(self, *, direct: bool) -> None:
-        """`direct`: it did not pass through us, and is already running."""
-        self._dispatch(Event.USER_CELL)
-        if self.keeper.deferred and direct:
-            self.keeper.start_clean(self.generation, offer=True)
-            self.keeper.begin(self.generation)
-        elif self.keeper.deferred:
-            self._dispatch(Event.RESTORE)
-        if self.casebook.news:
-            self.casebook.news = None
-            self.on_change()
+    # What can be asked. Each raises CannotDo if it is refused.
 
-    def on_activity(self) -> None:
-        self.vitals.follow_cells()
-        self._services.monitor.look_soon(self.vitals)
-        with self._services.faults.contained("recording a kernel"):
-            self._services.observer.activity(self)
+    async def start(self) -> None:
+        """Return once the process is launched, as stock does."""
+        self._services.catalog.watch(self._on_change)
+        self._mailbox.post(lifecycle.Start())
+        self._life = self._run_flow()
+        await self._changes.until(lambda: self._flow.launched)
+        if self._flow.start_error:
+            await self.shutdown(StopRequest(now=True))
+            raise self._flow.start_error
 
-    def on_iopub(self, message: Message) -> None:
-        self._listener.saw_iopub(message)
+    async def restart(self, *, now: bool = False, new_ports: bool = False) -> None:
+        """Start clean. Restarts that are asked for together share one new kernel."""
+        await self._snapshots.keep_last_cell()
+        await self._replace(RestartRequest(now, new_ports))
 
-    def on_change(self) -> None:
-        self._changed.set()
-        self._changed = asyncio.Event()
-        gist = self.health().gist
-        if gist != self._published and not self.state.closing:
-            self._published = gist
-            with self._services.faults.contained("publishing health"):
-                self._services.observer.health_changed(self)
+    async def restart_and_restore(self, which: str | None) -> Variables:
+        """`which` is "latest", a snapshot's id, or None for a clean kernel. Waits until ready."""
+        await self._replace(await self._snapshots.prepare_restart(which))
+        view = await self.settled()
+        if view.state.closing:
+            raise NotReady(explain.SHUT_DOWN)
+        if view.state.stage is not Stage.RUNNING:
+            why = view.incident.summary if view.incident else view.state.reason
+            raise NotReady(f"No kernel is ready. {why}")
+        return self._incidents.variables
 
-    # The state machine's actions
+    async def shutdown(self, stop: StopRequest) -> None:
+        self._mailbox.post(lifecycle.Shutdown(stop))
+        if self._life and self._life.cancelled():
+            # asyncio.run cancels every task when it is interrupted, and the caller then clears up.
+            self._life = self._run_flow()
+        if self._life:
+            await asyncio.wait([self._life])
+            if self._life.cancelled():
+                await self.shutdown(stop)
 
-    def _dispatch(self, event: Event, generation: Generation | None = None) -> None:
-        before = self.state
-        number = generation.number if generation else None
-        self.state, action = lifecycle.step(before, event, self._policy, number)
-        if action in (Action.EXAMINE, Action.END, Action.CLOSE):
-            self.relay.hold(capped=action is Action.EXAMINE)
-            if self._preparing:
-                self._preparing.cancel()
-        if action is Action.LAUNCH:
-            self._begin_generation(reviving=before.stage is Stage.STOPPED)
-        elif action is Action.RESTORE:
-            self.relay.hold(capped=True)
-            self._preparing = self._tasks.spawn("restoring", self._restore(self.generation))
-        elif action is Action.OPEN:
-            self._open()
-        elif action is Action.EXAMINE:
-            self._tasks.spawn("examining a death", self._examine(self.generation))
-        elif action is Action.END:
-            asked = before.alive
-            self._tasks.spawn("ending a kernel", self._end(self.generation, asked=asked))
-        elif action is Action.STOP:
-            self.keeper.stopped()
-            self.casebook.give_up(self.state.reason)
-        elif action is Action.CLOSE:
-            self._tasks.spawn("shutting down", self._close())
-        if self.state.stage is not before.stage:
-            self._listener.stage_changed(self.state.stage, self.state.reason)
-        if self.state.stage is not before.stage or self.state.then is not before.then:
-            self.on_change()
-
-    def _begin_generation(self, *, reviving: bool) -> None:
-        self.relay.begin_generation()
-        self.relay.hold(capped=reviving)
-        if reviving:
-            self.casebook.reopen()
-        self.generation = Generation(self.state.generation, self.manager, self._services, self)
-        self.vitals = Vitals(self.generation, self.relay, self._on_reading)
-        self._launching = self._tasks.spawn("launching a kernel", self._launch(self.generation))
-
-    async def _launch(self, generation: Generation) -> None:
-        first, new_ports = generation.number == 1, self._ending.wish.new_ports
-        if self.state.alive:
-            self._ending.wish = Wish()
-        try:
-            if not first:
-                await self._services.starts.take(generation)
-                await free_ports(self.manager, always=new_ports)
-            arguments = self._first_arguments if first else self.manager.launch_arguments
-            await generation.launch(arguments, snapshots=self.keeper.why_off is None)
-            if generation.launch_error is None:
-                context = self._services.context
-                self.relay.connect(KernelSockets(self.manager, context, self.relay.on_message))
-                self._services.monitor.add(self.vitals)
-            if generation.launch_error is None and self.state.alive:
-                self._preparing = self._tasks.spawn("greeting a kernel", self._greet(generation))
-        except Exception as error:
-            if first:
-                self._first_error = error
-            else:
-                generation.fail(f"{type(error).__name__}: {error}")
-        finally:
-            self._launched = generation.number
-            self.on_change()
-
-    async def _greet(self, generation: Generation) -> None:
-        await self.relay.shake_hands()
-        self._services.starts.end(generation)
-        with self._services.faults.contained("finding the interpreter"):
-            await generation.identify()
-        self._services.monitor.look_soon(self.vitals)
-        cells_wait = any(request.message.is_users_cell for request in self.relay.ledger.waiting)
-        owed = self.keeper.owed or (self.keeper.deferred and cells_wait)
-        self._dispatch(Event.READY_TO_RESTORE if owed else Event.READY, generation)
-
-    async def _restore(self, generation: Generation) -> None:
-        automatic, variables = self.keeper.owed or self.keeper.deferred, Variables()
-        self.vitals.restoring = True
-        self._services.monitor.look_soon(self.vitals)
-        with self._services.faults.contained("restoring"):
-            variables = await self.keeper.restore(self.vitals)
-        self.vitals.restoring = False
-        self.casebook.restored(variables, automatic=automatic)
-        self._dispatch(Event.RESTORED, generation)
-
-    def _open(self) -> None:
-        generation, keeper = self.generation, self.keeper
-        with self._services.faults.contained("closing an incident"):
-            self.casebook.recovered(keeper.hint)
-            keeper.begin(generation)
-        if generation.number > 1:
-            self.relay.broadcast_status("idle")
-        self._listener.about_to_open()
-        self.relay.open(one_at_a_time=generation.proof() is None)
-
-    async def _examine(self, generation: Generation) -> None:
-        await self._launch_done()
-        with self._services.faults.contained("examining a death"):
-            await self._report_death(generation)
-        # This changes nothing unless the above failed before it had a finding.
-        self._dispatch(Event.DIED, generation)
-
-    async def _report_death(self, generation: Generation) -> None:
-        services, relay = self._services, self.relay
-        incident, evidence, proof = await investigate(self.vitals, services, self.manager)
-        asked = services.stopping or (relay.progress.asked_to_shut_down and not incident.signal)
-        if services.stopping and not self.state.closing:
-            self._ending.wish = Wish(keep_snapshot=True)
-            self._dispatch(Event.SHUTDOWN)
-        finding = self._finding(incident, evidence, asked=asked)
-        self._dispatch(finding, generation)
-        goes_on = self.state.then is Action.LAUNCH
-        if finding is Event.PORT_TAKEN and goes_on:
-            self._ending.wish.new_ports = True
-            return
-        if asked:
-            self.casebook.ended_as_asked(proof, "A client asked the kernel to shut down.")
-            if not services.stopping:
-                self.keeper.start_clean(generation, offer=False)
+    async def interrupt(self) -> None:
+        if self.state.stage is Stage.RUNNING:
+            await self.interrupt_cell()
         else:
-            self._death = self.casebook.open(
-                incident, proof, goes_on=goes_on, keep_waiting=finding is Event.EXCUSED
-            )
-            self.keeper.after_death(generation, incident, evidence, relay.progress.last_count)
-        with services.faults.contained("telling direct clients"):
-            self._listener.died(self._death or "The kernel was shut down.", proof)
-        if relay.progress.opened and not self.state.closing:
-            relay.announce_restart()
-        if goes_on:
-            self._listener.restarting_unasked()
+            self._incidents.abort_waiting()
 
-    def _finding(self, incident: Incident, evidence: Evidence, *, asked: bool) -> Event:
-        if asked or self.keeper.blame_restore(incident):
-            return Event.EXCUSED
-        if port_was_taken(evidence):
-            return Event.PORT_TAKEN
-        return Event.FAILED_TO_START if incident.cause is Cause.FAILED_TO_START else Event.DIED
+    async def interrupt_cell(self) -> None:
+        await self._stages.generation.process.interrupt()
 
-    async def _end(self, generation: Generation, *, asked: bool) -> None:
-        await self._launch_done()
-        self._services.starts.end(generation)
-        death, self._death = self._death, None
-        self._services.monitor.remove(self.vitals)
-        self.manager.shutting_down = asked
-        await self._ending.run(generation, death, asked=asked)
-        self._dispatch(Event.GONE, generation)
+    async def save(self) -> SnapshotInfo:
+        await self.settled()
+        return await self._snapshots.save()
 
-    async def _close(self) -> None:
-        try:
-            self.casebook.give_up("The kernel was shut down.", refusal=False)
-            self.relay.refuse(Refusal("KernelStopped", "The kernel was shut down."))
-            await self._tasks.finish()
-            await self.keeper.close(keep=self._ending.wish.keep_snapshot)
-            await self.generation.tidy(restart=self._ending.wish.restart)
-            self._services.observer.closed(self)
-        finally:
-            self._closed = True
-            self.on_change()
+    async def restore_offer(self) -> Variables:
+        await self.settled()
+        await self._snapshots.read_again()
+        generation = await self._mailbox.ask(RestoreOffer())
+        view = await self.until(lambda view: view.state.stage is not Stage.RESTORING)
+        if (view.state.generation, view.state.stage) != (generation, Stage.RUNNING):
+            raise CannotDo("The kernel ended during the restore.")
+        return self._incidents.variables
 
-    async def _launch_done(self) -> None:
-        if self._launching:
-            await asyncio.wait([self._launching])
+    async def decline_snapshot(self) -> None:
+        await self._mailbox.ask(Decline())
+
+    def identify(self, notebook: Notebook, cell_ids: tuple[str, ...]) -> None:
+        """As its file has it now; and the ids to know it by later, with those of unsaved cells."""
+        self._taker.identify(notebook, cell_ids)
+        self._on_change()
+
+    def introduce(self, lost_server: Incident | None) -> None:
+        """The notebook is known, and so is what an earlier server left of it."""
+        if lost_server:
+            self._incidents.inherit(lost_server)
+        if self.state.stage is Stage.RUNNING:
+            self._incidents.offer_changed(self._planner.hint)
+        self._on_change()
+
+    def amend_incident(self, incident_id: str, **changes: object) -> None:
+        self._incidents.update(incident_id, **changes)
+
+    async def _replace(self, request: RestartRequest) -> None:
+        def is_refused() -> bool:
+            state = self.state
+            return state.closing or (state.stage is Stage.STUCK and state.needs_proof)
+
+        def is_over() -> bool:
+            return self._flow.launched > before or self.state.stage is Stage.STOPPED
+
+        before = await self._mailbox.ask(request)
+        await self._changes.until(lambda: is_over() or is_refused())
+        if self._flow.launched <= before:
+            raise CannotDo(explain.SHUT_DOWN if self.state.closing else self._stages.verdict[1])
+
+    def _run_flow(self) -> "asyncio.Task[None]":
+        async def run() -> None:
+            with self._services.errors.contained("closing a kernel"):
+                await self._flow.run()
+            self._services.catalog.unwatch(self._on_change)
+            self._stream.publish(events.Closed())
+
+        return asyncio.ensure_future(run())
+
+    def _make_taker(self, options: Options) -> SnapshotTaker:
+        server, why_off = self._services.application.server_id, self._services.why_no_snapshots
+        if not self.facts.allows_snapshots:
+            why_off = "Snapshots are off for this kernelspec (metadata.kernel_recovery)."
+        owner = Owner(self.kernel_id, self.facts.name, server, None if server else this_program())
+        return SnapshotTaker(
+            self._services, owner, self._on_change, why_off=why_off, eager=options.save_every_cell
+        )
+
+    # What the parts report. None of it changes the stage, but by way of the mailbox.
+
+    def _on_exit(self, generation: int) -> None:
+        if (generation, Stage.RUNNING) == (self.state.generation, self.state.stage):
+            # Without waiting for the letter to be read: a cell that is held provably never ran.
+            self._relay.hold(recovering=True)
+        self._mailbox.post(lifecycle.Exited(generation))
+
+    def _on_users_cell(self, direct: bool) -> None:
+        self._mailbox.post(lifecycle.UserCell(direct))
+
+    def _on_report(self, generation: Generation, report: Report) -> None:
+        match report:
+            case Failure(traceback):
+                self._services.errors.report("running inside a kernel", traceback)
+            case CellStopped(is_first=True):
+                self._on_cell_stopped()
+            case Writing():
+                self._taker.on_writing(generation, report)
+            case Saved():
+                self._taker.on_saved(report)
+            case _ if generation is self._stages.generation:
+                self._planner.on_report(report)
+                self._on_change()
+
+    def _on_activity(self) -> None:
+        self._stages.generation.follow_cells()
+        self._stream.publish(events.Activity())
+
+    def _on_iopub(self, message: Message) -> None:
+        self._stream.publish(events.Output(message))
+
+    def _on_cell_stopped(self) -> None:
+        self._stream.publish(events.GuardStoppedCell())
 
     def _on_reading(self) -> None:
-        self.on_change()
-        with self._services.faults.contained("recording a kernel"):
-            self._services.observer.activity(self)
+        self._on_change()
+        self._stream.publish(events.Activity())
+        generation, ceiling = self._stages.generation, self._services.settings.recycle_above
         if self.state.stage is Stage.RUNNING:
-            self.keeper.tend(self.generation)
-        ceiling = self._services.settings.recycle_above
-        free = self.state.stage is Stage.RUNNING and not self.keeper.writing
-        if ceiling and free and (used := self.vitals.idle_above(ceiling)):
-            self.keeper.carry_over(int(ceiling * 0.75), self.relay.progress.last_count)
-            self.casebook.recycling(explain.recycled(used, ceiling))
-            self._dispatch(Event.RESTART)
-            self.relay.announce_restart()
-            self._listener.restarting_unasked()
+            self._taker.tend(generation)
+            if ceiling and (used := generation.readings.usage.used) > ceiling:
+                self._mailbox.post(Recycle(used, ceiling))
 
-    def _verdict(self) -> tuple[Verdict, str | None]:
-        if self._ending.stuck:
-            return Verdict.UNVERIFIABLE, explain.STUCK
-        if self.generation.exited or self.state.stage in (Stage.STOPPED, Stage.CLOSED):
-            return Verdict.EXITED, self.state.reason
-        doubt = self.vitals.doubt
-        return (Verdict.UNVERIFIABLE if doubt else Verdict.LIVE), doubt
+    def _on_change(self) -> None:
+        self._planner.check_saved_again()
+        self._changes.announce()
+        health = self.health()
+        if health.gist != self._published and not self.state.closing:
+            self._published = health.gist
+            self._stream.publish(events.HealthChanged(health))

@@ -34,13 +34,25 @@ export interface Unprotected {
   reason: string;
 }
 
+/** Where the cell had got to. */
+export interface Partial {
+  cell: number;
+  line: number;
+  progress: string;
+}
+
 export interface Snapshot {
+  id: string;
   /** An execution count. */
   as_of: number;
   time: string;
   bytes: number;
+  /** How many it holds. */
+  variables: number;
   /** The variables that it leaves out; at most 200. */
   unprotected: Unprotected[];
+  /** Null for the state between two cells. */
+  partial: Partial | null;
 }
 
 export interface Progress {
@@ -98,6 +110,15 @@ export interface Variables {
 
 export interface Restored {
   variables: Variables;
+}
+
+export interface SnapshotList {
+  snapshots: Snapshot[];
+}
+
+export interface Restart {
+  /** "latest", the id of a snapshot, or null for a clean kernel. */
+  restore: string | null;
 }
 
 export interface Header {

@@ -14,7 +14,15 @@ const trans: Trans = {
   _n: (one, many, n, ...rest) => fill(n === 1 ? one : many, n, ...rest)
 };
 const TIME = '2026-01-01T12:00:00Z';
-const snapshot = { as_of: 12, time: TIME, bytes: 1, unprotected: [] };
+const snapshot = {
+  id: 's',
+  as_of: 12,
+  time: TIME,
+  bytes: 1,
+  variables: 2,
+  unprotected: [],
+  partial: null
+};
 const memory = {
   used_bytes: 2 ** 29,
   total_bytes: 3.5 * 2 ** 30,
@@ -189,4 +197,16 @@ test('low memory names the notebook that holds it', () => {
 test("a report's fences are longer than any in the kernel's text", () => {
   const report = writeReport(incident({ stderr_tail: '````\n# <img>' }), trans);
   assert.ok(report.includes('`````text\n````\n# <img>\n`````'));
+});
+
+test('an offer does not hide what came back, and shows once that has been read', () => {
+  const shown = (changes: Partial<Incident>) =>
+    chooseBanner(
+      situation({ health: health({ offer: snapshot }), incident: incident(changes) }),
+      trans
+    )?.state;
+  assert.deepEqual(
+    [shown({ variables: some }), shown({ variables: some, acknowledged: true }), shown({})],
+    ['recovered', 'offer', 'offer']
+  );
 });

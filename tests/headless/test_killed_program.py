@@ -12,7 +12,7 @@ from scenes import alive
 from jupyter_kernel_recovery import BlockingRecoveringKernel
 from jupyter_kernel_recovery.agents.python.inkernel import manifest
 from jupyter_kernel_recovery.cli.client import eventually
-from jupyter_kernel_recovery.store.snapshots import DAY
+from jupyter_kernel_recovery.core.timeline import DAY
 
 PROGRAM = """from jupyter_kernel_recovery import BlockingRecoveringKernel
 with BlockingRecoveringKernel() as kernel:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from jupyter_kernel_recovery.agents.python.inkernel.protocol import Cgroup
 from jupyter_kernel_recovery.agents.python.inkernel.room import spare
 from jupyter_kernel_recovery.host.cgroup import Use, find_cgroup, freezer_files, is_frozen
 
@@ -44,7 +45,7 @@ def test_v2_host_takes_the_tightest_limit_above(tree):
         2,
     )
     assert limit.use(swap_free=GiB) == Use(GiB + 4096, 4 * GiB, 0), "page cache is not use"
-    room = spare({"version": 2, "folder": str(limit.folder), "limit": 2 * GiB})
+    room = spare(Cgroup(2, str(limit.folder), 2 * GiB, oom_group=False))
     assert room == GiB // 4 - 4096, "a snapshot counts dirty pages, and leaves a margin"
 
 

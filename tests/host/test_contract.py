@@ -22,7 +22,8 @@ def test_every_system_has_every_member(kind):
 
 
 def test_only_the_table_asks_which_system_this_is():
-    files = Path(host.__file__).parent.rglob("*.py")
+    """What runs inside a kernel cannot import it."""
+    files = (f for f in Path(host.__file__).parents[1].rglob("*.py") if "inkernel" not in f.parts)
     assert [file.name for file in files if ASKS.search(file.read_text("utf-8"))] == ["system.py"]
 
 

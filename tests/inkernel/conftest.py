@@ -1,11 +1,14 @@
+import dataclasses
 from types import SimpleNamespace
 
 import cloudpickle
 import pytest
 
+from jupyter_kernel_recovery.agents.python.inkernel import manifest
 from jupyter_kernel_recovery.agents.python.inkernel.chunks import ChunkStore
 from jupyter_kernel_recovery.agents.python.inkernel.namespace import Namespace
 from jupyter_kernel_recovery.agents.python.inkernel.process_state import ProcessState
+from jupyter_kernel_recovery.agents.python.inkernel.protocol import Restore
 from jupyter_kernel_recovery.agents.python.inkernel.restorer import Restorer
 from jupyter_kernel_recovery.agents.python.inkernel.saver import Harms, Saver, Watcher
 
@@ -43,9 +46,11 @@ def save(snapshot_folder):
 @pytest.fixture
 def restore(snapshot_folder):
     def restore(into, **order):
-        usual = {"automatic": True, "skip": {}, "room": 2**40, "count": 0}
-        order = {"folder": str(snapshot_folder), **usual, **order}
-        return Restorer(namespace(into), order, lambda _: None).run()
+        usual = {"automatic": True, "skip": {}, "room": 2**40, "count": 0, "plain": False}
+        usual.update(folder=str(snapshot_folder), names=manifest.names(str(snapshot_folder)))
+        report = Restorer(namespace(into), Restore(**{**usual, **order}), lambda _: None).run()
+        rest = dataclasses.asdict(report)
+        return {**rest.pop("variables"), **rest}
 
     return restore
 

@@ -3,6 +3,7 @@
 import pytest
 
 from jupyter_kernel_recovery.agents.python.inkernel import room
+from jupyter_kernel_recovery.agents.python.inkernel.protocol import Cgroup
 
 MiB = 2**20
 
@@ -13,5 +14,5 @@ MiB = 2**20
 )
 def test_group_kill_needs_room_to_copy_every_page(tmp_path, oom_group, held, allowed):
     (tmp_path / "memory.stat").write_text(f"anon {held * MiB}\nfile {300 * MiB}\n")
-    cgroup = {"version": 2, "folder": str(tmp_path), "limit": 1024 * MiB, "oom_group": oom_group}
+    cgroup = Cgroup(2, str(tmp_path), 1024 * MiB, oom_group)
     assert room.may_fork(cgroup, held * MiB) == allowed

@@ -145,7 +145,7 @@ def test_bad_setting_stops_the_start_and_is_named(serve, setting):
         "server.service.Journal.put",
         "host.probe.Probe.read",
         "supervision.examination.classify",
-        "supervision.generation.Link",
+        "agents.python.agent.Channel",
     ],
 )
 def test_fault_in_our_code_is_logged_once_and_the_kernel_carries_on(serve, broken):

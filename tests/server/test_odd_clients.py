@@ -84,7 +84,7 @@ class Direct(APIHandler):
         client.execute(body["code"])
         while (reply := await call(client.get_shell_msg))["msg_type"] != "execute_reply": pass
         while (shown := await call(client.get_iopub_msg))["msg_type"] != "error": pass
-        await manager.supervisor.until(lambda: manager.supervisor.state.settled)
+        await manager.supervisor.settled()
         polls = [await idle.is_alive(), await idle.is_alive()]
         client.stop_channels()
         self.finish(json.dumps([reply["content"]["ename"], shown["content"]["evalue"], polls]))

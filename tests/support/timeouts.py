@@ -8,9 +8,9 @@ import importlib
 
 SHORTER = {
     "restore without progress": ("supervision.restoration._STALL", 2.0),
-    "writer that stands still": ("supervision.shelf._STILL", 1.0),
-    "process that will not die": ("supervision.ending._STUCK_AFTER", 1.0),
-    "provisioner's answer": ("supervision.generation._PROVISIONER_WAIT", 1.0),
+    "writer that stands still": ("process.writer._STILL", 1.0),
+    "process that will not die": ("supervision.generation._STUCK_AFTER", 1.0),
+    "provisioner's answer": ("process.managed.PROVISIONER_WAIT", 1.0),
     "reply that never comes": ("relay.relay._REPLY_WAIT", 1.0),
     "silence": ("core.health.SILENCE", 5.0),
     "client that stops reading": ("relay.client._TICK", 0.01),

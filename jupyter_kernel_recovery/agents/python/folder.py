@@ -17,14 +17,15 @@ from typing import BinaryIO
 
 from ...core.ledger import Mark, Proof
 from ...core.text import TAIL_BYTES
+from ...host.system import HOST
 from .inkernel import layout, marks
 
 FOLDER_PREFIX = "kernel-recovery-"
 
 _MARKS = {marks.STARTED: Mark.STARTED, marks.SUCCEEDED: Mark.SUCCEEDED, marks.FAILED: Mark.FAILED}
 _EVIDENCE = (layout.MARKS, layout.FAULT, layout.SOURCES, *layout.LAST_WORDS.values())
-#: A Unix socket's path may have about 100 bytes.
-_LONGEST_BASE = 64
+#: The bytes that the folder's name and the socket's add to its path.
+_OUR_PART = 40
 
 
 def remove_folder(folder: Path) -> None:
@@ -45,7 +46,8 @@ def make_folder(*, snapshots: bool) -> "Folder":
 def _bases() -> Iterator[str]:
     # It raises if it can write to no temp folder.
     with contextlib.suppress(OSError):
-        if len(os.fsencode(usual := tempfile.gettempdir())) <= _LONGEST_BASE or os.name == "nt":
+        usual, longest = tempfile.gettempdir(), HOST.longest_socket_path
+        if longest is None or len(os.fsencode(usual)) + _OUR_PART <= longest:
             yield usual
     yield from filter(None, ("/tmp", os.environ.get("XDG_RUNTIME_DIR"), "/dev/shm"))
 
@@ -125,7 +127,7 @@ class Folder:
         for name in _EVIDENCE:
             (self.path / name).write_bytes(marks.EMPTY if name == layout.MARKS else b"")
             self._files[name] = opened.enter_context(open(self.path / name, "rb", 0))  # noqa: SIM115
-        if not hasattr(socket, "AF_UNIX"):
+        if not HOST.has_unix_sockets:
             return
         for descriptor, name in layout.PIPES.items():
             os.mkfifo(self.path / name, 0o600)

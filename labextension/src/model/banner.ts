@@ -60,9 +60,11 @@ export function restoreProgress({ restore }: Health): number | null {
 
 /** The most pressing thing to say that has not been dismissed. */
 export function chooseBanner(situation: Situation, trans: Trans): Banner | null {
-  const banners = [ofContact, ofKernel, ofOffer, ofIncident, ofNews, ofMemory].map(rule =>
-    rule(situation, trans)
-  );
+  // An offer is the news only if nothing came back. Otherwise it must not hide what did.
+  const variables = unread(situation)?.variables ?? situation.restored;
+  const hasOutcome = (variables?.as_of ?? null) !== null || situation.health?.notice;
+  const outcome = hasOutcome ? [ofIncident, ofNews, ofOffer] : [ofOffer, ofIncident, ofNews];
+  const banners = [ofContact, ofKernel, ...outcome, ofMemory].map(rule => rule(situation, trans));
   return banners.find(banner => banner && !situation.dismissed.has(banner.key ?? '')) ?? null;
 }
 

@@ -73,7 +73,7 @@ export class Actions {
     }
     await context.restartKernel();
     // The stock restart always starts clean, and leaves a stopped kernel's snapshot on offer.
-    if (health.phase === 'stopped' && health.snapshot) {
+    if (health.phase === 'stopped' && health.snapshot?.variables) {
       await this.restore();
     }
   }

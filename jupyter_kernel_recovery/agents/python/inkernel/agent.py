@@ -14,7 +14,7 @@ import traceback
 from dataclasses import dataclass
 from typing import Any, Callable
 
-from . import crash, largest, layout, manifest, marks
+from . import crash, largest, layout, manifest, marks, protocol
 from .channel import Channel, start_thread
 from .last_words import LastWords, mark_c_exit
 from .memory_stop import MemoryStop
@@ -68,7 +68,7 @@ class Agent:
         self._memory_stop = MemoryStop(
             self._namespace,
             self._is_running,
-            lambda first: self._channel.send("stopped", first=first),
+            lambda first: self._channel.send(protocol.CellStopped(first)),
         )
         self._snapshots = Snapshots(
             self._namespace,
@@ -77,8 +77,9 @@ class Agent:
             is_idle=self._is_idle,
             later=self._later,
         )
-        self._channel.send("hello", python=manifest.PYTHON, pid=self._pid)
-        self._channel.listen(lambda command: self._safely(self._obey, command))
+        self._channel.send(protocol.Hello(manifest.PYTHON, self._pid))
+        handlers = self._handlers()
+        self._channel.listen(lambda order: self._safely(handlers[type(order)], order))
 
     async def _execute_request(self, stream: Any, ident: Any, parent: dict[str, Any]) -> Any:
         cell = self._safely(self._begin_cell, parent)
@@ -139,7 +140,7 @@ class Agent:
 
     def _void_marks(self) -> None:
         if self._linked:
-            self._channel.send("marks_void")
+            self._channel.send(protocol.ProofVoid())
 
     def _is_running(self, msg_id: str | None) -> bool:
         """None stands for a cell that did not pass through the server."""
@@ -156,28 +157,36 @@ class Agent:
         loop = self._kernel.io_loop
         loop.add_callback(loop.call_later, seconds, self._safely, work)
 
-    def _obey(self, command: dict[str, Any]) -> None:
-        kind = command["kind"]
-        if kind == "target":
-            self._snapshots.aim(command["target"], is_empty=command.get("is_empty", False))
-            self._later(0, self._snapshots.consider)
-        elif kind == "cgroup":
-            self._snapshots.cgroup = command["cgroup"]
-        elif kind == "stop":
-            self._memory_stop.order_stop(command)
-        elif kind == "watch" and self._snapshots.cgroup and not self._snapshots.writing:
-            # A writer's memory would count against the cell, though it goes when room is short.
-            self._memory_stop.order_watch({**command, "cgroup": self._snapshots.cgroup})
-        elif kind == "largest":
-            self._channel.send("largest", sizes=largest.largest(self._namespace.variables()))
-        elif kind == "restore":
-            self._restorer = restorer = Restorer(self._namespace, command, self._about_to_load)
-            self._later(0, lambda: self._restore(restorer, automatic=command["automatic"]))
-        elif kind == "skip" and self._restorer:
-            self._restorer.skipped = True
+    def _handlers(self) -> dict[type, Callable[[Any], object]]:
+        """They run on the channel's thread, so they work while a cell does."""
+        snapshots = self._snapshots
+        return {
+            protocol.SaveTo: snapshots.aim,
+            protocol.StopSaving: lambda _: snapshots.aim(None),
+            protocol.SaveNow: lambda order: self._later(0, lambda: snapshots.demand(order.ticket)),
+            protocol.Restore: self._begin_restore,
+            protocol.SkipRestore: lambda _: self._restorer.skip() if self._restorer else None,
+            protocol.Cgroup: snapshots.limit_to,
+            protocol.NoCgroup: lambda _: snapshots.limit_to(None),
+            protocol.StopCell: self._memory_stop.order_stop,
+            protocol.WatchSteps: self._watch_steps,
+            protocol.AskLargest: lambda _: self._report_largest(),
+        }
+
+    def _watch_steps(self, order: protocol.WatchSteps) -> None:
+        # A writer's memory would count against the cell, though it goes when room is short.
+        if self._snapshots.cgroup and not self._snapshots.writing:
+            self._memory_stop.order_watch(order, self._snapshots.cgroup)
+
+    def _report_largest(self) -> None:
+        self._channel.send(protocol.Largest(dict(largest.largest(self._namespace.variables()))))
+
+    def _begin_restore(self, order: protocol.Restore) -> None:
+        self._restorer = restorer = Restorer(self._namespace, order, self._about_to_load)
+        self._later(0, lambda: self._restore(restorer, automatic=order.automatic))
 
     def _about_to_load(self, name: str) -> None:
-        self._channel.send("loading", name=name)
+        self._channel.send(protocol.Loading(name))
         # If loading it crashes the kernel, this is how the server knows which one to leave out.
         self._channel.flush()
 
@@ -189,21 +198,22 @@ class Agent:
         def report_progress() -> None:
             while not over.wait(0.2):
                 done, total = restorer.done_bytes, restorer.total_bytes
-                self._channel.send("progress", done=done, total=total, modules=len(sys.modules))
+                self._channel.send(protocol.Loaded(done, total, len(sys.modules)))
 
         over = threading.Event()
         self._begin()
         before = signal.signal(signal.SIGINT, interrupt)
         try:
             start_thread("restore", report_progress)
-            variables = restorer.run()
+            report = restorer.run()
         except Exception as error:
-            variables = {"note": f"The restore failed part of the way: {describe(error)}."}
+            note = f"The restore failed part of the way: {describe(error)}."
+            report = protocol.Restored({"note": note}, None, [], [])
         finally:
             over.set()
             signal.signal(signal.SIGINT, before)
             self._restorer = None
-        self._channel.send("restored", variables=variables)
+        self._channel.send(report)
         if automatic:
             self._snapshots.restored()
         else:
@@ -214,5 +224,5 @@ class Agent:
             return work(*arguments)
         except Exception:
             if self._linked:
-                self._channel.send("fault", traceback=traceback.format_exc())
+                self._channel.send(protocol.Failure(traceback.format_exc()))
             return None

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import socket
 import threading
 from collections import deque
-from typing import Any, Callable
+from typing import Callable
+
+from .protocol import Order, Report, decode, encode
 
 _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 
@@ -28,19 +29,19 @@ class Channel:
         self._unsent: deque[bytes] = deque()
         self._changed = threading.Condition()
 
-    def listen(self, on_command: Callable[[dict[str, Any]], None]) -> None:
+    def listen(self, on_order: Callable[[Order], None]) -> None:
         def read() -> None:
             with contextlib.suppress(OSError):
                 for line in self._socket.makefile("rb"):
-                    on_command(json.loads(line))
+                    on_order(decode(Order, line))
 
         start_thread("channel", read)
 
-    def send(self, kind: str, **fields: Any) -> None:
+    def send(self, report: Report) -> None:
         """Never waits. What the server is not ready for is queued, and a thread sends it later."""
         if os.getpid() != self._pid:
             return
-        line = json.dumps({"kind": kind, **fields}).encode() + b"\n"
+        line = encode(report)
         with self._changed, contextlib.suppress(OSError):
             if not self._unsent:
                 with contextlib.suppress(BlockingIOError):

@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import stat
 import sys
 from typing import Any
@@ -17,6 +18,10 @@ CHUNKS = "chunks"
 SCRATCH = "scratch"
 #: Its presence says that no kernel uses the folder any more.
 RETIRED = "retired"
+#: A writer's request for room. The server removes it once it has done what it can.
+WANTED = "wanted"
+#: The reason of a variable that the user keeps off the disk. No older snapshot is kept for it.
+OPTED_OUT = "listed in __no_snapshot__"
 PYTHON = f"{sys.implementation.name} {sys.version_info[0]}.{sys.version_info[1]}"
 
 _NAME = re.compile(r"\d{10}\.snapshot")
@@ -33,9 +38,11 @@ def check_private(path: str, status: os.stat_result | None = None) -> None:
     status = status or os.lstat(path)
     name = os.path.basename(path)
     if status.st_uid != os.geteuid():
-        raise Refused(f"{name} belongs to another user")
+        fix = f"chown {os.geteuid()} {shlex.quote(path)}"
+        raise Refused(f"{name} belongs to another user. If you trust it, run `{fix}`")
     if stat.S_ISLNK(status.st_mode) or status.st_mode & 0o022:
-        raise Refused(f"{name} is writable by others")
+        fix = f"chmod go-w {shlex.quote(path)}"
+        raise Refused(f"{name} is writable by others. If you trust it, run `{fix}`")
 
 
 def names(folder: str) -> list[str]:
@@ -46,13 +53,24 @@ def names(folder: str) -> list[str]:
         return []
 
 
-def write(folder: str, body: dict[str, Any]) -> None:
-    """The rename is what makes a snapshot exist, so it is complete or absent."""
-    existing = names(folder)
-    number = int(existing[0].partition(".")[0]) + 1 if existing else 1
+def name_of(number: int) -> str:
+    return f"{number:010}.snapshot"
+
+
+def number_of(name: str) -> int:
+    return int(name.partition(".")[0])
+
+
+def render(body: dict[str, Any]) -> bytes:
     data = json.dumps(body, separators=(",", ":")).encode()
     head = json.dumps({"version": VERSION, "sha256": hashlib.sha256(data).hexdigest()}).encode()
-    write_file(os.path.join(folder, f"{number:010}.snapshot"), head + b"\n" + data)
+    return head + b"\n" + data
+
+
+def write(folder: str, content: bytes) -> None:
+    """The rename is what makes a snapshot exist, so it is complete or absent."""
+    number = max(map(number_of, names(folder)), default=0) + 1
+    write_file(os.path.join(folder, name_of(number)), content)
 
 
 def write_file(
@@ -73,12 +91,17 @@ def write_file(
         raise
 
 
-def read(folder: str, name: str) -> dict[str, Any]:
-    path = os.path.join(folder, name)
+def check_place(folder: str, name: str) -> None:
+    for place in (os.path.realpath(os.path.dirname(folder)), folder, os.path.join(folder, name)):
+        check_private(place)
+
+
+def read(folder: str, name: str, *, to_load: bool = True) -> dict[str, Any]:
+    """A manifest is only JSON, so one that is not `to_load` may be read whoever wrote it."""
     try:
-        for place in (os.path.realpath(os.path.dirname(folder)), folder, path):
-            check_private(place)
-        with open(path, "rb") as file:
+        if to_load:
+            check_place(folder, name)
+        with open(os.path.join(folder, name), "rb") as file:
             return parse(file.read(), name)
     except OSError as error:
         raise Refused(f"{name} cannot be read ({error.strerror})") from None

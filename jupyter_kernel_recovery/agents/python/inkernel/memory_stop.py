@@ -12,10 +12,11 @@ import sys
 import time
 import traceback
 from types import FrameType
-from typing import Any, Callable
+from typing import Callable
 
 from . import largest, layout
 from .namespace import Namespace
+from .protocol import Cgroup, StopCell, WatchSteps
 from .steps import StepLimit
 
 #: Seconds that the signal waits for its order, and after a stop in which it is taken for an echo.
@@ -34,23 +35,22 @@ class MemoryStop:
         """`on_stopped` is told whether it is the cell's first stop."""
         self._namespace, self._is_running, self._on_stopped = namespace, is_running, on_stopped
         self._raised: list[BaseException] = []
-        self._stop: dict[str, Any] | None = None
-        self._watch: dict[str, Any] | None = None
+        self._stop: StopCell | None = None
+        self._watch: tuple[WatchSteps, Cgroup] | None = None
         self._stopped_at = 0.0
         self._steps = StepLimit(self._error)
         if layout.STOP_SIGNAL is not None:
             signal.signal(layout.STOP_SIGNAL, self._memory_guard)
 
-    def order_stop(self, order: dict[str, Any]) -> None:
-        """The server's signal follows."""
+    def order_stop(self, order: StopCell) -> None:
         self._stop = order
 
-    def order_watch(self, order: dict[str, Any]) -> None:
+    def order_watch(self, order: WatchSteps, cgroup: Cgroup) -> None:
         """No real signal is sent for this, since it would cut short a cell's system calls."""
         number = layout.STOP_SIGNAL
         is_ours = number is not None and signal.getsignal(number) == self._memory_guard
         if sys.version_info >= (3, 11) and number and is_ours:
-            self._watch = order
+            self._watch = order, cgroup
             _thread.interrupt_main(number)  # type: ignore[arg-type]
 
     def end_cell(self) -> None:
@@ -78,21 +78,21 @@ class MemoryStop:
         watch, self._watch = self._watch, None
         if not (frames := _users_frames(frame)):
             return
-        if watch and self._is_running(watch["msg_id"]):
-            self._steps.follow(frames, watch)
+        if watch and self._is_running(watch[0].msg_id):
+            self._steps.follow(frames, *watch)
         if not watch and time.monotonic() - self._stopped_at > _ECHO:
             # The thread that reads the order needs the GIL. Meanwhile the cell cannot grow.
             deadline = time.monotonic() + _ORDER_WAIT
             while not self._stop and time.monotonic() < deadline:
                 time.sleep(0.001)
-        if self._stop and self._is_running(self._stop["msg_id"]):
+        if self._stop and self._is_running(self._stop.msg_id):
             self._steps.let_go()
             raise self._error(self._stop)
 
-    def _error(self, order: dict[str, Any]) -> BaseException:
-        sizes = largest.largest(self._namespace.variables()) if order["name_largest"] else []
+    def _error(self, order: StopCell | WatchSteps) -> BaseException:
+        sizes = largest.largest(self._namespace.variables()) if order.name_largest else []
         kind = _Insistent if self._raised else MemoryError
-        error = kind(order["text"] + largest.describe(sizes))
+        error = kind(order.text + largest.describe(sizes))
         # IPython's own traceback would load and parse more than there is room for.
         error._render_traceback_ = lambda: _render(error)  # type: ignore[attr-defined]
         self._raised.append(error)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+from dataclasses import replace
 from functools import partial
 from typing import Any, Callable, NamedTuple
 
@@ -10,6 +11,7 @@ from . import manifest, process_state
 from .descriptors import StaleNumbers
 from .merging import Merge
 from .namespace import Namespace
+from .protocol import Restore, Restored
 from .reading import Reader
 from .reducers import CannotSave
 from .saver import describe
@@ -31,18 +33,18 @@ _NOT_PLAIN = _Loss("only plain data was loaded, because earlier restores crashed
 
 class Restorer:
     def __init__(
-        self, namespace: Namespace, order: dict[str, Any], on_variable: Callable[[str], None]
+        self, namespace: Namespace, order: Restore, on_variable: Callable[[str], None]
     ) -> None:
         """`on_variable` is told each name before it is loaded, so that a crash can be blamed."""
         self._namespace, self._order, self._on_variable = namespace, order, on_variable
-        self._folder: str = order["folder"]
-        self._reader = Reader(self._folder, lambda: self.skipped)
+        self._folder = order.folder
+        self._reader = Reader(self._folder, lambda: self._skipped)
         self._merge = Merge({})
         self._loaded: dict[str, Any] = {}
         self._memos: dict[str, dict[int, Any]] = {}
         self._lost: dict[str, _Loss] = {}
         self._notes: list[str] = []
-        self.skipped = False
+        self._skipped = False
         #: An interrupt may be raised now; at other times it would tear our own records.
         self.interruptible = False
 
@@ -54,26 +56,25 @@ class Restorer:
     def total_bytes(self) -> int:
         return self._reader.total_bytes
 
-    def run(self) -> dict[str, Any]:
-        """Returns the `variables` of an incident, and three more keys.
+    def skip(self) -> None:
+        self._skipped = True
 
-        `snapshot` is the manifest that was loaded, `unloaded` the names in it that a later try
-        might bring, and `kept` those of which the kernel had another value.
-        """
-        result: dict[str, Any] = {"snapshot": None, "unloaded": [], "kept": []}
-        names = self._order.get("names")
-        for name in manifest.names(self._folder) if names is None else names:
+    def run(self) -> Restored:
+        result = Restored({}, None, [], [])
+        for name in self._order.names:
             try:
                 body = manifest.read(self._folder, name)
                 if body["python"] != manifest.PYTHON:
                     raise manifest.Refused(f"{name} was written by {body['python']}")
-                result = {"snapshot": name, **self._restore(body, name)}
+                result = self._restore(body, name)
                 break
             except manifest.Refused as refusal:
                 self._notes.append(f"A snapshot was refused: {refusal}.")
-        return {**result, "note": " ".join(self._notes) or None}
+        return replace(
+            result, variables={**result.variables, "note": " ".join(self._notes) or None}
+        )
 
-    def _restore(self, body: dict[str, Any], name: str) -> dict[str, Any]:
+    def _restore(self, body: dict[str, Any], name: str) -> Restored:
         entries, process = {entry["name"]: entry for entry in body["variables"]}, body["process"]
         self._lost = self._leave_out(entries)
         # The first release recorded no descriptors.
@@ -87,28 +88,26 @@ class Restorer:
         kept = self._load_all(entries, data, numbers, wary="descriptors" not in process)
         if untouched:
             process_state.apply_libraries(process)
-            self._namespace.continue_from(body["as_of"], max(body["as_of"], self._order["count"]))
+            self._namespace.continue_from(body["as_of"], max(body["as_of"], self._order.count))
         lost = {**self._lost, **dict.fromkeys(kept, _KEPT)}
         named = [
             {"name": n, "reason": lost[n].reason, "cell": e["cell"], "cell_id": e["cell_id"]}
             for n, e in entries.items()
             if n in lost
         ]
-        return {
+        variables = {
             "as_of": body["as_of"],
             "restored": [n for n in entries if n not in lost],
             "lost": body["lost"] + named,
             "copies": [n for n, entry in entries.items() if entry["copy"] and n not in lost],
-            "unloaded": [
-                n for n in entries if n in lost and not (lost[n].is_final or lost[n] is _KEPT)
-            ],
-            "kept": kept,
         }
+        unloaded = [n for n in entries if n in lost and not (lost[n].is_final or lost[n] is _KEPT)]
+        return Restored(variables, name, unloaded, kept)
 
     def _leave_out(self, entries: dict[str, dict[str, Any]]) -> dict[str, _Loss]:
-        lost = {name: _Loss(why) for name, why in self._order["skip"].items() if name in entries}
+        lost = {name: _Loss(why) for name, why in self._order.skip.items() if name in entries}
         sizes = {name: entry["memory"] for name, entry in entries.items() if name not in lost}
-        excess = sum(sizes.values()) - self._order["room"]
+        excess = sum(sizes.values()) - self._order.room
         for name in sorted(sizes, key=lambda name: -sizes[name]):
             if excess > 0 and sizes[name] >= 2**20:
                 excess -= sizes[name]
@@ -125,7 +124,7 @@ class Restorer:
     ) -> list[str]:
         """Returns the names of which the kernel keeps another value."""
         namespace, kept = self._namespace, []
-        merge = self._merge = Merge({} if self._order["automatic"] else namespace.variables())
+        merge = self._merge = Merge({} if self._order.automatic else namespace.variables())
         before = namespace.shell.user_ns.copy()
         for name, entry in entries.items():
             loss = self._lost.get(name) or self._load(entry, data.pop(name), wary=wary)
@@ -148,7 +147,7 @@ class Restorer:
 
     def _load(self, entry: dict[str, Any], blobs: list[Any] | str, *, wary: bool) -> _Loss | None:
         name = entry["name"]
-        if self.skipped:
+        if self._skipped:
             return _SKIPPED
         if isinstance(blobs, str):
             return _Loss(blobs)
@@ -164,7 +163,7 @@ class Restorer:
             finally:
                 self.interruptible = False
         except KeyboardInterrupt:
-            return _SKIPPED if self.skipped else _Loss("loading it hangs")
+            return _SKIPPED if self._skipped else _Loss("loading it hangs")
         except NotPlain:
             return _NOT_PLAIN
         except CannotSave as reason:
@@ -178,7 +177,7 @@ class Restorer:
 
     def _unpickler(self, name: str, blobs: list[Any], *, wary: bool) -> Unpickler:
         kind = Unpickler
-        if self._order.get("plain"):
+        if self._order.plain:
             kind = PlainUnpickler
         # A pickle that ends as it names a class has made no object of it.
         elif wary and not blobs[0].endswith(_ENDS_IN_A_NAME):

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from typing import Any
 
 from .procfs import read_counters
+from .protocol import Cgroup
 
 _HELD = {
     1: ("total_rss", "total_shmem"),
@@ -33,7 +33,7 @@ def maybe_freed(stat: dict[str, int], version: int) -> int:
     return 0 if None in lists else max(0, counted - sum(filter(None, lists)))
 
 
-def spare(cgroup: dict[str, Any] | None) -> int:
+def spare(cgroup: Cgroup | None) -> int:
     """Bytes that a snapshot may still use, counting dirty pages and leaving a margin.
 
     Freed pages count too. If Linux comes to reclaim one while a writer that shares it is exiting,
@@ -44,17 +44,17 @@ def spare(cgroup: dict[str, Any] | None) -> int:
     if "MemAvailable" in machine:
         rooms.append(machine["MemAvailable"] * 1024 - _margin(machine["MemTotal"] * 1024))
     if cgroup:
-        version, limit = cgroup["version"], cgroup["limit"]
-        stat = read_counters(os.path.join(cgroup["folder"], "memory.stat"))
+        version, limit = cgroup.version, cgroup.limit
+        stat = read_counters(os.path.join(cgroup.folder, "memory.stat"))
         dirty = sum(stat.get(name, 0) for name in _DIRTY[version])
         taken = (held(stat, version) or 0) + maybe_freed(stat, version) + dirty
         rooms.append(limit - _margin(limit) - taken)
     return min(rooms)
 
 
-def may_fork(cgroup: dict[str, Any] | None, own: int) -> bool:
+def may_fork(cgroup: Cgroup | None, own: int) -> bool:
     """Where an OOM kill takes the whole cgroup, there must be room to copy every page."""
-    whole_group = bool(cgroup and cgroup["oom_group"])
+    whole_group = bool(cgroup and cgroup.oom_group)
     return spare(cgroup) > (own if whole_group else own // 100) + 16 * 2**20
 
 

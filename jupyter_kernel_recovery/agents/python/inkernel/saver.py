@@ -22,7 +22,6 @@ from .chunks import BlobWriter, ChunkStore, NoSnapshot, OverQuota, blob_size
 from .libraries import table
 from .libraries.contract import Library, Reducer
 from .namespace import Namespace
-from .opt_out import OPT_OUT
 from .reducers import CannotSave, reduce_code
 from .sandbox import policy
 from .trials import Trials, key_of
@@ -116,7 +115,7 @@ class Saver:
 
     def save(self, harms: Harms) -> dict[str, Any]:
         """Write the chunks and return the manifest."""
-        skip = {**harms.variables, **dict.fromkeys(self._secret, f"listed in {OPT_OUT}")}
+        skip = {**harms.variables, **dict.fromkeys(self._secret, manifest.OPTED_OUT)}
         watcher, self._classes, lost = self._watcher, harms.classes, []
         for index, name in enumerate(order(self._variables)):
             self._index = index

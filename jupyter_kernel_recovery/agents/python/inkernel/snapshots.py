@@ -10,11 +10,12 @@ import time
 from datetime import datetime, timezone
 from typing import Any, Callable
 
-from . import fork, procfs, room, worker, writer
+from . import folders, fork, procfs, room, worker, writer
 from .channel import Channel, start_thread
 from .chunks import ChunkStore
 from .namespace import Namespace
 from .process_state import ProcessState
+from .protocol import Cgroup, Saved, SaveTo, Writing
 from .reducers import CannotSave
 from .saver import Harms, Saver, Watcher, order
 
@@ -40,9 +41,10 @@ class Snapshots:
         self._namespace, self._channel, self._cloudpickle = namespace, channel, cloudpickle
         self._is_idle, self._later = is_idle, later
         self.process = ProcessState()
-        #: Set by the supervisor: the folder and quota, and the cgroup whose limit applies.
-        self.target: dict[str, Any] | None = None
-        self.cgroup: dict[str, Any] | None = None
+        self._target: SaveTo | None = None
+        self.cgroup: Cgroup | None = None
+        #: The tickets of the last snapshot that was demanded, and of the last that was begun.
+        self._demanded = self._served = 0
         self._forker = fork.Forker() if cloudpickle else None
         self._harms = Harms()
         self._due: float | None = None
@@ -54,11 +56,18 @@ class Snapshots:
         for name in names:
             self._harms.variables.pop(name, None)
 
-    def aim(self, target: dict[str, Any] | None, *, is_empty: bool) -> None:
-        """`is_empty`: what was saved there is gone, or was never written."""
-        self.target = target
-        if is_empty and self._due is None and self._has_state:
+    def aim(self, target: SaveTo | None) -> None:
+        self._target = target
+        if target and target.is_empty and self._due is None and self._has_state:
             self._due = time.monotonic()
+        self._later(0, self.consider)
+
+    def limit_to(self, cgroup: Cgroup | None) -> None:
+        self.cgroup = cgroup
+
+    def demand(self, ticket: int) -> None:
+        self._demanded = ticket
+        self.changed(at_once=True)
 
     def restored(self) -> None:
         """The kernel holds what its newest snapshot does."""
@@ -70,15 +79,16 @@ class Snapshots:
         self.consider()
 
     def consider(self) -> None:
-        if self._due is None or self.target is None or self.writing or not self._is_idle():
+        target = self._target
+        if self._due is None or target is None or self.writing or not self._is_idle():
             return
         now = time.monotonic()
         self._credit = min(_SAVINGS, self._credit + (now - self._credit_at) * _SHARE)
         self._credit_at = now
         wait = max(self._due - now, -self._credit / _SHARE)
-        if wait <= 0 or self.target["eager"]:
-            self._due = None
-            self._take(self.target)
+        if wait <= 0 or target.eager or self._demanded > self._served:
+            self._due, self._served = None, self._demanded
+            self._take(target)
         elif not self._timer_set:
             self._timer_set = True
             self._later(wait, self._on_timer)
@@ -87,7 +97,7 @@ class Snapshots:
         self._timer_set = False
         self.consider()
 
-    def _take(self, target: dict[str, Any]) -> None:
+    def _take(self, target: SaveTo) -> None:
         own = procfs.read_counters("/proc/self/status").get("RssAnon", 0) * 1024
         try:
             if not (self._forker and self._forker.is_possible):
@@ -95,19 +105,19 @@ class Snapshots:
             elif room.may_fork(self.cgroup, own):
                 self._start_writer(self._forker, self._job(target, plain=False))
             else:
-                self._channel.send("snapshot", error=writer.NO_ROOM)
+                self._report(target.folder, writer.NO_ROOM)
         except fork.Unlucky:
-            self._channel.send("snapshot", error="other threads were too busy allocating memory")
+            self._report(target.folder, "other threads were too busy allocating memory")
             self.changed(at_once=False)
         except Exception as error:
-            self._channel.send("snapshot", error=worker.failure(error))
+            self._report(target.folder, worker.failure(error))
 
-    def _job(self, target: dict[str, Any], *, plain: bool) -> worker.Job:
+    def _job(self, target: SaveTo, *, plain: bool) -> worker.Job:
         namespace, cloudpickle = self._namespace, self._cloudpickle
         taken = datetime.now(timezone.utc).isoformat(timespec="microseconds")[:-6] + "Z"
         return worker.Job(
-            folder=target["folder"],
-            quota=target["quota"],
+            folder=target.folder,
+            quota=target.quota,
             sync=bool(self.cgroup) and not plain,
             names=lambda: order(namespace.variables()),
             saver=lambda store, watcher: Saver(namespace, store, cloudpickle, watcher, plain=plain),
@@ -124,13 +134,13 @@ class Snapshots:
                 raise ValueError(f"the kernel could not fork ({error.strerror})") from None
             finally:
                 os.close(report)
-            self._channel.send("writer", pid=pid)
+            self._channel.send(Writing(pid, job.folder, self._namespace.as_of, self._served))
             self.writing = True
             unless_started.callback(setattr, self, "writing", False)
-            start_thread("snapshot", lambda: self._reap(pid, outcome))
+            start_thread("snapshot", lambda: self._reap(pid, outcome, job.folder))
             unless_started.pop_all()
 
-    def _reap(self, pid: int, outcome: int) -> None:
+    def _reap(self, pid: int, outcome: int, folder: str) -> None:
         """The server ends a writer that stands still, so this wait ends too."""
         said, error, poller = b"", writer.KILLED, select.poll()
         poller.register(outcome, select.POLLIN)
@@ -151,16 +161,24 @@ class Snapshots:
             self._harms.variables.update(result["variables"])
             self._harms.classes.update(result["classes"])
             error = result["error"]
-        self._channel.send("snapshot", error=error)
+        self._report(folder, error)
         self.writing = False
         self._later(0, self.consider)
 
     def _write_plain(self, job: worker.Job) -> None:
         budget = _Budget()
-        store = ChunkStore(job.folder, job.quota, sync=False, tick=budget.tick)
-        store.commit({**job.saver(store, budget).save(self._harms), **job.known})
+        with folders.locked(job.folder, budget.tick):
+            store = ChunkStore(job.folder, job.quota, sync=False, tick=budget.tick)
+            try:
+                store.commit({**job.saver(store, budget).save(self._harms), **job.known})
+            finally:
+                # The kernel cannot wait for room, so it is the next snapshot that gains by it.
+                folders.ask_for_room(job.folder, store.wanted)
         self._credit -= time.monotonic() - budget.began
-        self._channel.send("snapshot", error=None)
+        self._report(job.folder, None)
+
+    def _report(self, folder: str, error: str | None) -> None:
+        self._channel.send(Saved(folder, self._served, error))
 
 
 class _Budget(Watcher):

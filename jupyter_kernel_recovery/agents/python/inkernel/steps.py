@@ -17,6 +17,7 @@ from typing import Any, Callable
 
 from . import room
 from .procfs import read_counters
+from .protocol import Cgroup, WatchSteps
 
 if sys.platform != "win32":
     import resource
@@ -42,9 +43,10 @@ class _Run:
 
 
 class StepLimit:
-    def __init__(self, make_error: Callable[[dict[str, Any]], BaseException]) -> None:
+    def __init__(self, make_error: Callable[[WatchSteps], BaseException]) -> None:
         self._make_error = make_error
-        self._order: dict[str, Any] = {}
+        self._order: WatchSteps | None = None
+        self._cgroup: Cgroup | None = None
         self._runs: dict[tuple[CodeType, int], list[_Run]] = {}
         #: For each frame that is followed, by id: its line, and the status as that began.
         self._lines: dict[int, tuple[int, dict[str, int]] | None] = {}
@@ -54,9 +56,9 @@ class StepLimit:
         self._limited: tuple[int, tuple[int, int]] | None = None
         self._pid = os.getpid()
 
-    def follow(self, frames: list[FrameType], order: dict[str, Any]) -> None:
+    def follow(self, frames: list[FrameType], order: WatchSteps, cgroup: Cgroup) -> None:
         """The cell has taken memory to a new height. A debugger's tracing is left alone."""
-        self._order, self._peak = order, max(self._peak, order["total"])
+        self._order, self._cgroup, self._peak = order, cgroup, max(self._peak, order.total)
         self._idle_lines = self._idle_events = 0
         if sys.gettrace() in (None, self._count):
             for frame in frames:
@@ -73,7 +75,7 @@ class StepLimit:
     def end_cell(self) -> None:
         if self._order:
             self.let_go()
-            self._order, self._runs, self._visited, self._peak = {}, {}, set(), 0
+            self._order, self._runs, self._visited, self._peak = None, {}, set(), 0
 
     def _visit(self, frame: FrameType) -> None:
         place = (frame.f_code, frame.f_lineno)
@@ -97,7 +99,8 @@ class StepLimit:
         was_limited = self._limited is not None and self._limited[0] == id(frame)
         if was_limited:
             self._lift()
-        if was_limited and event == "exception" and isinstance(argument[1], MemoryError):
+        refused = was_limited and event == "exception" and isinstance(argument[1], MemoryError)
+        if refused and self._order:
             self.let_go()
             # Python has already added this frame to the traceback, and will not do so again.
             raise self._make_error(self._order).with_traceback(argument[2]) from None
@@ -125,9 +128,9 @@ class StepLimit:
 
     def _limit_if_doomed(self, frame: FrameType, status: dict[str, int]) -> None:
         runs = self._runs.get((frame.f_code, frame.f_lineno))
-        if not runs or self._limited or not status["VmData"]:
+        if not (runs and self._order) or self._limited or not status["VmData"]:
             return
-        last, line = runs[-1], self._order["line"]
+        last, line = runs[-1], self._order.line
         rise = max(last.filled, (last.peak - runs[0].peak) // len(runs))
         if last.peak + 2 * rise + _UNSEEN < line:
             return
@@ -146,9 +149,9 @@ class StepLimit:
             self._limited = None
 
     def _held(self) -> int:
-        cgroup = self._order["cgroup"]
-        stat = read_counters(os.path.join(cgroup["folder"], "memory.stat"))
-        return room.held(stat, cgroup["version"]) or 0
+        assert self._cgroup
+        stat = read_counters(os.path.join(self._cgroup.folder, "memory.stat"))
+        return room.held(stat, self._cgroup.version) or 0
 
 
 def _status() -> dict[str, int]:

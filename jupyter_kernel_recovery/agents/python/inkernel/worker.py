@@ -19,7 +19,7 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any, Callable
 
-from . import linux
+from . import folders, linux
 from .chunks import ChunkStore, NoSnapshot
 from .sandbox import landlock, seccomp
 from .sandbox.policy import Attempt
@@ -76,17 +76,18 @@ class Worker(Watcher):
         """Tells the writer, in a line of JSON, how it went."""
         linux.prctl(linux.SET_PDEATHSIG, signal.SIGKILL)
         job, again, error = self._job, False, None
+        wanted: list[int] = []
         try:
-            store = _HandedStore(job.folder, job.quota, sync=job.sync, tick=self._board.tick)
-            store.hand_over = self._hand_over
-            body = self._in_sandbox(lambda: job.saver(store, self).save(harms))
-            store.commit({**body, **job.known})
-            outcome = {"needs_room_of_last": store.needs_room_of_last}
+            with folders.locked(job.folder, self._board.tick):
+                store = _HandedStore(job.folder, job.quota, sync=job.sync, tick=self._board.tick)
+                store.hand_over, wanted = self._hand_over, store.wanted
+                body = self._in_sandbox(lambda: job.saver(store, self).save(harms))
+                store.commit({**body, **job.known})
         except SaveAgain:
-            again, outcome = True, {}
+            again = True
         except BaseException as problem:
-            error, outcome = failure(problem), {}
-        report = {**outcome, "again": again, "error": error, "classes": harms.classes}
+            error = failure(problem)
+        report = {"again": again, "error": error, "wanted": wanted, "classes": harms.classes}
         self._writer.sendall(json.dumps(report).encode() + b"\n")
 
     def begin_variable(self, index: int) -> None:
@@ -136,8 +137,8 @@ class _HandedStore(ChunkStore):
 
     hand_over: Callable[[Callable[[], Any]], Any]
 
-    def put_chunk(self, rest: memoryview) -> list[Any]:
-        return list(self.hand_over(partial(super().put_chunk, rest)))
+    def put_chunk(self, data: memoryview) -> list[Any]:
+        return list(self.hand_over(partial(super().put_chunk, data)))
 
     def abandon_variable(self) -> None:
         self.hand_over(super().abandon_variable)

@@ -17,9 +17,10 @@ import struct
 import time
 from typing import Any
 
-from . import fork, manifest, room
+from . import folders, fork, manifest, room
 from .detach import detach
 from .procfs import read_counters, read_stat
+from .protocol import Cgroup
 from .sandbox import policy
 from .sandbox.audit import AuditHook
 from .sandbox.seccomp import Listener
@@ -34,16 +35,14 @@ _ASLEEP, _SPINNING, _STALLED = 2.0, 10.0, 120.0
 #: Seconds of CPU that one variable may take, and as many again for each GiB that the kernel holds.
 _ENDLESS = 60.0
 _LOOK = 0.02
-_MOST_WORKERS = 12
+_MOST_WORKERS, _MOST_REQUESTS = 12, 2
 
 
 class Writer:
-    def __init__(
-        self, forker: fork.Forker, job: Job, harms: Harms, cgroup: dict[str, Any] | None
-    ) -> None:
+    def __init__(self, forker: fork.Forker, job: Job, harms: Harms, cgroup: Cgroup | None) -> None:
         self._forker, self._job, self._harms, self._cgroup = forker, job, harms, cgroup
         self._scratch = os.path.join(job.folder, manifest.SCRATCH)
-        self._board = Board()
+        self._board, self._asked_for_room = Board(), 0
         self._audit = AuditHook(self._scratch, self._note)
 
     def start(self, report: int) -> int:
@@ -68,7 +67,6 @@ class Writer:
             print(json.dumps(result), file=file)
 
     def _run_workers(self) -> str | None:
-        has_room_of_last = False
         for _ in range(_MOST_WORKERS):
             outcome = self._run_worker()
             self._harms.classes.update(outcome.get("classes", {}))
@@ -79,12 +77,19 @@ class Writer:
                     "a trial of loading and closing it" if self._board.on_trial else "pickling it"
                 )
                 self._harms.variables[self._job.names()[self._board.index]] = f"{doing} {words}"
-            elif outcome.get("needs_room_of_last") and not has_room_of_last:
-                # The last snapshot may go only once a newer one stands, so that takes two steps.
-                has_room_of_last = True
-            elif not outcome.get("again"):
+            elif not (outcome.get("again") or self._is_given_room(outcome.get("wanted", []))):
                 return outcome.get("error", f"writing it {outcome.get('harm')}")  # type: ignore[no-any-return]
         return "too many variables crash or hang when they are pickled"
+
+    def _is_given_room(self, wanted: list[int]) -> bool:
+        """What did fit is on disk by now, so the server may remove the snapshot before it."""
+        job = self._job
+        if not wanted or self._asked_for_room >= _MOST_REQUESTS:
+            return False
+        self._asked_for_room += 1
+        folders.ask_for_room(job.folder, wanted)
+        folders.wait_for_answer(job.folder)
+        return folders.free_room(job.folder, job.quota) >= min(wanted)
 
     def _run_worker(self) -> dict[str, Any]:
         shutil.rmtree(self._scratch, ignore_errors=True)

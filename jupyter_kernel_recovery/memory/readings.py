@@ -1,25 +1,25 @@
 """One generation's signs of life and memory, as the monitor's readings come in."""
 
 import asyncio
-import time
+import dataclasses
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import psutil
 
-from ..agents.python.inkernel.layout import STOP_SIGNAL
+from ..agents.base import Agent
+from ..agents.protocol import Cgroup, NoCgroup
 from ..core import explain, pressure
 from ..core.enums import Level, LimitSource
 from ..core.health import Memory, Signs, VariableSize, doubt
 from ..core.incident import MemoryUse, Sample
-from ..host.probe import Machine, Reading
+from ..host.probe import Machine, Reading, Survey
 from ..host.processes import Moment
+from ..process.base import KernelProcess
 from ..relay.relay import Relay
-from ..tasks import happens
-
-if TYPE_CHECKING:
-    from .generation import Generation
+from ..relay.sessions import ClientSessions
+from ..relay.transport import Transport
+from ..tasks import happens, now
 
 #: The chart of an incident has a point for each of these many seconds, and this many points.
 _HISTORY_STEP, _HISTORY_POINTS = 2.0, 150
@@ -27,25 +27,36 @@ _HEARTBEAT = 0.4
 _LARGEST_WAIT = 5.0
 #: Seconds for which a kernel that has grown is read as if it will again.
 _STILL_GROWING = 2.0
-#: Seconds of idleness before `recycle_above` applies. The last cell is in a snapshot by then.
-_RECYCLE_IDLE = 2.0
+#: A cell's steps are watched again each time that it has grown this much.
+_NEW_HIGH = 4 * 2**20
 
 
-class Vitals:
+@dataclasses.dataclass(frozen=True)
+class Subject:
+    """The kernel that is read, the same for all its generations."""
+
+    kernel_id: str
+    relay: Relay
+    sessions: ClientSessions
+    on_reading: Callable[[], None]
+    on_cell_stopped: Callable[[], None]
+
+
+class KernelReadings:
     def __init__(
-        self, generation: "Generation", relay: Relay, on_reading: Callable[[], None]
+        self, subject: Subject, process: KernelProcess, agent: Agent, transport: Transport | None
     ) -> None:
-        self.generation, self.relay, self.on_reading = generation, relay, on_reading
+        self.subject, self.process, self.agent = subject, process, agent
+        self._relay, self._sessions, self._transport = subject.relay, subject.sessions, transport
         self.reading: Reading | None = None
         self.memory: Memory | None = None
         #: What a restore may fill under the limit that has least to spare.
         self.room = 2**62
-        self.largest: tuple[VariableSize, ...] = ()
-        #: When the monitor last looked, and is to look next.
-        self.looked_at = self.due = 0.0
-        self.growing = self.restoring = False
+        self._largest: tuple[VariableSize, ...] = ()
+        self.looked_at = 0.0
+        self._growing = self._restoring = False
         self._history: deque[tuple[float, int]] = deque(maxlen=_HISTORY_POINTS)
-        self._silent_for, self._beat_at = 0.0, time.monotonic()
+        self._silent_for, self._beat_at = 0.0, now()
         self._read = asyncio.Event()
         self._cpu_moved = False
         #: Bytes a second, between the last two readings; and when the last was taken.
@@ -55,29 +66,29 @@ class Vitals:
         #: Stands for the running cell; when that began; and the most that it is known to have held.
         self.cell: object = None
         self.cell_began: Moment | None = None
-        self.cell_high = 0
+        self._cell_high = 0
         #: The signal that the guard last sent to stop that cell, and when.
         self.signalled: tuple[int, float] | None = None
+        self.killed_by_guard = False
 
     @property
     def active(self) -> bool:
-        family = self.generation.family
+        family = self.process.family
         writing = bool(family and family.writers)
-        return self.relay.busy or self.growing or self.restoring or writing
+        return self._relay.busy or self._growing or self._restoring or writing
 
     @property
     def doubt(self) -> str | None:
-        generation, reading = self.generation, self.reading
-        local = reading if generation.interpreter or not generation.was_ready else None
-        sockets = self.relay.sockets
-        excused = self.relay.busy or self._cpu_moved or not (sockets and sockets.has_heartbeat)
+        process, transport = self.process, self._transport
+        local = self.reading if process.interpreter or not process.was_ready else None
+        excused = self._relay.busy or self._cpu_moved or not (transport and transport.has_heartbeat)
         return doubt(
             Signs(
                 silent_for=self._silent_for,
                 stopped=bool(local and local.status == psutil.STATUS_STOPPED),
                 frozen=bool(local and local.frozen),
                 working=bool(local and excused and local.status != psutil.STATUS_TRACING_STOP),
-                lost_contact=generation.lost_contact,
+                lost_contact=process.lost_contact,
             )
         )
 
@@ -91,37 +102,44 @@ class Vitals:
 
     @property
     def usage(self) -> pressure.Usage:
-        return pressure.Usage(self.reading.used if self.reading else 0, self.cell, self.has_agent)
+        used = self.reading.used if self.reading else 0
+        return pressure.Usage(used, self.cell, bears_two_stops=bool(self.agent.stop_signal))
 
-    @property
-    def has_agent(self) -> bool:
-        """The kernel can raise a MemoryError in its cell."""
-        return bool((link := self.generation.link) and link.python and STOP_SIGNAL)
+    def follow(self, process: KernelProcess) -> None:
+        self.process = process
+
+    def expect_growth(self, *, restoring: bool) -> None:
+        self._restoring = restoring
+
+    def read(self, survey: Survey) -> tuple[Reading | None, bool]:
+        """Blocks. Also says whether the kernel floods its stderr."""
+        probe, stderr = self.process.probe, self.process.stderr
+        return probe.read(survey) if probe else None, bool(stderr and stderr.pump())
 
     def follow_cells(self) -> None:
-        cell = self.relay.ledger.current_cell or ("direct" if self.relay.busy else None)
+        cell = self._relay.current_cell or ("direct" if self._relay.busy else None)
         if cell != self.cell:
             self.cell, self.cell_began = cell, Moment.now() if cell else None
-            self.cell_high, self._grew_at = self.usage.used, time.monotonic()
+            self._cell_high, self._grew_at = self.usage.used, now()
             # A kernel may answer its cell, and only then die of the signal.
             self.signalled = None if cell else self.signalled
 
-    def take(self, reading: Reading | None, now: float) -> None:
-        self.looked_at = now
+    def take(self, reading: Reading | None, at: float) -> None:
+        self.looked_at = at
         self._read.set()
-        self._listen(now)
+        self._listen(at)
         if reading is None:
             return
         before, self.reading = self.reading, reading
         grown = max(0, reading.used - before.used) if before else 0
-        self.growing = grown > 2**20
+        self._growing = grown > 2**20
         self._grew_from = min(self._grew_from, reading.used)
         if reading.used - self._grew_from > 2**20:
-            self._grew_at, self._grew_from = now, reading.used
-        self._growth, self._read_at = grown / max(now - self._read_at, pressure.FASTEST), now
+            self._grew_at, self._grew_from = at, reading.used
+        self._growth, self._read_at = grown / max(at - self._read_at, pressure.FASTEST), at
         self._cpu_moved = bool(before and reading.cpu_seconds - before.cpu_seconds > 0.05)
-        if not self._history or now - self._history[-1][0] >= _HISTORY_STEP:
-            self._history.append((now, reading.used))
+        if not self._history or at - self._history[-1][0] >= _HISTORY_STEP:
+            self._history.append((at, reading.used))
         elif reading.used > self._history[-1][1]:
             self._history[-1] = (self._history[-1][0], reading.used)
         self._tell_cgroup(reading)
@@ -135,9 +153,8 @@ class Vitals:
     def memory_use(self) -> MemoryUse | None:
         if self.memory is None:
             return None
-        now = time.monotonic()
         points = [*self._history, (self.looked_at, self.memory.used_bytes)]
-        history = tuple(Sample(round(now - then, 2), used) for then, used in points)
+        history = tuple(Sample(round(now() - then, 2), used) for then, used in points)
         return MemoryUse(self.memory.used_bytes, self.memory.limit_bytes, history)
 
     @property
@@ -151,51 +168,54 @@ class Vitals:
         """The worst came after the last reading, and the death has since freed the memory."""
         if self.reading is None:
             return False
-        unseen = int(self._growth * min(1, time.monotonic() - self._read_at))
+        unseen = int(self._growth * min(1, now() - self._read_at))
         before, used = self.reading.machine, self.reading.used + unseen
         free = min(before.available + before.swap_free - unseen, after.available + after.swap_free)
         return pressure.is_starved(free, after.total, used)
 
-    def idle_above(self, ceiling: int) -> int | None:
-        """What the kernel holds, if that is over the ceiling and it may be recycled now."""
-        used = self.memory.used_bytes if self.memory else 0
-        # Only after a cell: a kernel that starts out too large would be recycled for ever.
-        if used > ceiling and self.relay.progress.finished_count and not self.doubt:
-            return used if self.relay.idle_for(_RECYCLE_IDLE) else None
-        return None
+    def gauge(self, memory: Memory, room: int) -> None:
+        """The guard's view of the last reading."""
+        if memory.level is Level.OK and self.memory and self.memory.level is not Level.OK:
+            self._largest = ()
+            self._sessions.post_notice("memory", None)
+        self.memory, self.room = dataclasses.replace(memory, largest=self._largest), room
+
+    def is_at_new_high(self) -> bool:
+        """True once for each step by which the running cell grows."""
+        is_new = self.cell is not None and self.usage.used >= self._cell_high + _NEW_HIGH
+        self._cell_high = self.usage.used if is_new else self._cell_high
+        return is_new
+
+    def note_signal(self, number: int) -> None:
+        self.signalled = (number, now())
+
+    def note_kill(self) -> None:
+        self.killed_by_guard = True
 
     async def warn(self, memory: Memory) -> None:
         """The notice is posted at once, and again with the variables if the kernel names them."""
-        audience, link = self.relay.audience, self.generation.link
         total, limit = memory.total_bytes, memory.limit_bytes
-        audience.post_notice("memory", explain.memory_warning(total, limit, (), memory.holder))
-        sizes = await link.ask_largest(_LARGEST_WAIT) if link and link.python else []
-        if sizes and self.memory and self.memory.level is not Level.OK:
-            self.largest = tuple(VariableSize(name, size) for name, size in sizes)
-            words = explain.memory_warning(total, limit, self.largest, self.holder)
-            audience.reword_notice("memory", words)
+        words = explain.memory_warning(total, limit, (), memory.holder)
+        self._sessions.post_notice("memory", words)
+        largest = await self.agent.largest(_LARGEST_WAIT)
+        if largest and self.memory and self.memory.level is not Level.OK:
+            self._largest = largest
+            words = explain.memory_warning(total, limit, largest, self.holder)
+            self._sessions.reword_notice("memory", words)
 
-    def calm_down(self) -> None:
-        self.largest = ()
-        self.relay.audience.post_notice("memory", None)
-
-    def _listen(self, now: float) -> None:
-        sockets, elapsed = self.relay.sockets, now - self._beat_at
-        if elapsed < _HEARTBEAT or sockets is None or not self.generation.was_ready:
+    def _listen(self, at: float) -> None:
+        elapsed = at - self._beat_at
+        if elapsed < _HEARTBEAT or self._transport is None or not self.process.was_ready:
             return
-        self._beat_at = now
+        self._beat_at = at
         # A pause of our own, as in a suspended laptop, is not the kernel's silence.
         awake = min(elapsed, pressure.SLOWEST + 0.5)
-        self._silent_for = 0.0 if sockets.beat() else self._silent_for + awake
+        self._silent_for = 0.0 if self._transport.beat() else self._silent_for + awake
 
     def _tell_cgroup(self, reading: Reading) -> None:
-        link, limit = self.generation.link, reading.limit
-        if link and link.python and limit != self._cgroup:
+        if self.agent.runtime and (limit := reading.limit) != self._cgroup:
             self._cgroup = limit
-            cgroup = limit and {
-                "version": limit.version,
-                "folder": str(limit.folder),
-                "limit": limit.memory,
-                "oom_group": limit.oom_group,
-            }
-            link.send("cgroup", cgroup=cgroup)
+            cgroup = limit and Cgroup(
+                limit.version, str(limit.folder), limit.memory, limit.oom_group
+            )
+            self.agent.send(cgroup or NoCgroup())

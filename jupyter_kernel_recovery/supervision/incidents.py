@@ -1,27 +1,37 @@
 """What each end of a generation means for the user: the answers, the incident and the notice."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
 from ..core import explain
+from ..core.cell_states import CellStates
 from ..core.enums import Cause, RecoveryState
-from ..core.incident import Incident, Orphans, Recovery, Variables
+from ..core.incident import Incident, Recovery, Variables
 from ..core.ledger import Proof, Request
-from ..host import processes
-from ..host.processes import Family
 from ..relay.relay import Relay
 from ..relay.replies import Refusal
-from .services import Services
+from ..relay.sessions import ClientSessions
+from ..settings.options import KernelRecovery
+from .events import EventStream, IncidentChanged
 
-#: Late news, such as the orphans, is for one of the last few incidents.
+#: A late change, such as the orphans, is to one of the last few incidents.
 _RECENT = 8
 _MOST_LATER_CELLS = 1000
 
 
-class Casebook:
-    def __init__(self, services: Services, relay: Relay, language: str) -> None:
-        self._services, self._relay, self._language = services, relay, language
+class IncidentTracker:
+    def __init__(
+        self,
+        settings: KernelRecovery,
+        relay: Relay,
+        sessions: ClientSessions,
+        cells: CellStates,
+        language: str,
+        stream: EventStream,
+    ) -> None:
+        self._settings, self._language, self._stream = settings, language, stream
+        self._relay, self._sessions, self._cells = relay, sessions, cells
         self._incidents: dict[str, Incident] = {}
         #: The incident that explains the kernel's present state. A clean restart clears it.
         self.latest_id: str | None = None
@@ -32,11 +42,12 @@ class Casebook:
         #: The clients that were connected when the state was lost.
         self._witnesses: set[str] = set()
         self._finished = range(0)
-        self.last_restore = Variables()
-        self._variables: Variables | None = None
+        #: What the kernel last opened with; and what a restore has brought, until it is told.
+        self.variables = Variables()
+        self._restored: Variables | None = None
         #: Words for a restart that was no death: those to come, and those on show in health.
-        self._coming_news = ""
-        self.news: str | None = None
+        self._coming = ""
+        self.notice: str | None = None
 
     @property
     def latest(self) -> Incident | None:
@@ -51,22 +62,22 @@ class Casebook:
             self._publish(new, is_new=False)
 
     def open(
-        self, incident: Incident, proof: Proof | None, *, goes_on: bool, keep_waiting: bool
+        self, incident: Incident, proof: Proof | None, *, goes_on: bool, keep: bool
     ) -> Incident:
-        """Answer what the death cut short, and record it."""
+        """Answer what the death cut short, and record it. With `keep`, what waits stays."""
         relay = self._relay
         self._note_loss()
         if relay.progress.opened:
-            policy = self._services.settings.queued_cells if goes_on else "abort"
-            settlement = relay.settle(proof, policy, only_sent=keep_waiting)
-            self.recall(settlement.not_run)
+            policy = self._settings.queued_cells if goes_on else "abort"
+            settlement = relay.settle(proof, policy, only_sent=keep)
+            self._recall(settlement.not_run)
             incident = replace(incident, cells=settlement.cells)
             relay.answer(settlement, incident)
             self._note_loss()
-        elif not keep_waiting:
-            self.recall(relay.abort_waiting(lambda request: request.handed_over))
-        relay.cell_states.died(incident.cells, by_quitting=incident.cause is Cause.QUIT)
-        incident = replace(incident, marks=relay.cell_states.marks)
+        elif not keep:
+            self.abort_waiting(_was_handed_over)
+        self._cells.died(incident.cells, by_quitting=incident.cause is Cause.QUIT)
+        incident = replace(incident, marks=self._cells.marks)
         self._remember(incident)
         self._open.append(incident.id)
         self._publish(incident, is_new=True)
@@ -75,34 +86,44 @@ class Casebook:
     def inherit(self, incident: Incident) -> None:
         """Take on a lost server's incident for the same notebook, so that the next cell hears."""
         if not self._incidents and not self._relay.progress.first_count:
-            self._relay.cell_states.died(incident.cells, by_quitting=False)
+            self._cells.died(incident.cells, by_quitting=False)
             self._remember(incident)
             self._behind_state = [incident.id]
-            self._relay.audience.post_notice("restart", incident.notice)
+            self._sessions.post_notice("restart", incident.notice)
 
-    def ended_as_asked(self, proof: Proof | None, words: str) -> None:
-        self._relay.answer(self._relay.settle(proof, "abort", only_sent=True), words)
-
-    def restart_asked(self, *, running: bool) -> None:
-        self.recall(self._relay.abort_waiting())
-        self._variables, self._coming_news, self.news = None, "", None
+    def restart_clean(self, *, running: bool) -> None:
+        self.abort_waiting()
+        self._restored, self._coming, self.notice = None, "", None
         if running:
-            self._relay.cell_states.clear()
+            self._cells.clear()
             self._behind_state, self.latest_id = [], None
-            self._relay.audience.post_notice("restart", None)
+            self._sessions.post_notice("restart", None)
 
-    def recycling(self, words: str) -> None:
+    def restart_with_variables(self, words: str, *, own: bool = True) -> None:
+        """`words` is empty if a death has already said why. `own`: the counts of cells go on."""
+        self.abort_waiting()
         self._note_loss()
-        self._behind_state, self.latest_id = [], None
-        self.add_news(words)
+        if words:
+            self._behind_state, self.latest_id, self._coming = [], None, words
+        if not own:
+            self._finished = range(0)
+            self._cells.clear()
 
-    def add_news(self, words: str) -> None:
-        self._coming_news = f"{self._coming_news} {words}".strip()
+    def add_to_notice(self, words: str) -> None:
+        self._coming = f"{self._coming} {words}".strip()
 
-    def recall(self, requests: Iterable[Request]) -> None:
+    def take_back_notice(self) -> bool:
+        """Health shows it until the next cell."""
+        notice, self.notice = self.notice, None
+        return notice is not None
+
+    def abort_waiting(self, which: Callable[[Request], bool] = lambda _: True) -> None:
+        self._recall(self._relay.abort_waiting(which))
+
+    def _recall(self, requests: Iterable[Request]) -> None:
         """Cells that were handed over have been aborted after all."""
         refs = {request.ref for request in requests if request.handed_over}
-        self._relay.cell_states.not_run(refs)
+        self._cells.not_run(refs)
         for incident in list(self._incidents.values()) if refs else ():
             cells = incident.cells
             recalled = tuple(cell for cell in cells.handed_over if cell in refs)
@@ -112,17 +133,18 @@ class Casebook:
                 cells=replace(cells, handed_over=kept, not_run=cells.not_run + recalled),
             )
 
-    def give_up(self, reason: str | None, *, refusal: bool = True) -> None:
+    def give_up(self, reason: str | None) -> Refusal:
+        """No kernel is coming. Returns what to answer requests with."""
         death = self.find(self._open[-1]) if self._open else None
-        if refusal:
-            words = (death.summary, death.advice, reason) if death else (reason,)
-            name, text = "KernelDied" if death else "KernelStopped", "\n".join(filter(None, words))
-            self.recall(self._relay.abort_waiting(lambda request: request.handed_over))
-            self._relay.refuse(Refusal(name, text, death.id if death else None))
+        self.abort_waiting(_was_handed_over)
         self._behind_state, self._open = self._open, []
-        recovery, marks = Recovery(RecoveryState.STOPPED, reason), self._relay.cell_states.marks
+        recovery, marks = Recovery(RecoveryState.STOPPED, reason), self._cells.marks
         for incident_id in self._behind_state:
             self.update(incident_id, recovery=recovery, marks=marks)
+        if death is None:
+            return Refusal("KernelStopped", reason or "")
+        text = "\n".join(filter(None, (death.summary, death.advice, reason)))
+        return Refusal("KernelDied", text, death.id)
 
     def reopen(self) -> None:
         """A stopped kernel is being revived."""
@@ -135,29 +157,29 @@ class Casebook:
             later = range(max(variables.as_of + 1, self._finished.start), self._finished.stop)
             variables = replace(variables, later_cells=tuple(later[-_MOST_LATER_CELLS:]))
             self._finished = range(0)
-            if later and self._services.settings.queued_cells == "auto":
+            if later and self._settings.queued_cells == "auto":
                 # They may depend on what the cells that were rolled back made.
-                self.recall(self._relay.abort_waiting(lambda request: request.handed_over))
-        self._variables = self.last_restore = variables
+                self.abort_waiting(_was_handed_over)
+        self._restored = variables
         if automatic and not self._open:
             self._open = self._behind_state
 
-    def recovered(self, hint: str | None) -> None:
+    def give_notice(self, hint: str | None) -> None:
         """The kernel is about to take cells. `hint` says what is still to be had of its state."""
-        restored, self._variables = self._variables, None
+        restored, self._restored = self._restored, None
         variables = restored or Variables()
         if variables.as_of is None:
             variables = replace(
                 variables, note=" ".join(filter(None, [variables.note, hint])) or None
             )
-        news, self._coming_news = self._coming_news, ""
-        audience = self._relay.audience
+        self.variables = variables
+        words, self._coming = self._coming, ""
         if self._open:
             self._behind_state, self._open = self._open, []
-            audience.post_notice("restart", self._conclude(variables, news), self._witnesses)
-        elif news:
-            self.news = f"{news} {explain.describe_variables(variables)}"
-            audience.post_notice("restart", self.news)
+            self._sessions.post_notice("restart", self._conclude(variables, words), self._witnesses)
+        elif words:
+            self.notice = f"{words} {explain.describe_variables(variables)}"
+            self._sessions.post_notice("restart", self.notice)
         elif restored:
             self._revise(variables)
 
@@ -166,38 +188,27 @@ class Casebook:
         if incident and incident.variables.as_of is None and not self._open:
             self._revise(Variables(note=hint))
 
-    async def retire_orphans(self, incident_id: str, family: Family, kernel: list[int]) -> None:
-        """`kernel` has the pids of the launcher and the interpreter, which are no orphans."""
-        policy = self._services.settings.orphans
-        orphans = [p for p in family.processes() if p.pid not in kernel and processes.is_alive(p)]
-        doomed = [process for process in orphans if family.is_doomed(process, policy)]
-        spared = [process for process in orphans if process not in doomed]
-        self.update(incident_id, orphans=Orphans(*map(processes.as_orphans, (doomed, spared))))
-        await processes.retire(doomed)
-
     def _revise(self, variables: Variables) -> None:
-        self.news = None
+        self.notice = None
         if notice := self._conclude(variables, ""):
-            self._relay.audience.reword_notice("restart", notice)
+            self._sessions.reword_notice("restart", notice)
 
-    def _conclude(self, variables: Variables, news: str) -> str | None:
+    def _conclude(self, variables: Variables, words: str) -> str | None:
         incidents = list(filter(None, map(self.find, self._behind_state)))
         if not incidents:
             return None
         notice = explain.restart_notice(incidents[0], self._language, variables)
-        notice = f"{notice} {news}".strip()
+        notice = f"{notice} {words}".strip()
         recovery = Recovery(RecoveryState.RECOVERED)
-        self._relay.cell_states.restored(variables)
+        self._cells.restored(variables)
         outcome = {"recovery": recovery, "variables": variables, "notice": notice}
         for incident in incidents:
-            self.update(incident.id, marks=self._relay.cell_states.marks, **outcome)
+            self.update(incident.id, marks=self._cells.marks, **outcome)
         return notice
 
     def _note_loss(self) -> None:
-        progress = self._relay.progress
-        self._witnesses = {client.id for client in self._relay.audience}
-        if progress.first_count:
-            self._finished = range(progress.first_count, progress.finished_count + 1)
+        self._witnesses = self._sessions.ids
+        self._finished = self._relay.progress.finished or self._finished
 
     def _remember(self, incident: Incident) -> None:
         self._incidents[incident.id] = incident
@@ -206,5 +217,8 @@ class Casebook:
             del self._incidents[next(iter(self._incidents))]
 
     def _publish(self, incident: Incident, *, is_new: bool) -> None:
-        with self._services.faults.contained("publishing an incident"):
-            self._services.observer.incident_changed(incident, is_new=is_new)
+        self._stream.publish(IncidentChanged(incident, is_new))
+
+
+def _was_handed_over(request: Request) -> bool:
+    return request.handed_over

@@ -1,0 +1,73 @@
+"""The contract of an agent: what a supervisor can ask of a kernel beyond Jupyter's protocol."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ..core.health import VariableSize
+from ..core.ledger import Proof
+from .protocol import Order
+
+
+@dataclass(frozen=True)
+class Remains:
+    """What a kernel left with its agent as it died."""
+
+    #: What native code wrote last. None if the agent did not listen.
+    stderr: bytes | None = None
+    stdout: bytes = b""
+    #: The interpreter's own account of a crash, and the source of the cells in it, by file name.
+    dump: str = ""
+    sources: Mapping[str, str] = field(default_factory=dict)
+    native_exit: bool = False
+
+
+class Agent(ABC):
+    """One for each generation. It hands its kernel's reports to the callback that it is given."""
+
+    #: What can load its snapshots, such as "cpython 3.12". None until the kernel has said.
+    runtime: str | None = None
+    #: The interpreter's, as this host knows it.
+    pid: int | None = None
+    #: To be removed if the server dies.
+    folder: str | None = None
+    #: What is off because a folder of ours has failed, in words.
+    limitation: str | None = None
+    #: After a `StopCell`, this signal has the kernel raise an error in its cell.
+    stop_signal: int | None = None
+    #: How often it has done so.
+    stops = 0
+
+    @property
+    @abstractmethod
+    def why_no_snapshots(self) -> str | None: ...
+
+    @abstractmethod
+    def environment(self, theirs: Mapping[str, str]) -> dict[str, str]:
+        """What to add to the kernel's environment, in order to get in."""
+
+    @abstractmethod
+    def send(self, order: Order) -> None:
+        """Never waits."""
+
+    @abstractmethod
+    def catch_up(self) -> None:
+        """Take in all that the kernel has reported, without waiting for the event loop."""
+
+    @abstractmethod
+    def proof(self) -> Proof | None:
+        """Of which cells have begun. With none, the relay sends one cell at a time."""
+
+    @abstractmethod
+    async def largest(self, seconds: float) -> tuple[VariableSize, ...]: ...
+
+    @abstractmethod
+    def remains(self, within: float) -> Remains:
+        """Blocks. Words that are older than `within` seconds are not its last."""
+
+    @abstractmethod
+    def mend(self) -> None:
+        """Blocks. Make again what was removed of its files."""
+
+    @abstractmethod
+    def close(self) -> None: ...

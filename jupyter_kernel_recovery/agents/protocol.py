@@ -1,0 +1,33 @@
+"""Orders to an agent, and its reports. They are defined where a Python kernel can import them."""
+
+from .python.inkernel.protocol import (
+    AskLargest,
+    CellStopped,
+    Cgroup,
+    Failure,
+    Hello,
+    Largest,
+    Loaded,
+    Loading,
+    NoCgroup,
+    Order,
+    ProofVoid,
+    Report,
+    Restore,
+    Restored,
+    Saved,
+    SaveNow,
+    SaveTo,
+    SkipRestore,
+    StopCell,
+    StopSaving,
+    WatchSteps,
+    Writing,
+)
+
+__all__ = [
+    "AskLargest", "CellStopped", "Cgroup", "Failure", "Hello", "Largest", "Loaded",
+    "Loading", "NoCgroup", "Order", "ProofVoid", "Report", "Restore", "Restored",
+    "SaveNow", "SaveTo", "Saved", "SkipRestore", "StopCell", "StopSaving", "WatchSteps",
+    "Writing",
+]  # fmt: skip

@@ -1,0 +1,96 @@
+"""How a writer and the server share a snapshot folder. The writer adds, and the server removes."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+import time
+from collections.abc import Collection, Iterator
+from typing import Callable
+
+from . import manifest
+
+if sys.platform != "win32":
+    import fcntl
+
+#: Room that is held back for a manifest.
+MANIFEST_ROOM = 64 * 1024
+#: Seconds between looks, and the longest wait for a server to answer.
+_LOOK, _ANSWER_WAIT = 0.02, 5.0
+
+
+@contextlib.contextmanager
+def locked(folder: str, while_waiting: Callable[[], None] | None) -> Iterator[bool]:
+    """Whoever has the lock knows that a chunk which no manifest names is of no use.
+
+    With no `while_waiting` it does not wait. It gives False if it did not get the lock, as on a
+    file system that has none. Only the writer then removes such chunks.
+    """
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        while (got := _try_lock(descriptor)) is None and while_waiting:
+            while_waiting()
+            time.sleep(_LOOK)
+        yield bool(got)
+    finally:
+        # A fork that another thread made meanwhile would hold it past the close.
+        with contextlib.suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+        os.close(descriptor)
+
+
+def remove_unused(folder: str, used: Collection[str]) -> None:
+    """Call under the lock, with the chunks of all its manifests."""
+    place = os.path.join(folder, manifest.CHUNKS)
+    for name in os.listdir(place):
+        if name not in used:
+            os.unlink(os.path.join(place, name))
+
+
+def sound_chunks(folder: str) -> dict[str, int]:
+    """The CRC of each chunk that a new snapshot may refer to. Clears what a killed writer left."""
+    used: dict[str, int] = {}
+    all_read = True
+    for name in manifest.names(folder):
+        try:
+            body = manifest.read(folder, name, to_load=False)
+            used.update((digest, crc) for digest, _, crc in manifest.chunks_of(body))
+        except manifest.Refused:
+            all_read = False
+    if all_read:
+        remove_unused(folder, used)
+    present = os.listdir(os.path.join(folder, manifest.CHUNKS))
+    return {digest: used[digest] for digest in present if digest in used}
+
+
+def free_room(folder: str, quota: int) -> int:
+    """For chunks, with those of every kernel counted."""
+    root = os.path.dirname(folder)
+    places = (os.path.join(root, name) for name in os.listdir(root))
+    ours = (place for place in places if os.path.isdir(os.path.join(place, manifest.CHUNKS)))
+    return quota - MANIFEST_ROOM - sum(map(manifest.folder_size, ours))
+
+
+def ask_for_room(folder: str, sizes: list[int]) -> None:
+    if sizes:
+        manifest.write_file(os.path.join(folder, manifest.WANTED), json.dumps(sizes).encode())
+
+
+def wait_for_answer(folder: str) -> None:
+    for _ in range(int(_ANSWER_WAIT / _LOOK)):
+        if not os.path.exists(os.path.join(folder, manifest.WANTED)):
+            return
+        time.sleep(_LOOK)
+
+
+def _try_lock(descriptor: int) -> bool | None:
+    """None if another has it."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return None
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,183 @@
+"""All that a supervisor and the agent in its kernel say to each other, each as a line of JSON."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+
+class Order:
+    """To the kernel."""
+
+
+class Report:
+    """From the kernel."""
+
+
+Said = TypeVar("Said", Order, Report)
+
+
+@dataclass(frozen=True)
+class SaveTo(Order):
+    folder: str
+    quota: int
+    #: After every cell, whatever it costs.
+    eager: bool
+    #: What the kernel holds is not in that folder.
+    is_empty: bool
+
+
+@dataclass(frozen=True)
+class StopSaving(Order):
+    pass
+
+
+@dataclass(frozen=True)
+class SaveNow(Order):
+    #: It rises, and the reports on that snapshot repeat it.
+    ticket: int
+
+
+@dataclass(frozen=True)
+class Restore(Order):
+    folder: str
+    #: Manifests, to be tried in turn.
+    names: list[str]
+    #: The kernel is new, and has no work of its own.
+    automatic: bool
+    #: Variables to leave out, and why.
+    skip: dict[str, str]
+    #: The bytes of memory that it may fill.
+    room: int
+    #: Cells are numbered on from here.
+    count: int
+    #: Load nothing that runs a library's code or the user's.
+    plain: bool
+
+
+@dataclass(frozen=True)
+class SkipRestore(Order):
+    pass
+
+
+@dataclass(frozen=True)
+class Cgroup(Order):
+    """The limit that applies to the kernel."""
+
+    version: int
+    folder: str
+    limit: int
+    oom_group: bool
+
+
+@dataclass(frozen=True)
+class NoCgroup(Order):
+    pass
+
+
+@dataclass(frozen=True)
+class StopCell(Order):
+    """The server's signal follows."""
+
+    #: None stands for a cell that did not pass through the server.
+    msg_id: str | None
+    text: str
+    name_largest: bool
+
+
+@dataclass(frozen=True)
+class WatchSteps(Order):
+    """Refuse a step of the cell's loop that would take the cgroup from `total` over `line`."""
+
+    msg_id: str | None
+    text: str
+    name_largest: bool
+    total: int
+    line: int
+
+
+@dataclass(frozen=True)
+class AskLargest(Order):
+    pass
+
+
+@dataclass(frozen=True)
+class Hello(Report):
+    runtime: str
+    #: As the kernel sees it.
+    pid: int
+
+
+@dataclass(frozen=True)
+class ProofVoid(Report):
+    """The record of which cells have begun can no longer be trusted."""
+
+
+@dataclass(frozen=True)
+class Failure(Report):
+    traceback: str
+
+
+@dataclass(frozen=True)
+class CellStopped(Report):
+    is_first: bool
+
+
+@dataclass(frozen=True)
+class Largest(Report):
+    sizes: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Writing(Report):
+    """A process now holds the state, and will write it whatever becomes of the kernel."""
+
+    pid: int
+    folder: str
+    as_of: int
+    ticket: int
+
+
+@dataclass(frozen=True)
+class Saved(Report):
+    folder: str
+    ticket: int
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Loading(Report):
+    name: str
+
+
+@dataclass(frozen=True)
+class Loaded(Report):
+    done_bytes: int
+    total_bytes: int
+    #: A long import is progress too.
+    modules: int
+
+
+@dataclass(frozen=True)
+class Restored(Report):
+    #: The `variables` of an incident.
+    variables: dict[str, Any]
+    #: The manifest that was loaded.
+    snapshot: str | None
+    #: What it holds that did not come back: since loading failed, or the name was taken.
+    unloaded: list[str]
+    kept: list[str]
+
+
+def encode(said: Order | Report) -> bytes:
+    return json.dumps([type(said).__name__, vars(said)]).encode() + b"\n"
+
+
+def decode(direction: type[Said], line: bytes) -> Said:
+    """Raises ValueError for anything else."""
+    try:
+        name, fields = json.loads(line)
+        return {kind.__name__: kind for kind in direction.__subclasses__()}[name](**fields)
+    except (TypeError, KeyError, RecursionError):
+        raise ValueError(f"not a {direction.__name__}: {line!r:.80}") from None

@@ -1,0 +1,1 @@
+"""The memory monitor and guard: readings in, measures out."""

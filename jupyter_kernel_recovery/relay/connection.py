@@ -1,0 +1,41 @@
+"""The relay's use of one generation's transport: its own requests, and the first handshake."""
+
+import asyncio
+import uuid
+
+from ..core.message import Json, Message
+from ..tasks import happens, now
+from .transport import Transport
+
+
+class KernelConnection:
+    def __init__(self, transport: Transport) -> None:
+        self.transport = transport
+        self._session = f"kernel-recovery-{uuid.uuid4().hex}"
+        self._heard = {"shell": asyncio.Event(), "iopub": asyncio.Event()}
+
+    def send_own(self, channel: str, msg_type: str, content: Json) -> None:
+        """No client sees the answer."""
+        self.transport.send(Message.make(channel, msg_type, content, session=self._session))
+
+    def ask_for_info(self) -> None:
+        self.send_own("shell", "kernel_info_request", {})
+
+    def takes(self, message: Message) -> bool:
+        """True if it answers a request of our own."""
+        is_own = message.parent.get("session") == self._session
+        if is_own and message.channel in self._heard:
+            self._heard[message.channel].set()
+        return is_own
+
+    async def shake_hands(self) -> None:
+        """Return once shell, iopub and stdin all work. A subscription takes a moment to start."""
+        self.ask_for_info()
+        await self._heard["shell"].wait()
+        wait = 0.02
+        while not await happens(self._heard["iopub"], wait):
+            self.ask_for_info()
+            wait = min(1, wait * 2)
+        deadline = now() + 0.5
+        while not self.transport.connected and now() < deadline:
+            await asyncio.sleep(0.002)

@@ -1,0 +1,249 @@
+"""Follows the restore plan, and asks the timeline which snapshot each step means."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from ..agents.protocol import Report, Restore, Restored
+from ..agents.python.inkernel.manifest import name_of
+from ..core import explain, restore_plan, timeline
+from ..core.enums import Cause
+from ..core.evidence import Evidence
+from ..core.health import Progress, SnapshotInfo
+from ..core.incident import Incident, Variables
+from ..core.restore_plan import Debt, Plan
+from ..core.timeline import Resume, Snapshot, Standing, choose
+from ..core.wire import from_json
+from ..store.catalog import Catalog
+from .generation import Generation
+from .offers import Offers
+from .restoration import Restoration, nothing_restored
+from .saving import SnapshotTaker
+
+
+class RestorePlanner:
+    def __init__(
+        self, kernel_id: str, taker: SnapshotTaker, catalog: Catalog, is_busy: Callable[[], bool]
+    ) -> None:
+        self._taker, self._catalog, self._is_busy = taker, catalog, is_busy
+        self._offers = Offers(kernel_id, taker, catalog)
+        self._plan = Plan()
+        #: What can be loaded, as the last generation to answer said.
+        self.runtime: str | None = None
+        self._restoration: Restoration | None = None
+        self._chosen: Snapshot | None = None
+        #: By snapshot id: the variables that crashed or hung a restore of it, and why.
+        self._skip: dict[str, dict[str, str]] = {}
+
+    @property
+    def is_deferred(self) -> bool:
+        return self._plan.debt is Debt.DEFERRED
+
+    @property
+    def snapshot(self) -> SnapshotInfo | None:
+        """What a death would bring back."""
+        own = None if self.is_deferred else self._own
+        return own.info if own and not own.refusal else None
+
+    @property
+    def offer(self) -> SnapshotInfo | None:
+        offered = self._own if self.is_deferred else self._offered
+        return offered.info if offered else None
+
+    @property
+    def progress(self) -> Progress | None:
+        return self._restoration.progress if self._restoration else None
+
+    @property
+    def restore_hung(self) -> bool:
+        return bool(self._restoration and self._restoration.hung)
+
+    @property
+    def hint(self) -> str | None:
+        """What to tell a user whose variables did not come back."""
+        if self.is_deferred:
+            return "A snapshot of them is restored when you run the next cell."
+        return "A snapshot of them is on offer." if self.offer else self._taker.error
+
+    @property
+    def _own(self) -> Snapshot | None:
+        return choose(self._taker.timeline, Resume(self._taker.line, self._plan.base))
+
+    @property
+    def _offered(self) -> Snapshot | None:
+        return self._offers.current(self.runtime)
+
+    def has_saved(self, generation: Generation, as_of: int) -> bool:
+        """Or it is a kernel that is not meant to save."""
+        agent, snapshot = generation.agent, self.snapshot
+        if self._taker.why_off or not (agent.runtime or agent.limitation):
+            return True
+        return self._taker.is_settled and snapshot is not None and snapshot.as_of >= as_of
+
+    # The end of a generation
+
+    def blame_restore(self, incident: Incident) -> bool:
+        """If a restore brought this death about, see that the next leaves out the culprit."""
+        restoration, self._restoration = self._restoration, None
+        if restoration is None or self._chosen is None or self._plan.is_hopeless:
+            return False
+        if incident.cause is Cause.KILLED and not restoration.hung:
+            return False
+        if incident.cause is Cause.OUT_OF_MEMORY and incident.memory:
+            self._step(restore_plan.Ruined(ceiling=incident.memory.used_bytes // 2))
+            return True
+        if name := restoration.loading:
+            harm = f"loading it {'hung' if restoration.hung else 'crashed'} the kernel"
+            why = "it was skipped" if restoration.skipped else harm
+            self._skip = {self._chosen.id: {**self._skip.get(self._chosen.id, {}), name: why}}
+        self._step(restore_plan.Ruined(has_lesson=bool(name)))
+        return True
+
+    def after_death(self, incident: Incident, evidence: Evidence, last_count: int) -> None:
+        self._step(restore_plan.event_of_death(incident, evidence, last_count))
+        if self._plan.debt is Debt.NONE:
+            self._leave_line(Standing.EARLIER)
+
+    def assume_death(self) -> None:
+        """How it ended is not known."""
+        self._restoration = None
+        self._step(restore_plan.Died(0))
+
+    def stopped(self) -> None:
+        self._restoration = None
+        self._step(restore_plan.Stopped())
+
+    def start_clean(self, generation: Generation, standing: Standing) -> None:
+        """The next generation gets nothing back. `standing` is for a kernel that had it all."""
+        self._taker.pause(generation)
+        self._leave_line(self._unless_owed(standing))
+        self._step(restore_plan.StartClean())
+
+    def carry_over(
+        self, generation: Generation, event: restore_plan.CarryOver, standing: Standing
+    ) -> None:
+        self._taker.pause(generation)
+        self._restoration = None
+        if event.base:
+            self._leave_line(self._unless_owed(standing))
+        self._step(event)
+
+    async def close(self, *, by_user: bool, restart: bool) -> None:
+        standing = Standing.RESTARTED if restart else Standing.DISCARDED
+        standing = self._unless_owed(standing if by_user else Standing.EARLIER)
+        self._offers.forget_restored()
+        # With no notebook, nothing could ever ask for them.
+        has_heir = restart or not by_user or bool(self._taker.notebook.paths)
+        await self._taker.close(standing, discard_all=not has_heir)
+
+    # The start of the next
+
+    def restores_now(self, generation: Generation, *, cell_waits: bool) -> bool:
+        self.runtime = generation.agent.runtime
+        if self._plan.debt is not Debt.NONE and self._taker.is_settled and not self._candidates():
+            self._offers.forget_restored()
+            self._step(restore_plan.StartClean())
+        return self._plan.debt is Debt.OWED or (self.is_deferred and cell_waits)
+
+    def begin_restore(self, generation: Generation) -> Restoration:
+        automatic = self._plan.debt is not Debt.NONE
+        self._step(restore_plan.Begin() if automatic else restore_plan.Merge())
+        self._restoration = Restoration(generation, self._taker, automatic=automatic)
+        self._chosen = None
+        return self._restoration
+
+    async def load(self, restoration: Restoration) -> Restored:
+        await restoration.wait_for_writers()
+        plan, chosen = self._plan, self._own if restoration.automatic else self._offered
+        tried = self._candidates() if restoration.automatic else self._with_fallbacks(chosen)
+        if not tried:
+            return nothing_restored("The restore was skipped." if restoration.skipped else None)
+        self._chosen = chosen = chosen or tried[0]
+        if plan.is_hopeless and not restoration.skipped:
+            return nothing_restored("The restore kept ending the kernel, and was given up.")
+        order = Restore(
+            folder=self._catalog.folder_of(chosen.line),
+            names=[name_of(snapshot.number) for snapshot in tried],
+            automatic=restoration.automatic,
+            skip=self._skip.get(chosen.id, {}),
+            room=0,
+            count=plan.last_count if restoration.automatic else 0,
+            plain=plan.plain_only,
+        )
+        return await restoration.load(order, plan.ceiling, self._is_busy)
+
+    def finish_restore(self, outcome: Restored, *, into_fresh_kernel: bool) -> Variables:
+        """If anything did not come back, its line ends, so that it is kept and offered."""
+        automatic, everything = self._plan.debt is Debt.RESTORING, self._taker.timeline
+        line = self._chosen.line if self._chosen else self._taker.line if automatic else None
+        tried = (snapshot for snapshot in everything if snapshot.line == line)
+        loaded = next((s for s in tried if name_of(s.number) == outcome.snapshot), None)
+        if automatic:
+            self._offers.offer_again(but=loaded.id if loaded else None)
+        if not loaded or outcome.unloaded or timeline.line_holds_more(loaded, everything):
+            if line == self._taker.line and automatic:
+                self._taker.end_line(Standing.EARLIER)
+            elif line:
+                self._catalog.end_line(line, Standing.EARLIER)
+        base = None if automatic else self._plan.base
+        if loaded and loaded.line != self._taker.line:
+            self._offers.note_restored(loaded.id, outcome)
+            base = loaded.id if into_fresh_kernel else base
+        self._restoration = None
+        self._step(restore_plan.Finished(base))
+        return self._naming_offer(from_json(Variables, outcome.variables))
+
+    def begin_saving(self, generation: Generation) -> None:
+        if self._plan.debt in (Debt.RESTORING, Debt.MERGING):
+            self.finish_restore(nothing_restored(None), into_fresh_kernel=False)
+        if not self.is_deferred:
+            self._taker.begin(generation)
+
+    # While it runs
+
+    def on_report(self, report: Report) -> None:
+        if self._restoration:
+            self._restoration.on_report(report)
+
+    def skip_restore(self) -> None:
+        if self._restoration:
+            self._restoration.skip()
+
+    def give_up_deferred(self, generation: Generation, standing: Standing) -> None:
+        self._leave_line(standing)
+        self._step(restore_plan.StartClean())
+        self._taker.begin(generation)
+
+    def decline_offer(self) -> None:
+        if offered := self._offered:
+            self._offers.decline(offered)
+
+    def check_saved_again(self) -> None:
+        self._offers.check_saved_again()
+
+    def _step(self, event: restore_plan.Event) -> None:
+        self._plan = restore_plan.step(self._plan, event)
+
+    def _unless_owed(self, standing: Standing) -> Standing:
+        """A kernel that never got its variables back cannot speak for them."""
+        return standing if self._plan.debt in (Debt.NONE, Debt.MERGING) else Standing.EARLIER
+
+    def _leave_line(self, standing: Standing) -> None:
+        self._restoration = None
+        self._offers.forget_restored()
+        self._taker.end_line(standing)
+
+    def _candidates(self) -> list[Snapshot]:
+        """With nothing that can be read, the damaged ones are tried, so that the user hears why."""
+        damaged = [s for s in self._taker.timeline if s.line == self._taker.line and not s.runtime]
+        return self._with_fallbacks(self._own) or damaged
+
+    def _with_fallbacks(self, snapshot: Snapshot | None) -> list[Snapshot]:
+        return timeline.with_fallbacks(snapshot, self._taker.timeline) if snapshot else []
+
+    def _naming_offer(self, variables: Variables) -> Variables:
+        offered = self._offered
+        held = [lost.name for lost in variables.lost if offered and lost.name in offered.names]
+        if not (offered and held):
+            return variables
+        words = explain.still_on_offer(held, offered.info.as_of)
+        return replace(variables, note=" ".join(filter(None, [variables.note, words])))

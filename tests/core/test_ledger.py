@@ -1,0 +1,43 @@
+"""The ledger's bounds and aliases. Its promises are tested under the real supervisor."""
+
+import json
+from collections.abc import Sized
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jupyter_kernel_recovery.core.aliases import disguise, reveal
+from jupyter_kernel_recovery.core.ledger import Ledger, Request
+from jupyter_kernel_recovery.core.message import Message
+
+
+def request(name, msg_type, stop_on_error, msg_id=None):
+    """Its `client` is the name by which the test knows it."""
+    content = {"code": "x", "stop_on_error": stop_on_error}
+    frames = ({"msg_id": msg_id or name, "msg_type": msg_type, "session": "s"}, {}, {}, content)
+    return Request(Message("shell", [json.dumps(frame).encode() for frame in frames]), name)
+
+
+def test_ledger_keeps_only_the_latest_ids_of_finished_cells():
+    def held():
+        return sum(len(part) for part in vars(ledger).values() if isinstance(part, Sized))
+
+    ledger = Ledger()
+    for number in range(12_000):
+        ledger.put(request(str(number), "execute_request", True))
+        (sent,) = ledger.release(one_at_a_time=False)
+        ledger.saw_reply(sent)
+        if number < 1000:
+            ledger.saw_idle(sent)
+            assert held() == number + 1
+    assert held() <= 8192 + 1024, "even if the kernel never says idle"
+
+
+@given(st.none() | st.integers() | st.text(), st.text())
+def test_alias_gives_back_the_id_as_it_was_sent(msg_id, any_text):
+    asked = Message("shell", [json.dumps({"msg_id": msg_id}).encode(), b"{}", b"{}", b"{}"])
+    alias = disguise(asked, 1).header
+    answer = Message.make("shell", "execute_reply", {}, session="k", parent=alias)
+    assert (alias != asked.header, reveal(answer).parent) == (True, asked.header)
+    odd = {"msg_id": alias["msg_id"].partition(":")[0] + ":" + any_text}
+    assert reveal(Message.make("shell", "x", {}, session="k", parent=odd)).msg_type == "x"
