@@ -120,6 +120,9 @@ def test(arguments: list[str]) -> None:
         return
     with ThreadPoolExecutor() as beside:
         checking = beside.submit(failed_checks)
+        if not arguments:
+            # Or, after an install, every worker would compile the same modules at the same time.
+            run("pytest", "--collect-only", "-qqq", "--no-summary", check=False)
         passed = run("pytest", *IN_PARALLEL, *arguments, check=False)
     print("\n".join(checking.result()) or "The linters and the type checks passed.")
     sys.exit(bool(checking.result()) or not passed)

@@ -95,7 +95,8 @@ class Conformance(jupyter_kernel_test.KernelTests):
 def test_jupyter_kernel_test_on_a_supervised_kernel(home, monkeypatch):
     def start(kernel_name):
         manager = RecoveringKernelManager(kernel_name=kernel_name)
-        run_sync(manager.start_kernel)()
+        # In a new home, Jedi would first spend seconds on reading the builtins.
+        run_sync(manager.start_kernel)(extra_arguments=["--IPCompleter.use_jedi=False"])
         client = manager.client()
         run_sync(client.wait_for_ready)()
         # It expects jupyter_client's blocking classes.

@@ -12,6 +12,7 @@ from tests.support.server import Server
 
 ROOT = Path(__file__).parents[1]
 AXE = ROOT / "labextension" / "node_modules" / "axe-core" / "axe.min.js"
+SIZE = {"width": 1100, "height": 720}
 OURS = ".jp-KernelRecovery, .jp-KernelRecovery-status, .jp-KernelRecovery-details, .jp-KernelRecovery-history"
 #: What is reported without our extension too: Lab and its debugger when news of a restart crosses
 #: a request of their own, ipywidgets when a kernel has two clients, Notebook's shortcuts, and
@@ -77,8 +78,7 @@ def open_tab(browser, request, tmp_path):
         path = path or f"{tmp_path.name}.ipynb"
         if cells:
             write_notebook(server.root / path, cells, **options)
-        size = {"width": 1100, "height": 720}
-        page = (beside.page.context if beside else browser.new_context(viewport=size)).new_page()
+        page = (beside.page.context if beside else browser.new_context(viewport=SIZE)).new_page()
         tabs.append((Tab(page, server.api, path), offline))
         return tabs[-1][0].open(url, route or f"lab/workspaces/w{len(tabs)}{tmp_path.name}/tree")
 
@@ -86,7 +86,55 @@ def open_tab(browser, request, tmp_path):
     errors = [e for tab, offline in tabs for e in tab.errors if not (offline and OFFLINE.search(e))]
     for tab, _ in tabs:
         tab.page.context.close()
+    assert_none_are_ours(errors)
+
+
+def assert_none_are_ours(errors):
     assert [error for error in errors if not NOT_OURS.search(error)] == [], "\n".join(errors)
+
+
+@pytest.fixture(scope="module")
+def shared_tab(browser, shared_lab):
+    with browser.new_context(viewport=SIZE) as context:
+        tab = Tab(context.new_page(), shared_lab.api, "")
+        tab.page.goto(f"{tab.api.url}lab/workspaces/shared?token={tab.api.token}")
+        tab.page.wait_for_function(
+            "window.jupyterapp?.shell.currentWidget && !document.querySelector('#jupyterlab-splash')"
+        )
+        yield tab
+
+
+@pytest.fixture
+def open_notebook(lab, shared_tab, tmp_path):
+    """As `open_tab`, in a page that tests share, since loading Lab is most of a test's cost.
+
+    For a test that changes nothing in the page but its own notebook.
+    """
+
+    def open_notebook(*cells, **options):
+        shared_tab.path = f"{tmp_path.name}.ipynb"
+        write_notebook(lab.root / shared_tab.path, cells, **options)
+        shared_tab.page.evaluate(
+            """async path => {
+              await jupyterapp.serviceManager.kernelspecs.refreshSpecs();
+              await jupyterapp.commands.execute('docmanager:open', {path});
+            }""",
+            shared_tab.path,
+        )
+        return shared_tab.connected()
+
+    yield open_notebook
+    errors = shared_tab.errors[:]
+    shared_tab.page.evaluate(
+        """async () => {
+          for (const widget of [...jupyterapp.shell.widgets('main')].filter(w => w.sessionContext)) {
+            await widget.sessionContext.shutdown();
+            widget.dispose();
+          }
+        }"""
+    )
+    shared_tab.errors.clear()
+    assert_none_are_ours(errors)
 
 
 @pytest.fixture

@@ -74,9 +74,9 @@ def test_each_notebook_and_console_on_a_kernel_has_the_banner(lab, open_tab):
     expect(tab.dialog).to_have_count(0)
 
 
-def test_banner_follows_a_rename_and_leaves_with_a_change_of_kernel(lab, open_tab):
+def test_banner_follows_a_rename_and_leaves_with_a_change_of_kernel(lab, open_notebook):
     add_kernelspec(lab.home, "other", IPYKERNEL)
-    tab = open_tab(lab, "1")
+    tab = open_notebook("1")
     tab.page.evaluate("jupyterapp.shell.currentWidget.context.rename('renamed.ipynb')")
     tab.path = "renamed.ipynb"
     kill(tab.kernel)
@@ -113,7 +113,10 @@ def test_quiet_tab_asks_once_in_five_seconds_and_a_hidden_one_not_at_all(lab, op
     expect(tab.status).to_contain_text("Live")
     count = """async hidden => {
       Object.defineProperty(document, 'hidden', {value: hidden, configurable: true});
-      const ours = () => performance.getEntriesByType('resource').filter(r => r.name.includes('kernel-recovery/v1'));
+      const ours = () => performance.getEntriesByType('resource').filter(
+        // A request that is already on its way is listed when it ends.
+        r => r.name.includes('kernel-recovery/v1') && r.startTime >= since);
+      const since = performance.now();
       performance.clearResourceTimings();
       await new Promise(done => setTimeout(done, hidden ? 6000 : 10000));
       return ours().length;
@@ -157,9 +160,9 @@ def test_with_jupyter_collaboration(own_lab, open_tab, tmp_path):
     expect(tab.output(2)).to_contain_text("42")
 
 
-def test_widgets_work_before_a_death_and_after(lab, open_tab):
+def test_widgets_work_before_a_death_and_after(open_notebook):
     code = "import ipywidgets as w; b = w.Button(description='press'); b.on_click(lambda b: setattr(b, 'description', 'pressed')); b"
-    tab = open_tab(lab, code, code)
+    tab = open_notebook(code, code)
     for index in range(2):
         tab.run(index)
         tab.output(index).get_by_role("button", name="press").click()

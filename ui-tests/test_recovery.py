@@ -93,8 +93,8 @@ def test_cells_are_marked_and_run_only_by_a_click_and_never_the_killer(lab, open
     assert [mark(tab, index) for index in range(3)] == [None, "died", None]
 
 
-def test_handed_over_cells_show_their_output(lab, open_tab):
-    tab = open_tab(lab, RUNNING, "print('second')", "print('third')", tags=["raises-exception"])
+def test_handed_over_cells_show_their_output(open_notebook):
+    tab = open_notebook(RUNNING, "print('second')", "print('third')", tags=["raises-exception"])
     tab.command("notebook:run-all-cells")
     expect(tab.output(0)).to_contain_text("begun")
     kill(tab.kernel)
@@ -103,8 +103,8 @@ def test_handed_over_cells_show_their_output(lab, open_tab):
     expect(tab.prompt(2)).to_have_text("[2]:")
 
 
-def test_cells_run_again_after_a_death_in_input(lab, open_tab):
-    tab = open_tab(lab, "input('name')", "1 + 1")
+def test_cells_run_again_after_a_death_in_input(open_notebook):
+    tab = open_notebook("input('name')", "1 + 1")
     tab.run(0)
     expect(tab.page.locator(".jp-Stdin-input")).to_be_visible()
     kill(tab.kernel)
@@ -114,13 +114,13 @@ def test_cells_run_again_after_a_death_in_input(lab, open_tab):
     expect(tab.output(1).locator(".jp-OutputArea-executeResult pre")).to_have_text("2")
 
 
-def test_restarting_then_restoring_which_can_be_skipped(lab, open_tab, inspect, tmp_path):
+def test_restarting_then_restoring_which_can_be_skipped(lab, open_notebook, inspect, tmp_path):
     gate = tmp_path / "gate"
     script = f'while [ ! -e {gate} ]; do sleep 0.02; done; rm {gate}; exec "$@"'
     add_kernelspec(lab.home, "gated", ["sh", "-c", script, "sh", *IPYKERNEL])
     gate.touch()
     slow = loaded_by("__import__('time').sleep(99)") + "slow = Bad()"
-    tab = open_tab(lab, slow, "print('waited')", kernel="gated")
+    tab = open_notebook(slow, "print('waited')", kernel="gated")
     save(tab, 0)
     kill(tab.kernel)
     tab.shows("restarting")
@@ -135,9 +135,9 @@ def test_restarting_then_restoring_which_can_be_skipped(lab, open_tab, inspect, 
     expect(tab.output(1)).to_contain_text(re.compile("the restore was skipped.*waited", re.DOTALL))
 
 
-def test_failed_start_shows_the_real_error(lab, open_tab, inspect):
+def test_failed_start_shows_the_real_error(lab, open_notebook, inspect):
     add_kernelspec(lab.home, "gone", ["/no/such/python", *IPYKERNEL[1:]])
-    tab = open_tab(lab, "1 + 1", kernel="gone")
+    tab = open_notebook("1 + 1", kernel="gone")
     expect(tab.shows("failed-to-start")).to_contain_text("/no/such/python")
     inspect(tab, "failed-to-start")
     tab.run(0)
@@ -145,8 +145,8 @@ def test_failed_start_shows_the_real_error(lab, open_tab, inspect):
     expect(tab.dialog).to_have_count(0)
 
 
-def test_stopped_process_is_not_responding_and_a_forced_restart_warns(lab, open_tab, inspect):
-    tab = open_tab(lab, "import os; os.getpid()")
+def test_stopped_process_is_not_responding_and_a_forced_restart_warns(open_notebook, inspect):
+    tab = open_notebook("import os; os.getpid()")
     pid = tab.kernel.until(phase="running")["pid"]
     with stopped(pid):
         expect(tab.shows("not-responding")).to_contain_text("stopped by a signal")
@@ -162,8 +162,8 @@ def test_stopped_process_is_not_responding_and_a_forced_restart_warns(lab, open_
     expect(tab.banner).to_have_count(0)
 
 
-def test_quit_offers_the_snapshot(lab, open_tab, inspect):
-    tab = open_tab(lab, "x = 41", "exit()", "x + 1")
+def test_quit_offers_the_snapshot(open_notebook, inspect):
+    tab = open_notebook("x = 41", "exit()", "x + 1")
     save(tab, 0)
     tab.run(1)
     expect(tab.shows("offer")).to_contain_text("as of cell [1]")

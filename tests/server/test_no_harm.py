@@ -60,6 +60,8 @@ def converse(server):
     kernel = server.api.start_kernel()
     client, watcher = kernel.connect(), kernel.connect()
     watcher.wait(watcher.send("kernel_info_request", {}))
+    # In a new home, Jedi would first spend seconds on reading the builtins.
+    client.run("get_ipython().Completer.use_jedi = False", silent=True)
     answers = [
         client.run("print('é\\u2028'); display({'text/html': '<b>'}, raw=True); 1.5"),
         client.run("1 / 0"),
