@@ -113,6 +113,8 @@ def test_quiet_tab_asks_once_in_five_seconds_and_a_hidden_one_not_at_all(lab, op
     expect(tab.status).to_contain_text("Live")
     count = """async hidden => {
       Object.defineProperty(document, 'hidden', {value: hidden, configurable: true});
+      Object.defineProperty(document, 'visibilityState', {value: hidden ? 'hidden' : 'visible', configurable: true});
+      if (hidden) document.dispatchEvent(new Event('visibilitychange'));
       const ours = () => performance.getEntriesByType('resource').filter(
         // A request that is already on its way is listed when it ends.
         r => r.name.includes('kernel-recovery/v1') && r.startTime >= since);
