@@ -131,7 +131,7 @@ def test_restarting_then_restoring_which_can_be_skipped(lab, open_notebook, insp
     expect(tab.status).to_contain_text(re.compile(r"Restoring \d+%"))
     inspect(tab, "restoring")
     tab.click("Skip")
-    tab.shows("offer")
+    expect(tab.shows("recovered")).to_contain_text("1 was lost")
     expect(tab.output(1)).to_contain_text(re.compile("the restore was skipped.*waited", re.DOTALL))
 
 
@@ -154,12 +154,13 @@ def test_stopped_process_is_not_responding_and_a_forced_restart_warns(open_noteb
         inspect(tab, "not-responding")
     expect(tab.output(0)).to_contain_text(str(pid))
     expect(tab.banner).to_have_count(0)
+    tab.kernel.until(lambda health: health["snapshot"])
     with stopped(pid):
         tab.click("Restart kernel")
         expect(tab.dialog).to_contain_text("may still be running")
         tab.dialog.get_by_role("button", name="Restart").click()
         tab.kernel.until(generation=2, phase="running")
-    expect(tab.banner).to_have_count(0)
+    expect(tab.shows("offer")).to_contain_text("as of cell [1]")
 
 
 def test_quit_offers_the_snapshot(open_notebook, inspect):
