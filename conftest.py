@@ -12,8 +12,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from scenes import LEAN, OWN_PORTS, check_log
 
-from jupyter_kernel_recovery.cli.client import Kernel
 from tests.support import faults
+from tests.support.client import Kernel
 from tests.support.server import Server, scratch_environment
 from tests.support.ssh import Sshd, Tunnel
 from tests.support.template import Template

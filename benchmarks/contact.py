@@ -6,7 +6,7 @@ from functools import partial
 
 import psutil
 
-from jupyter_kernel_recovery.cli.client import eventually
+from tests.support.client import eventually
 from tests.support.faults import frozen, stopped
 
 from .figures import Figure, seconds, served

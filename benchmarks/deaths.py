@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from statistics import median
 
-from jupyter_kernel_recovery.cli.client import Connection
+from tests.support.client import Connection
 from tests.support.lab import LAB_CONFIG, Tab, open_browser, prepare_home, write_notebook
 from tests.support.server import Server
 

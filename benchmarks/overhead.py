@@ -9,7 +9,7 @@ from statistics import median
 
 import psutil
 
-from jupyter_kernel_recovery.cli.client import Connection
+from tests.support.client import Connection
 from tests.support.server import Server, add_kernelspec
 
 from .figures import Figure, scratch, seconds, served

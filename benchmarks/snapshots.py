@@ -10,8 +10,8 @@ import psutil
 
 from jupyter_kernel_recovery.agents.python.inkernel.chunks import CHUNK
 from jupyter_kernel_recovery.agents.python.inkernel.procfs import read_counters
-from jupyter_kernel_recovery.cli.client import Connection, eventually
 from jupyter_kernel_recovery.core.sizes import GiB
+from tests.support.client import Connection, eventually
 
 from .figures import Figure, scratch, seconds, served
 

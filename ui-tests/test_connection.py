@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 from scenes import kill
 
-from jupyter_kernel_recovery.cli.client import eventually
+from tests.support.client import eventually
 
 TWO_PARTS = """import os, time; print('before', flush=True)
 while not os.path.exists('go'): time.sleep(0.01)

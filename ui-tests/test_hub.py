@@ -12,8 +12,9 @@ import pytest
 from playwright.sync_api import expect
 from scenes import kill, kill_and_recover
 
-from jupyter_kernel_recovery.cli.client import RECOVERY, Api, HttpError, eventually
+from jupyter_kernel_recovery.cli.client import RECOVERY, HttpError
 from jupyter_kernel_recovery.host.processes import send_signal
+from tests.support.client import Api, eventually
 from tests.support.lab import LAB_CONFIG, Tab, prepare_home, write_notebook
 from tests.support.server import free_port, scratch_environment
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from jupyter_kernel_recovery.cli.client import eventually
+from tests.support.client import eventually
 from tests.support.faults import stopped
 
 from .subject import Subject

@@ -10,8 +10,9 @@ from pathlib import Path
 import psutil
 import websocket
 
-from jupyter_kernel_recovery.cli.client import Answer, Connection, HttpError, eventually
+from jupyter_kernel_recovery.cli.client import Answer, HttpError
 from jupyter_kernel_recovery.host.processes import find_process, is_alive
+from tests.support.client import Connection, eventually
 from tests.support.faults import entering
 from tests.support.server import Server, add_kernelspec
 

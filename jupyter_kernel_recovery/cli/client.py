@@ -8,13 +8,11 @@ import urllib.request
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import websocket
 
 from ..core.message import Json, timestamp
-
-T = TypeVar("T")
 
 PATIENCE = 60.0
 RECOVERY = "kernel-recovery/v1"
@@ -25,16 +23,6 @@ class HttpError(Exception):
     def __init__(self, status: int, body: str) -> None:
         super().__init__(f"HTTP {status}: {body[:500]}")
         self.status, self.body = status, body
-
-
-def eventually(look: Callable[[], T | None], what: str, seconds: float = PATIENCE) -> T:
-    """For states that announce themselves by no event, such as a file or a process."""
-    deadline = time.monotonic() + seconds
-    while not (found := look()):
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"still waiting for {what}")
-        time.sleep(0.02)
-    return found
 
 
 @dataclass
@@ -63,11 +51,8 @@ class Api:
         options = {"skip_utf8_validation": True, "http_no_proxy": ["*"], **options}
         return websocket.create_connection(url, PATIENCE, header=header, **options)
 
-    def start_kernel(self, name: str = "python3", path: str | None = None) -> "Kernel":
-        if path is None:
-            return Kernel(self, self.call("POST", "api/kernels", {"name": name})["id"])
-        session = {"path": path, "name": path, "type": "notebook", "kernel": {"name": name}}
-        return Kernel(self, self.call("POST", "api/sessions", session)["kernel"]["id"])
+    def start_kernel(self, name: str) -> "Kernel":
+        return Kernel(self, self.call("POST", "api/kernels", {"name": name})["id"])
 
 
 @dataclass
@@ -103,14 +88,11 @@ class Kernel:
     def action(self, name: str) -> Any:
         return self.api.call("POST", f"api/kernels/{self.id}/{name}", {})
 
-    def restore(self) -> Json:
-        return dict(self.api.call("POST", f"{RECOVERY}/kernels/{self.id}/restore", {})["variables"])
-
     def shutdown(self) -> None:
         self.api.call("DELETE", f"api/kernels/{self.id}")
 
-    def connect(self, session_id: str | None = None) -> "Connection":
-        return Connection(self, session_id or uuid.uuid4().hex)
+    def connect(self) -> "Connection":
+        return Connection(self, uuid.uuid4().hex)
 
     def _on_events(self, look: Callable[[], Json | None], what: Callable[[], str]) -> Json:
         if found := look():
@@ -213,16 +195,6 @@ class Connection:
         while not (condition(answer) if condition else answer.complete):
             self.receive()
         return answer
-
-    def wait_for_status(self, state: str, after: int = 0) -> int:
-        """Wait for a status that belongs to no cell. Returns how many messages lead up to it."""
-        while True:
-            for index, message in enumerate(self.messages[after:], after + 1):
-                unprompted = message["parent_header"].get("msg_type") in (None, "shutdown_request")
-                if unprompted and message["content"].get("execution_state") == state:
-                    return index
-            after = len(self.messages)
-            self.receive()
 
     def run(self, code: str, cell_id: str | None = None, **options: object) -> Answer:
         return self.wait(self.submit(code, cell_id, **options))

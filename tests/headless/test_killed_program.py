@@ -11,8 +11,8 @@ from scenes import alive
 
 from jupyter_kernel_recovery import BlockingRecoveringKernel
 from jupyter_kernel_recovery.agents.python.inkernel import manifest
-from jupyter_kernel_recovery.cli.client import eventually
 from jupyter_kernel_recovery.core.timeline import DAY
+from tests.support.client import eventually
 
 PROGRAM = """from jupyter_kernel_recovery import BlockingRecoveringKernel
 with BlockingRecoveringKernel() as kernel:

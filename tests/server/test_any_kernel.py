@@ -18,7 +18,7 @@ from scenes import (
     saved,
 )
 
-from jupyter_kernel_recovery.cli.client import eventually
+from tests.support.client import eventually
 from tests.support.server import add_kernelspec
 from tests.support.timeouts import shortened
 

@@ -9,9 +9,10 @@ from jupyter_server.base.handlers import APIHandler
 from scenes import kill_and_recover, need
 from tornado.httpclient import HTTPClientError
 
-from jupyter_kernel_recovery.cli.client import RECOVERY, Api, HttpError
+from jupyter_kernel_recovery.cli.client import RECOVERY, HttpError
 from jupyter_kernel_recovery.server.api import openapi
 from jupyter_kernel_recovery.server.handlers import ROUTES
+from tests.support.client import Api
 
 OPERATIONS = [
     (method.upper(), path[1:].replace("{id}", "x").replace("{session_id}", "y"))

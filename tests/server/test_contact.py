@@ -8,8 +8,9 @@ from functools import partial
 import pytest
 from scenes import FOREVER, IPYKERNEL, add_language, alive, kill, kill_and_recover, rss, saved
 
-from jupyter_kernel_recovery.cli.client import RECOVERY, Api, Kernel, eventually
+from jupyter_kernel_recovery.cli.client import RECOVERY
 from tests.support import faults
+from tests.support.client import Api, Kernel, eventually
 from tests.support.server import add_kernelspec
 from tests.support.timeouts import seconds, shortened
 

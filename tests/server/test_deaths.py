@@ -7,7 +7,8 @@ import signal
 import pytest
 from scenes import FOREVER, alive, kill, kill_and_recover
 
-from jupyter_kernel_recovery.cli.client import RECOVERY, eventually
+from jupyter_kernel_recovery.cli.client import RECOVERY
+from tests.support.client import eventually
 
 NO_PIDFD = "import os; vars(os).pop('pidfd_open', None)"
 

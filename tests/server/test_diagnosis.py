@@ -11,7 +11,7 @@ import pytest
 from scenes import FOREVER, GREEDY, IPYKERNEL, alive, kill, kill_and_recover, native, saved
 
 from jupyter_kernel_recovery.agents.python.inkernel import layout
-from jupyter_kernel_recovery.cli.client import eventually
+from tests.support.client import eventually
 from tests.support.faults import entering, memory_cgroup, stopped
 from tests.support.server import add_kernelspec
 

@@ -5,7 +5,7 @@ import subprocess
 
 from scenes import GROW, kill_and_recover, mount, saved
 
-from jupyter_kernel_recovery.cli.client import eventually
+from tests.support.client import eventually
 
 CRASH = "import ctypes\nctypes.string_at(0)"
 SHOUT = "import os, sys; [os.write(n, b'x' * 9000) for n in (2, sys.stderr.fileno()) for _ in range(9)][-1]"

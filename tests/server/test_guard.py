@@ -6,7 +6,8 @@ import sys
 import pytest
 from scenes import FOREVER, GROW, IPYKERNEL, add_language, alive, native, saved
 
-from jupyter_kernel_recovery.cli.client import RECOVERY, eventually
+from jupyter_kernel_recovery.cli.client import RECOVERY
+from tests.support.client import eventually
 from tests.support.faults import entering, memory_cgroup
 from tests.support.server import add_kernelspec
 

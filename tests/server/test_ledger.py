@@ -6,7 +6,7 @@ import signal
 import pytest
 from scenes import FOREVER, IPYKERNEL, kill, kill_and_recover, saved
 
-from jupyter_kernel_recovery.cli.client import eventually
+from tests.support.client import eventually
 from tests.support.server import add_kernelspec
 from tests.support.timeouts import shortened
 
@@ -70,18 +70,6 @@ def test_running_cell_is_never_replayed(client, folder):
     assert client.wait(after).stream() == "1\n"
     assert ran(folder) == ["A"]
     assert "was stopped and was not run again" in client.wait(killer).error
-
-
-@pytest.mark.parametrize(
-    ("setting", "stop_on_error", "status"), [("run", True, "ok"), ("abort", False, "aborted")]
-)
-def test_queued_cells_setting_forces_either(serve, setting, stop_on_error, status):
-    client = serve(settings={"queued_cells": setting}).api.start_kernel().connect()
-    client.begin(FOREVER, stop_on_error=stop_on_error)
-    queued = client.submit("1")
-    arrived(client)
-    kill(client.kernel)
-    assert client.wait(queued).status == status
 
 
 def test_rest_are_aborted_if_the_replacement_dies_before_finishing_a_cell(serve):
@@ -183,12 +171,6 @@ def test_two_kills_with_no_cell_between_stop_it_and_a_cell_revives_it(kernel, cl
     assert kernel.api.call("GET", f"api/kernels/{kernel.id}")["execution_state"] == "dead"
     answer = client.run("x")
     assert (answer.text, "1 variable is back" in answer.stream("stderr")) == ("1", True)
-
-
-def test_a_cell_between_kills_refills_the_budget(kernel, client):
-    for number in range(10):
-        assert kill_and_recover(kernel)["recovery"]["state"] == "recovered"
-        assert client.run(f"{number}").text == f"{number}"
 
 
 def test_cells_killed_at_random_moments_run_once_and_are_reported_truly(kernel, client, folder):

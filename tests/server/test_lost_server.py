@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import nbformat
 from scenes import FOREVER, IPYKERNEL, add_language, alive, saved
 
-from jupyter_kernel_recovery.cli.client import RECOVERY, eventually
+from jupyter_kernel_recovery.cli.client import RECOVERY
+from tests.support.client import eventually
 from tests.support.faults import entering, memory_cgroup, stopped
 from tests.support.server import add_kernelspec
 

@@ -11,7 +11,7 @@ from jupyter_server.services.kernels.connection.base import (
 )
 from scenes import FOREVER, kill_and_recover, saved
 
-from jupyter_kernel_recovery.cli.client import eventually
+from tests.support.client import eventually
 
 pytestmark = pytest.mark.whole_kernels
 

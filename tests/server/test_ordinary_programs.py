@@ -8,7 +8,8 @@ import pytest
 from programs import PROGRAMS
 from scenes import OWN_PORTS, alive
 
-from jupyter_kernel_recovery.cli.client import HttpError, eventually
+from jupyter_kernel_recovery.cli.client import HttpError
+from tests.support.client import eventually
 from tests.support.server import Server
 
 pytestmark = pytest.mark.whole_kernels

@@ -10,7 +10,8 @@ import psutil
 import pytest
 from scenes import FOREVER, IPYKERNEL, add_wrapper, alive, kill, kill_and_recover
 
-from jupyter_kernel_recovery.cli.client import HttpError, eventually
+from jupyter_kernel_recovery.cli.client import HttpError
+from tests.support.client import eventually
 from tests.support.faults import frozen
 from tests.support.server import add_kernelspec
 from tests.support.timeouts import shortened

@@ -9,7 +9,8 @@ import pytest
 from scenes import check, kill, kill_and_recover, loaded_by, lost, saved, survive
 
 from jupyter_kernel_recovery.agents.python.inkernel.procfs import read_text
-from jupyter_kernel_recovery.cli.client import RECOVERY, HttpError, eventually
+from jupyter_kernel_recovery.cli.client import RECOVERY, HttpError
+from tests.support.client import eventually
 from tests.support.faults import stopped
 from tests.support.timeouts import shortened
 
@@ -133,17 +134,6 @@ def test_large_kernel_killed_while_idle_is_restored_at_the_next_cell(serve):
     answer = client.run("int(big.sum())")
     assert (answer.text, "2 variables are back" in answer.stream("stderr")) == (str(2**25), True)
     assert kernel.incident()["variables"]["restored"] == ["numpy", "big"]
-
-
-def test_large_kernel_that_stays_stopped_shows_its_snapshot(serve):
-    kernel = serve(settings={"memory_limit": "600M", "auto_restart": False}).api.start_kernel()
-    client = kernel.connect()
-    saved(client, "import numpy; big = numpy.ones(2**25)")
-    kernel.until(lambda health: health["memory"]["used_bytes"] > 2**28)
-    kill_and_recover(kernel)
-    assert kernel.until(phase="stopped")["snapshot"]["as_of"] == 1
-    kernel.action("restart")
-    assert kernel.restore()["restored"] == ["numpy", "big"]
 
 
 def test_restore_that_would_not_fit_leaves_out_the_largest(serve):

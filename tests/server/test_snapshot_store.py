@@ -13,7 +13,7 @@ import pytest
 from scenes import IPYKERNEL, alive, kill_and_recover, mount, saved
 
 from jupyter_kernel_recovery import BlockingRecoveringKernel
-from jupyter_kernel_recovery.cli.client import eventually
+from tests.support.client import eventually
 from tests.support.faults import entering, memory_cgroup
 from tests.support.server import add_kernelspec
 

@@ -6,21 +6,18 @@ import nbformat
 import pytest
 from scenes import FOREVER, IPYKERNEL, check, kill_and_recover, loaded_by, lost, saved
 
-from jupyter_kernel_recovery.cli.client import RECOVERY, HttpError, eventually
+from jupyter_kernel_recovery.cli.client import HttpError
+from tests.support.client import eventually
 from tests.support.faults import stopped
 from tests.support.server import add_kernelspec
 
 
-def route(kernel, method, name, body=None):
-    return kernel.api.call(method, f"{RECOVERY}/kernels/{kernel.id}/{name}", body)
-
-
 def timeline(kernel):
-    return route(kernel, "GET", "snapshots")["snapshots"]
+    return kernel.route("GET", "snapshots")["snapshots"]
 
 
 def restart(kernel, which):
-    return route(kernel, "POST", "restart", {"restore": which})["variables"]
+    return kernel.route("POST", "restart", {"restore": which})["variables"]
 
 
 def write_notebook(path, *ids, source="x = 1"):
@@ -36,11 +33,11 @@ def offer_for(server, path):
 
 def test_save_now_list_and_go_back(kernel, client):
     client.run("import threading; x = 1; lock = threading.Lock()")
-    first = route(kernel, "POST", "snapshots", {})
+    first = kernel.save()
     assert (first["as_of"], first["variables"], first["partial"]) == (1, 2, None)
     assert first["unprotected"] == [{"name": "lock", "reason": "a lock"}]
     client.run("x = 2")
-    second = route(kernel, "POST", "snapshots", {})
+    second = kernel.save()
     assert (timeline(kernel), kernel.health()["snapshot"]) == ([second, first], second)
 
     assert restart(kernel, first["id"])["as_of"] == 1
@@ -68,7 +65,7 @@ def test_kernel_that_hangs_is_replaced_with_its_variables(kernel, client, folder
     cell = client.submit("x = 2; open('begun', 'w'); sum(range(10**13))")
     eventually((folder / "begun").exists, "the cell")
     with pytest.raises(HttpError, match="409"):
-        route(kernel, "POST", "snapshots", {})
+        kernel.save()
     if hang == "stopped":
         stack.enter_context(stopped(pid))
     assert restart(kernel, "latest")["restored"] == ["x"]
@@ -93,7 +90,7 @@ def test_bad_restart_is_refused_and_ends_nothing(kernel, client):
         ({"restore": "%s ../x"}, "404.*No snapshot"),
     ]:
         with pytest.raises(HttpError, match=words):
-            route(kernel, "POST", "restart", body)
+            kernel.route("POST", "restart", body)
     assert client.run("x").text == "1"
 
 
@@ -121,7 +118,7 @@ def test_refused_snapshot_is_kept_and_its_fix_is_named(server, kernel, client):
     assert f"chmod go-w {file}" in kill_and_recover(kernel)["notice"]
     for number in range(3):
         client.run(f"y = {number}")
-        route(kernel, "POST", "snapshots", {})
+        kernel.save()
     file.chmod(0o600)
     assert kernel.restore()["restored"] == ["x"]
     check(client, "(len(x), y) == (1000, 2)")
@@ -137,7 +134,7 @@ def test_three_objects_whose_loading_aborts_cost_only_themselves(kernel, client)
 def test_what_a_poorer_snapshot_lacks_is_offered(kernel, client):
     for cell in ("data = list(range(999))", "data.append(x for x in [1])", "n = 1", "n = 2"):
         client.run(cell)
-        route(kernel, "POST", "snapshots", {})
+        kernel.save()
     assert "holds `data`, and is on offer" in kill_and_recover(kernel)["notice"]
     assert kernel.restore()["restored"] == ["data"]
     check(client, "(data, n) == (list(range(999)), 2)")
@@ -146,7 +143,7 @@ def test_what_a_poorer_snapshot_lacks_is_offered(kernel, client):
 def test_older_snapshot_is_not_kept_for_a_secret(kernel, client):
     for cell in ("password = 'hunter2'", "__no_snapshot__ = ['password']", "n = 1"):
         client.run(cell)
-        route(kernel, "POST", "snapshots", {})
+        kernel.save()
     assert [snapshot["as_of"] for snapshot in timeline(kernel)] == [3, 2]
 
 

@@ -175,6 +175,18 @@ async def test_deferred_restore_can_be_declined(world):
 
 
 @in_world
+async def test_large_kernel_that_stays_stopped_shows_its_snapshot(world):
+    world.serve(memory_limit="1G", auto_restart=False)
+    rig = await world.start()
+    rig.kernel.used = 2**29
+    await rig.saved("x = 1")
+    await rig.kill()
+    assert (rig.health.phase, rig.health.snapshot.as_of) == ("stopped", 1)
+    await rig.supervisor.restart()
+    assert (await rig.supervisor.restore_offer()).restored == ("x",)
+
+
+@in_world
 async def test_restore_that_hangs_costs_one_variable_and_no_restart(world):
     world.serve(restart_limit=1)
     rig = await world.start()

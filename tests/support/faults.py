@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from jupyter_kernel_recovery.agents.python.inkernel.procfs import read_text
-from jupyter_kernel_recovery.cli.client import eventually
 from jupyter_kernel_recovery.host.cgroup import find_cgroup
+
+from .client import eventually
 
 
 class Unavailable(Exception):

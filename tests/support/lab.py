@@ -11,8 +11,7 @@ from urllib.parse import quote
 
 from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
 
-from jupyter_kernel_recovery.cli.client import Api, Kernel, eventually
-
+from .client import Api, Kernel, eventually
 from .faults import Unavailable
 
 #: For a server that a browser is to use: nothing that would reach for the network.

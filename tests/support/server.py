@@ -13,9 +13,10 @@ from pathlib import Path
 
 import psutil
 
-from jupyter_kernel_recovery.cli.client import Api, HttpError, eventually
+from jupyter_kernel_recovery.cli.client import HttpError
 from jupyter_kernel_recovery.host.processes import KILL, is_alive, send_signal
 
+from .client import Api, eventually
 from .template import Template
 
 _STOCK = """

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import psutil
 
-from jupyter_kernel_recovery.cli.client import eventually
 from jupyter_kernel_recovery.host.processes import KILL, send_signal
 
+from .client import eventually
 from .faults import Unavailable, stopped
 from .server import free_port
 
