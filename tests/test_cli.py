@@ -58,7 +58,9 @@ def test_incidents_and_snapshots_with_no_server(cli, serve):
     assert "No incidents" in cli("incidents")
     server = serve()
     kernel = server.api.start_kernel(path="\x1b[31mred.ipynb")
-    saved(kernel.connect(), "x = 1")
+    saved(client := kernel.connect(), "x = 1")
+    client.run("x = 2")
+    second = kernel.save()["id"]
     incident = kill_and_recover(kernel)
     (snapshot,) = cli("snapshots", "--json")["snapshots"]
     assert "a kernel is using it" in cli("snapshots", "remove", snapshot["id"], code=1)
@@ -68,6 +70,8 @@ def test_incidents_and_snapshots_with_no_server(cli, serve):
     assert incident["advice"] in cli("incidents", incident["id"][:8])
     assert "  red.ipynb" in cli("incidents")
     assert "No incident has an id" in cli("incidents", "nope", code=2)
+    assert "[2]" in cli("snapshots")
+    assert cli("snapshots", "remove", second, "--json")["removed"] == [second]
     assert "[1]" in cli("snapshots")
     assert cli("snapshots", "remove", snapshot["id"][:8], "--json")["removed"] == [snapshot["id"]]
     assert "No snapshots" in cli("snapshots")

@@ -111,8 +111,15 @@ def remove_snapshots(settings: KernelRecovery, ids: Sequence[str], *, everything
     if bool(ids) == everything:
         raise Trouble("Give the ids of the snapshots to remove, or else --all.")
     known, store = _in_use(settings), SnapshotStore(Path(settings.snapshot_dir), _disk)
-    chosen = [_pick(known, start, "snapshot") for start in ids] or list(known.values())
+    singles = {s.id: (s, in_use) for line, in_use in known.values() for s in line.snapshots}
+    starts = [start for start in ids if start not in singles]
+    chosen = list(known.values()) if everything else [_pick(known, s, "snapshot") for s in starts]
     removed, kept = list[str](), list[str]()
+    # An id of the REST API names one snapshot, and not its whole line.
+    for snapshot, in_use in (singles[one] for one in ids if one in singles):
+        if not in_use:
+            store.delete(snapshot.line, [snapshot.number])
+        (kept if in_use else removed).append(snapshot.id)
     for line, in_use in chosen:
         if not in_use:
             store.remove(line.name)

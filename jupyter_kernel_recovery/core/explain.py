@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from .enums import Cause
-from .health import VariableSize
+from .health import SnapshotInfo, VariableSize
 from .incident import Incident, Variables
 from .sizes import format_share, format_size
 from .text import listing, one_line
@@ -41,6 +41,11 @@ def step_failed(error: str) -> str:
         f"jupyter-kernel-recovery met an error of its own ({one_line(error, 200)}), which is in "
         "the server's log. Restart the kernel."
     )
+
+
+def on_offer(offer: SnapshotInfo) -> str:
+    count = f"{offer.variables} variable{'s' * (offer.variables != 1)}"
+    return f"A snapshot with {count}, as of cell [{offer.as_of}], is on offer."
 
 
 def still_on_offer(names: Sequence[str], as_of: int) -> str:

@@ -12,7 +12,7 @@ from .message import Json, Message
 
 #: Answered requests whose `idle` is still due. Some kernels never send one for some requests.
 _AWAITING_IDLE = 1024
-#: Ids of cells that are remembered, which is more than a kernel has marks for.
+#: Ids of cells that are remembered, which is more than a kernel's log holds.
 _USED_IDS = 8192
 
 Key = tuple[str, str]
@@ -62,7 +62,7 @@ class Request:
         return CellRef(self.message.msg_id, cell_id if isinstance(cell_id, str) else None)
 
 
-class Mark(Enum):
+class CellStatus(Enum):
     """What a kernel recorded about a cell, outside its own process."""
 
     NEVER_STARTED = auto()
@@ -71,7 +71,7 @@ class Mark(Enum):
     FAILED = auto()
 
 
-Proof = Callable[[str], tuple[Mark, int | None]]
+Proof = Callable[[str], tuple[CellStatus, int | None]]
 
 
 @dataclass
@@ -81,7 +81,7 @@ class Settlement:
     #: The kernel replied but its `idle` never came.
     need_idle: list[Request] = field(default_factory=list)
     #: Cells that ran to their end, but whose reply died with the kernel.
-    finished: list[tuple[Request, Mark]] = field(default_factory=list)
+    finished: list[tuple[Request, CellStatus]] = field(default_factory=list)
     running: list[Request] = field(default_factory=list)
     may_have_run: list[Request] = field(default_factory=list)
     not_run: list[Request] = field(default_factory=list)
@@ -149,7 +149,7 @@ class Ledger:
         return [r for r in self._sent.values() if not (r.started or r.ignored)]
 
     def note_used(self, msg_id: str) -> None:
-        """The kernel's mark for a cell goes by its id alone."""
+        """The kernel's log of a cell goes by its id alone."""
         self._used_ids[msg_id] = None
         if len(self._used_ids) > _USED_IDS:
             del self._used_ids[next(iter(self._used_ids))]
@@ -224,7 +224,7 @@ class Ledger:
             result.others += self.withdraw(lambda request: True)
         self._sent, self._awaiting_idle, self._cells, self._used_ids = {}, {}, {}, {}
 
-        failed = [request for request, mark in result.finished if mark is Mark.FAILED]
+        failed = [request for request, status in result.finished if status is CellStatus.FAILED]
         stop = any(r.stops_on_error for r in (*result.running, *result.may_have_run, *failed))
         run = queued_cells == "run" or (queued_cells == "auto" and not stop)
         for request in queued:
@@ -254,12 +254,12 @@ class Ledger:
             if proof is None or request.message.channel != "shell":
                 (result.running if request.started else result.may_have_run).append(request)
                 continue
-            mark, count = proof(request.sent.msg_id)
+            status, count = proof(request.sent.msg_id)
             request.count = request.count or count
-            if mark is Mark.NEVER_STARTED and request.count is None:
+            if status is CellStatus.NEVER_STARTED and request.count is None:
                 never_started.append(request)
-            elif mark in (Mark.SUCCEEDED, Mark.FAILED):
-                result.finished.append((request, mark))
+            elif status in (CellStatus.SUCCEEDED, CellStatus.FAILED):
+                result.finished.append((request, status))
             else:
                 result.running.append(request)
         return never_started

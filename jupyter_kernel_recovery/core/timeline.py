@@ -1,5 +1,5 @@
 """A notebook's snapshots across kernels and servers. `choose` says which to restore or offer, and
-`retain` which to keep. Nothing else decides either.
+`retain` which to keep.
 
 A *line* is the snapshots of one unbroken session: a kernel, and the replacements that got all of
 its variables back.
@@ -52,6 +52,10 @@ class Snapshot:
     def id(self) -> str:
         return self.info.id
 
+    @property
+    def is_blank(self) -> bool:
+        return self.info.as_of == 0 and not self.names
+
 
 @dataclass(frozen=True)
 class Resume:
@@ -94,10 +98,10 @@ def choose(timeline: Iterable[Snapshot], purpose: Resume | Latest | Offer) -> Sn
     whole = [s for s in standing if s.runtime and s.info.partial is None]
     match purpose:
         case Resume(line, base):
-            own = [s for s in _of_line(whole, line) if not (base and _is_blank(s))]
+            own = [s for s in _of_line(whole, line) if not (base and s.is_blank)]
             found = own or [s for s in standing if s.id == base]
         case Latest(runtime):
-            found = [s for s in whole if runtime in (None, s.runtime) and not _is_blank(s)]
+            found = [s for s in whole if runtime in (None, s.runtime) and not s.is_blank]
         case Offer():
             found = _offers(standing, purpose)
     return found[0] if found else None
@@ -236,7 +240,3 @@ def _lines(snapshots: Iterable[Snapshot]) -> list[list[Snapshot]]:
 
 def _of_line(snapshots: Iterable[Snapshot], line: str | None) -> list[Snapshot]:
     return sorted((s for s in snapshots if s.line == line), key=lambda s: -s.number)
-
-
-def _is_blank(snapshot: Snapshot) -> bool:
-    return snapshot.info.as_of == 0 and not snapshot.names

@@ -9,7 +9,7 @@ from ..core.aliases import reveal
 from ..core.cell_states import CellStates
 from ..core.gate import Gate, GateEvent
 from ..core.incident import Incident
-from ..core.ledger import Ledger, Mark, Proof, Request, Settlement
+from ..core.ledger import CellStatus, Ledger, Proof, Request, Settlement
 from ..core.message import Message
 from ..tasks import now
 from .client import Client
@@ -77,7 +77,9 @@ class Relay:
         if proof is None:
             return self.busy
         cells = (request for request in self._ledger if request.is_cell)
-        return self.progress.busy or any(proof(c.sent.msg_id)[0] is Mark.STARTED for c in cells)
+        return self.progress.busy or any(
+            proof(c.sent.msg_id)[0] is CellStatus.STARTED for c in cells
+        )
 
     # From clients
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..core import explain
 from ..core.incident import Incident
-from ..core.ledger import Mark, Request, Settlement
+from ..core.ledger import CellStatus, Request, Settlement
 from ..core.message import Json, Message
 
 #: The key under which our messages' metadata says what they are.
@@ -96,8 +96,8 @@ class Replies:
         about = {"incident_id": why.incident_id}
         for request in settlement.need_idle:
             yield request, [self.status("idle", request.message.header)]
-        for request, mark in settlement.finished:
-            if mark is Mark.SUCCEEDED:
+        for request, status in settlement.finished:
+            if status is CellStatus.SUCCEEDED:
                 note = self.stderr(request, explain.OUTPUT_MISSING)
                 yield request, self.reply(request, {"status": "ok"}, [note])
             else:

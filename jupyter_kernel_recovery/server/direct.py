@@ -18,7 +18,7 @@ from jupyter_client.channels import AsyncZMQSocketChannel, ZMQSocketChannel
 from jupyter_client.client import KernelClient
 
 from ..core.incident import Incident
-from ..core.ledger import Mark, Proof, Request, Settlement
+from ..core.ledger import CellStatus, Proof, Request, Settlement
 from ..core.message import Json, Message
 from ..relay.replies import Replies
 from ..relay.zeromq import as_dict
@@ -89,17 +89,17 @@ class DirectClient:
         settlement = Settlement()
         for msg_id, sent in {**self._iopub.open.copy(), **self._shell.open.copy()}.items():
             request = Request(sent, "", started=True)
-            mark, request.count = proof(msg_id) if proof else (Mark.NEVER_STARTED, None)
+            status, request.count = proof(msg_id) if proof else (CellStatus.NEVER_STARTED, None)
             if msg_id not in self._shell.open:
                 settlement.need_idle.append(request)
             elif not request.is_cell:
                 settlement.others.append(request)
-            elif mark in (Mark.SUCCEEDED, Mark.FAILED):
-                settlement.finished.append((request, mark))
+            elif status in (CellStatus.SUCCEEDED, CellStatus.FAILED):
+                settlement.finished.append((request, status))
             else:
-                (settlement.running if mark is Mark.STARTED else settlement.may_have_run).append(
-                    request
-                )
+                (
+                    settlement.running if status is CellStatus.STARTED else settlement.may_have_run
+                ).append(request)
         self._unheard = True
         for _, messages in replies.settle(settlement, ending):
             for message in messages:

@@ -94,9 +94,12 @@ class Notebooks:
         before, after = self._absolute(old), self._absolute(new) if new else None
         for line in self._catalog.past_lines():
             paths = _moved(line.owner.notebooks, before, after, os.sep)
-            if paths and paths != line.owner.notebooks:
+            if paths == line.owner.notebooks:
+                continue
+            # What was deleted may only have had the name of a notebook that was moved in a shell.
+            if paths or line.owner.cell_ids:
                 self._catalog.assign(line.name, replace(line.owner, notebooks=paths))
-            elif line.owner.notebooks and not paths:
+            else:
                 self._catalog.end_line(line.name, Standing.DISCARDED)
         await self._catalog.refresh()
         for entry in await self._incidents.entries():

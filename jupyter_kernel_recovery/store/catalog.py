@@ -1,10 +1,12 @@
 """What is in the snapshot folder, as last read, for all the kernels of one server or program."""
 
 import asyncio
+import contextlib
 import functools
 import time
+import uuid
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -94,6 +96,14 @@ class Catalog:
     def keep_in_use(self, kernel_id: str, ids: frozenset[str]) -> None:
         self._in_use.pop(kernel_id, None)
         self._in_use.update({kernel_id: ids} if ids else {})
+
+    @contextlib.contextmanager
+    def holding(self, snapshot_id: str | None) -> Iterator[None]:
+        self.keep_in_use(key := uuid.uuid4().hex, frozenset(filter(None, [snapshot_id])))
+        try:
+            yield
+        finally:
+            self.keep_in_use(key, frozenset())
 
     def count_writer(self, line: str, change: int) -> None:
         self._writers = +Counter({**self._writers, line: self._writers[line] + change})

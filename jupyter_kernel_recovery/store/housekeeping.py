@@ -74,8 +74,8 @@ def tidy_all(store: SnapshotStore, rules: Rules, claims: Claims) -> list[Line]:
         replaced=frozenset(replaced),
     )
     try:
-        ours = [line for line in lines if _is_ours_to_tidy(line, rules, claims)]
-        changed = _delete(store, ours, limits, claims)
+        in_reach = [line for line in lines if _may_tidy(line, rules, claims)]
+        changed = _delete(store, in_reach, limits, claims)
     finally:
         for line in asking:
             store.answer_writer(line.name)
@@ -102,7 +102,7 @@ def _judge(store: SnapshotStore, line: Line, rules: Rules, claims: Claims) -> Li
     return line
 
 
-def _is_ours_to_tidy(line: Line, rules: Rules, claims: Claims) -> bool:
+def _may_tidy(line: Line, rules: Rules, claims: Claims) -> bool:
     if line.name in claims.ours or line.standing is Standing.DISCARDED:
         return True
     return rules.state_dir is not None and line.standing is not Standing.LIVING

@@ -149,8 +149,8 @@ class SnapshotStore:
         folder = self.root / line
         for number in numbers:
             (folder / manifest.name_of(number)).unlink(missing_ok=True)
-        with contextlib.suppress(FileNotFoundError), folders.locked(str(folder), None) as is_ours:
-            if is_ours and (used := self._manifests_of(line).chunks()) is not None:
+        with contextlib.suppress(FileNotFoundError), folders.locked(str(folder), None) as is_locked:
+            if is_locked and (used := self._manifests_of(line).chunks()) is not None:
                 folders.remove_unused(str(folder), used)
 
     def remove(self, line: str) -> None:

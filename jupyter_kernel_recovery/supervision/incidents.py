@@ -99,15 +99,17 @@ class IncidentTracker:
             self._behind_state, self.latest_id = [], None
             self._sessions.post_notice("restart", None)
 
-    def restart_with_variables(self, words: str, *, own: bool = True) -> None:
-        """`words` is empty if a death has already said why. `own`: the counts of cells go on."""
+    def restart_with_variables(self, words: str) -> None:
+        """`words` is empty if a death has already said why."""
         self.abort_waiting()
         self._note_loss()
         if words:
             self._behind_state, self.latest_id, self._coming = [], None, words
-        if not own:
-            self._finished = range(0)
-            self._cells.clear()
+
+    def go_back(self, finished: range) -> None:
+        """To a snapshot that the last kernel's cells say nothing of. These are its own line's."""
+        self._finished = finished
+        self._cells.clear()
 
     def add_to_notice(self, words: str) -> None:
         self._coming = f"{self._coming} {words}".strip()

@@ -31,6 +31,8 @@ class RestorePlanner:
         self.runtime: str | None = None
         self._restoration: Restoration | None = None
         self._chosen: Snapshot | None = None
+        #: By line: the counts of the cells that finished before a restart.
+        self._finished: dict[str, range] = {}
         #: By snapshot id: the variables that crashed or hung a restore of it, and why.
         self._skip: dict[str, dict[str, str]] = {}
 
@@ -50,6 +52,12 @@ class RestorePlanner:
         return offered.info if offered else None
 
     @property
+    def has_variables(self) -> bool:
+        """In a snapshot that a death would bring back."""
+        own = self._own
+        return own is not None and not own.is_blank
+
+    @property
     def progress(self) -> Progress | None:
         return self._restoration.progress if self._restoration else None
 
@@ -62,7 +70,7 @@ class RestorePlanner:
         """What to tell a user whose variables did not come back."""
         if self.is_deferred:
             return "A snapshot of them is restored when you run the next cell."
-        return "A snapshot of them is on offer." if self.offer else self._taker.error
+        return explain.on_offer(offer) if (offer := self.offer) else self._taker.error
 
     @property
     def _own(self) -> Snapshot | None:
@@ -80,6 +88,16 @@ class RestorePlanner:
         return self._taker.is_settled and snapshot is not None and snapshot.as_of >= as_of
 
     # The end of a generation
+
+    def note_finished(self, cells: range) -> None:
+        """So that a restart into one of its line's snapshots can name the cells that came later."""
+        self._finished = {k: v for k, v in self._finished.items() if k in self._taker.lines}
+        if self._taker.line and cells:
+            self._finished[self._taker.line] = cells
+
+    def finished_around(self, snapshot_id: str) -> range:
+        lines = (snapshot.line for snapshot in self._taker.timeline if snapshot.id == snapshot_id)
+        return self._finished.get(next(lines, ""), range(0))
 
     def blame_restore(self, incident: Incident) -> bool:
         """If a restore brought this death about, see that the next leaves out the culprit."""
@@ -172,19 +190,12 @@ class RestorePlanner:
         return await restoration.load(order, plan.ceiling, self._is_busy)
 
     def finish_restore(self, outcome: Restored, *, into_fresh_kernel: bool) -> Variables:
-        """If anything did not come back, its line ends, so that it is kept and offered."""
-        automatic, everything = self._plan.debt is Debt.RESTORING, self._taker.timeline
-        line = self._chosen.line if self._chosen else self._taker.line if automatic else None
-        tried = (snapshot for snapshot in everything if snapshot.line == line)
-        loaded = next((s for s in tried if name_of(s.number) == outcome.snapshot), None)
+        automatic, loaded = self._plan.debt is Debt.RESTORING, self._loaded(outcome)
+        base = None if automatic else self._plan.base
         if automatic:
             self._offers.offer_again(but=loaded.id if loaded else None)
-        if not loaded or outcome.unloaded or timeline.line_holds_more(loaded, everything):
-            if line == self._taker.line and automatic:
-                self._taker.end_line(Standing.EARLIER)
-            elif line:
-                self._catalog.end_line(line, Standing.EARLIER)
-        base = None if automatic else self._plan.base
+        if not loaded or outcome.unloaded or timeline.line_holds_more(loaded, self._taker.timeline):
+            self._keep_on_offer(automatic=automatic)
         if loaded and loaded.line != self._taker.line:
             self._offers.note_restored(loaded.id, outcome)
             base = loaded.id if into_fresh_kernel else base
@@ -231,6 +242,18 @@ class RestorePlanner:
         self._restoration = None
         self._offers.forget_restored()
         self._taker.end_line(standing)
+
+    def _loaded(self, outcome: Restored) -> Snapshot | None:
+        """It is an older one if the chosen one was refused."""
+        tried = self._with_fallbacks(self._chosen)
+        return next((s for s in tried if name_of(s.number) == outcome.snapshot), None)
+
+    def _keep_on_offer(self, *, automatic: bool) -> None:
+        """Something did not come back. Its line ends, so that no later snapshot displaces it."""
+        if self._chosen and self._chosen.line != self._taker.line:
+            self._catalog.end_line(self._chosen.line, Standing.EARLIER)
+        elif automatic:
+            self._taker.end_line(Standing.EARLIER)
 
     def _candidates(self) -> list[Snapshot]:
         """With nothing that can be read, the damaged ones are tried, so that the user hears why."""

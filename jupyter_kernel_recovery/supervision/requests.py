@@ -62,11 +62,14 @@ class Requests:
             standing = Standing.INTERRUPTED
         else:
             standing = Standing.RESTARTED
+        self._planner.note_finished(self._relay.progress.finished)
         if request.restore:
             event = CarryOver(self._relay.progress.last_count, request.base)
             self._planner.carry_over(stages.generation, event, standing)
             words = explain.RESTARTED if running else ""
-            self._incidents.restart_with_variables(words, own=request.base is None)
+            self._incidents.restart_with_variables(words)
+            if request.base:
+                self._incidents.go_back(self._planner.finished_around(request.base))
         else:
             self._planner.start_clean(stages.generation, standing)
             self._incidents.restart_clean(running=running)

@@ -173,8 +173,10 @@ class SnapshotTaker:
         if self.line and as_of > (newest.as_of if newest else 0):
             # Restarts that are asked for together go on together.
             before = (self.line, self._begun)
-            self._demand(generation)
-            await self._changes.within(seconds, lambda: (self.line, self._begun) != before)
+            ticket = self._demand(generation, is_last=True)
+            await self._changes.within(
+                seconds, lambda: (self.line, self._begun) != before or self._has_begun(ticket)
+            )
 
     def tend(self, generation: Generation) -> None:
         """Now and then: mend a running kernel's folders, and save again what was lost with them."""
@@ -194,9 +196,9 @@ class SnapshotTaker:
             await self.settles(_CLOSE_WAIT)
         await self._tasks.close()
 
-    def _demand(self, generation: Generation) -> int:
+    def _demand(self, generation: Generation, *, is_last: bool = False) -> int:
         self._ticket += 1
-        generation.agent.send(SaveNow(self._ticket))
+        generation.agent.send(SaveNow(self._ticket, is_last))
         return self._ticket
 
     def _has_begun(self, ticket: int) -> bool:

@@ -1,6 +1,7 @@
 """What a user can ask of the timeline: to list it, to save now, and to restart into a snapshot."""
 
 import contextlib
+from collections.abc import AsyncIterator
 
 from ..core.enums import Verdict
 from ..core.health import SnapshotInfo
@@ -13,13 +14,13 @@ from .stages import Parts, Stages
 
 LATEST = "latest"
 #: Seconds that a clean restart waits for the last cell's writer, and a request for the disk.
-_FORK_WAIT, _DISK_WAIT = 0.5, 5.0
+_FORK_WAIT, _DISK_WAIT = 2.0, 5.0
 
 
 class SnapshotCommands:
     def __init__(self, parts: Parts, stages: Stages, taker: SnapshotTaker) -> None:
         self._relay, self._planner = parts.relay, parts.planner
-        self._stages, self._taker = stages, taker
+        self._stages, self._taker, self._catalog = stages, taker, parts.wiring.services.catalog
 
     async def read_again(self) -> None:
         """Another server may have added to the timeline, or the user mended a file's mode."""
@@ -42,25 +43,27 @@ class SnapshotCommands:
             finished = self._relay.progress.finished_count
             await self._taker.begin_to_save(self._stages.generation, finished, _FORK_WAIT)
 
-    async def prepare_restart(self, which: str | None) -> RestartRequest:
+    @contextlib.asynccontextmanager
+    async def restart_into(self, which: str | None) -> AsyncIterator[RestartRequest]:
         """Nothing is ended for a snapshot that could not be restored."""
-        base = None
         if which == LATEST:
             base = await self._latest()
         else:
             base = None if which is None else (await self._find(which)).id
-            await self.keep_last_cell()
-        # A cell that is running may hang, and has nothing to gain from a grace.
-        return RestartRequest(
-            now=self._relay.busy, restore=which is not None, base=base, announce=True
-        )
+        # Saving the last cell makes a newer snapshot, which must not displace this one.
+        with self._catalog.holding(base):
+            if which != LATEST:
+                await self.keep_last_cell()
+            # A cell that is running may hang, and has nothing to gain from a grace.
+            now = self._relay.busy
+            yield RestartRequest(now=now, restore=which is not None, base=base, announce=True)
 
     async def _latest(self) -> str | None:
-        """None if it is the newest of the kernel's own line, which then goes on."""
+        """None if it is what a death would bring back."""
         if self._relay.progress.began_a_cell:
             with contextlib.suppress(CannotDo):
                 await self.save()
-        if self._taker.is_writing_line:
+        if self._taker.is_writing_line or self._planner.has_variables:
             return None
         await self._wait_for_ended_lines()
         runtime = self._planner.runtime
@@ -71,7 +74,9 @@ class SnapshotCommands:
         await self.read_again()
         readable = (s for s in self._taker.timeline if s.runtime)
         if (found := next((s for s in readable if s.id == snapshot_id), None)) is None:
-            raise NoSuchSnapshot("No snapshot of this kernel's timeline has that id.")
+            raise NoSuchSnapshot(
+                "No snapshot of this timeline has that id. Newer ones may have replaced it."
+            )
         if self._stages.stage is Stage.RUNNING and (why := self._why_never()):
             raise CannotDo(why)
         if self._planner.runtime not in (None, found.runtime):

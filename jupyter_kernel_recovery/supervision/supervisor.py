@@ -148,8 +148,9 @@ class Supervisor:
 
     async def restart_and_restore(self, which: str | None) -> Variables:
         """`which` is "latest", a snapshot's id, or None for a clean kernel. Waits until ready."""
-        await self._replace(await self._snapshots.prepare_restart(which))
-        view = await self.settled()
+        async with self._snapshots.restart_into(which) as request:
+            await self._replace(request)
+            view = await self.settled()
         if view.state.closing:
             raise NotReady(explain.SHUT_DOWN)
         if view.state.stage is not Stage.RUNNING:
@@ -283,10 +284,17 @@ class Supervisor:
             if ceiling and (used := generation.readings.usage.used) > ceiling:
                 self._mailbox.post(Recycle(used, ceiling))
 
+    def _take_back_offer(self) -> None:
+        """It may have gone by age or for the quota, while a notice that names it still waits."""
+        if self.state.stage is Stage.RUNNING:
+            self._incidents.offer_changed(self._planner.hint)
+
     def _on_change(self) -> None:
         self._planner.check_saved_again()
         self._changes.announce()
         health = self.health()
+        if self._published and self._published.offer and not health.offer:
+            self._take_back_offer()
         if health.gist != self._published and not self.state.closing:
             self._published = health.gist
             self._stream.publish(events.HealthChanged(health))

@@ -209,4 +209,9 @@ test('an offer does not hide what came back, and shows once that has been read',
     [shown({ variables: some }), shown({ variables: some, acknowledged: true }), shown({})],
     ['recovered', 'offer', 'offer']
   );
+  const both = situation({
+    health: health({ offer: snapshot }),
+    incident: incident({ variables: some })
+  });
+  assert.equal(chooseBanner(both, trans)?.actions[0], 'restore');
 });

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from jupyter_kernel_recovery.agents.python.inkernel import manifest, marks
+from jupyter_kernel_recovery.agents.python.inkernel import cell_log, manifest
 from jupyter_kernel_recovery.agents.python.inkernel.procfs import parse_counters, parse_stat
 from jupyter_kernel_recovery.core import text, traceback
 from jupyter_kernel_recovery.core.health import Health
@@ -202,7 +202,7 @@ def test_first_fault_in_a_dump_is_the_one_that_counts(faults):
 
 @given(st.binary(), st.text())
 def test_any_marks(ring, msg_id):
-    assert (marks.is_armed(ring), marks.find(marks.EMPTY, msg_id)) == (False, None)
+    assert (cell_log.is_armed(ring), cell_log.find(cell_log.EMPTY, msg_id)) == (False, None)
 
 
 @given(st.lists(st.binary() | values.map(json.dumps).map(str.encode), min_size=4, max_size=5))

@@ -164,3 +164,40 @@ def test_offer_follows_a_notebook_that_is_renamed_or_moved_and_not_its_old_name(
     assert [offer_for(server, f"{n}.ipynb") for n in ("closed", "moved", "copy")] == [None] * 3
     for path, variable in (("renamed.ipynb", "closed"), ("sub/there.ipynb", "moved")):
         assert server.api.start_kernel(path=path).restore()["restored"] == [variable]
+
+
+def test_deleting_a_notebook_that_has_a_moved_ones_name_costs_that_one_nothing(serve):
+    with serve() as first:
+        write_notebook(first.root / "Untitled.ipynb", "mine")
+        saved(first.api.start_kernel(path="Untitled.ipynb").connect(), "x = 1")
+    os.rename(first.root / "Untitled.ipynb", first.root / "analysis.ipynb")
+    server = serve()
+    path = server.api.call("POST", "api/contents", {"type": "notebook"})["path"]
+    server.api.call("DELETE", f"api/contents/{path}")
+    assert server.api.start_kernel(path="analysis.ipynb").restore()["restored"] == ["x"]
+
+
+def test_last_cell_before_a_restart_does_not_wait_behind_a_slow_writer(kernel, client):
+    slow = """import os, time
+class Slow:
+    def __reduce__(self):
+        while "answer" not in globals(): pass
+        return int, ()
+slow = Slow(); time.sleep(1)"""
+    client.run(slow)
+    client.run("answer = 42")
+    kernel.action("restart")
+    assert (restart(kernel, "latest")["as_of"], client.run("answer").text) == (2, "42")
+
+
+def test_nothing_is_evicted_for_data_that_has_grown_past_the_quota(serve):
+    server = serve(settings={"snapshot_quota": "50M"})
+    other, mine = (server.api.start_kernel(path=f"{n}.ipynb").connect() for n in ("other", "mine"))
+    saved(other, "import os; theirs = os.urandom(16 * 2**20)")
+    other.run("os._exit(0)")
+    other.kernel.until(lambda health: health["offer"], phase="running")
+    saved(mine, "import os, numpy; v = numpy.random.rand(24 * 2**17)")
+    mine.run("v = numpy.concatenate([v, numpy.random.rand(30 * 2**17)])")
+    assert [entry["name"] for entry in mine.kernel.save()["unprotected"]] == ["v"]
+    assert "holds `v`, and is on offer" in kill_and_recover(mine.kernel)["notice"]
+    assert "theirs" in other.kernel.restore()["restored"]

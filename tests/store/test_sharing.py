@@ -46,7 +46,9 @@ def test_writer_with_no_room_deletes_nothing_and_says_what_it_wants(store):
     with pytest.raises(OverQuota):
         write(chunks, 9 * MiB, "large")
     chunks.abandon_variable()
-    assert (files(store), chunks.wanted) == (before, [9 * MiB])
+    assert files(store) == before
+    commit(chunks)
+    assert chunks.wanted == [9 * MiB]
 
 
 def test_chunks_of_a_writer_at_work_are_not_taken_for_unused(store):

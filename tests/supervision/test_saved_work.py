@@ -237,6 +237,37 @@ async def test_going_back_to_a_snapshot_can_itself_be_undone(world):
 
 
 @in_world
+async def test_saving_the_last_cell_does_not_displace_the_snapshot_to_go_back_to(world):
+    rig = await world.start(write_seconds=0.01)
+    await rig.saved("x = 1", "x = 2")
+    _, older = await rig.supervisor.snapshots()
+    await rig.run("x = 3")
+    variables = await rig.supervisor.restart_and_restore(older.id)
+    assert (rig.kernel.variables, variables.later_cells) == ({"x": 1}, (2, 3))
+    assert {"x": 3} in world.on_disk()
+
+
+@in_world
+async def test_undoing_a_restart_names_the_cells_that_could_not_be_saved(world):
+    rig = await world.start()
+    await rig.saved("x = 1")
+    rig.behaviour.save_error = "no room"
+    await rig.run("y = 2")
+    await rig.supervisor.restart()
+    assert (await rig.supervisor.restart_and_restore("latest")).later_cells == (2,)
+
+
+@in_world
+async def test_notice_stops_naming_an_offer_that_has_gone(world):
+    rig = await world.start()
+    await rig.saved("x = 1")
+    assert "1 variable, as of cell [1], is on offer" in (await rig.kill(0)).notice
+    await age(world, 8 * DAY)
+    await asyncio.sleep(A_WHILE)
+    assert "offer" not in rig.notices[await first_cell(rig)] != ""
+
+
+@in_world
 async def test_restart_into_what_cannot_be_restored_ends_nothing(world):
     offered = (await with_an_offer(world)).health.offer
     rig = await world.start(runtime="fake 2")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from jupyter_kernel_recovery.agents import protocol
 from jupyter_kernel_recovery.agents.none import NoAgent
 from jupyter_kernel_recovery.agents.python.inkernel import manifest
-from jupyter_kernel_recovery.core.ledger import Mark
+from jupyter_kernel_recovery.core.ledger import CellStatus
 from jupyter_kernel_recovery.core.message import Message, timestamp
 from jupyter_kernel_recovery.core.status import read_status
 from jupyter_kernel_recovery.host.probe import Reading
@@ -51,7 +51,7 @@ class FakeKernel(KernelProcess):
             agent,
             self,
         )
-        self.variables, self.count, self.marks = {}, 0, {}
+        self.variables, self.count, self.log = {}, 0, {}
         self.used, self.frozen, self.in_cell, self.code = 2**20, False, False, None
         self.on_message, self._unsent = None, []
         self._inbox, self._gone, self._interrupted = (
@@ -147,14 +147,17 @@ class FakeKernel(KernelProcess):
 
     async def _run(self, request):
         code, self.count, self.in_cell = request.content["code"], self.count + 1, True
-        self.marks[request.msg_id] = Mark.STARTED
+        self.log[request.msg_id] = CellStatus.STARTED
         self.backend.began.append(request.metadata["name"])
         self._say(request, "iopub", "execute_input", execution_count=self.count)
         self._interrupted.clear()
         if not (failed := await happens(self._interrupted, 10**9 if code == FOREVER else CELL)):
             exec(code, {}, self.variables)
             self.backend.finished.append(request.metadata["name"])
-        self.marks[request.msg_id], self.in_cell = Mark.FAILED if failed else Mark.SUCCEEDED, False
+        self.log[request.msg_id], self.in_cell = (
+            CellStatus.FAILED if failed else CellStatus.SUCCEEDED,
+            False,
+        )
         self.agent.changed(self.count)
         return {"status": "error" if failed else "ok", "execution_count": self.count}
 
@@ -214,7 +217,7 @@ class FakeAgent(NoAgent):
 
     def proof(self):
         kernel = self._kernel
-        return kernel and (lambda msg_id: (kernel.marks.get(msg_id, Mark.NEVER_STARTED), None))
+        return kernel and (lambda msg_id: (kernel.log.get(msg_id, CellStatus.NEVER_STARTED), None))
 
     def changed(self, as_of, wait=QUIET):
         self._as_of, self._is_due = as_of, True

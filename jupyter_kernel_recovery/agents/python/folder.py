@@ -15,15 +15,19 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO
 
-from ...core.ledger import Mark, Proof
+from ...core.ledger import CellStatus, Proof
 from ...core.text import TAIL_BYTES
 from ...host.system import HOST
-from .inkernel import layout, marks
+from .inkernel import cell_log, layout
 
 FOLDER_PREFIX = "kernel-recovery-"
 
-_MARKS = {marks.STARTED: Mark.STARTED, marks.SUCCEEDED: Mark.SUCCEEDED, marks.FAILED: Mark.FAILED}
-_EVIDENCE = (layout.MARKS, layout.FAULT, layout.SOURCES, *layout.LAST_WORDS.values())
+_STATUSES = {
+    cell_log.STARTED: CellStatus.STARTED,
+    cell_log.SUCCEEDED: CellStatus.SUCCEEDED,
+    cell_log.FAILED: CellStatus.FAILED,
+}
+_EVIDENCE = (layout.CELL_LOG, layout.FAULT, layout.SOURCES, *layout.LAST_WORDS.values())
 #: The bytes that the folder's name and the socket's add to its path.
 _OUR_PART = 40
 
@@ -87,13 +91,13 @@ class Folder:
             return f"cannot be written ({error.strerror})"
 
     def proof(self) -> Proof | None:
-        ring = self._tail(layout.MARKS, len(marks.EMPTY))
-        if not marks.is_armed(ring):
+        ring = self._tail(layout.CELL_LOG, len(cell_log.EMPTY))
+        if not cell_log.is_armed(ring):
             return None
 
-        def look_up(msg_id: str) -> tuple[Mark, int | None]:
-            found = marks.find(ring, msg_id)
-            return (_MARKS[found[0]], found[1]) if found else (Mark.NEVER_STARTED, None)
+        def look_up(msg_id: str) -> tuple[CellStatus, int | None]:
+            found = cell_log.find(ring, msg_id)
+            return (_STATUSES[found[0]], found[1]) if found else (CellStatus.NEVER_STARTED, None)
 
         return look_up
 
@@ -125,7 +129,7 @@ class Folder:
     def _fill(self, opened: contextlib.ExitStack) -> None:
         self._write_names()
         for name in _EVIDENCE:
-            (self.path / name).write_bytes(marks.EMPTY if name == layout.MARKS else b"")
+            (self.path / name).write_bytes(cell_log.EMPTY if name == layout.CELL_LOG else b"")
             self._files[name] = opened.enter_context(open(self.path / name, "rb", 0))  # noqa: SIM115
         if not HOST.has_unix_sockets:
             return

@@ -31,7 +31,8 @@ export class Store {
     factory: () => this.onPoll(),
     // No back-off: it is a poll that finds the server again after an outage.
     frequency: { interval: POLL_MS, backoff: false },
-    standby: () => (this.requested ? 'never' : 'when-hidden')
+    standby: () => (this.requested ? 'never' : 'when-hidden'),
+    linger: 0
   });
   /** For those who wait for a poll that has not yet begun. */
   private requested: PromiseDelegate<void> | null = null;

@@ -178,9 +178,12 @@ function ofIncident(situation: Situation, trans: Trans): Banner | null {
     return null;
   }
   const allLost = variables.as_of === null;
-  const words = describeVariables(variables, trans);
   const { marks } = situation;
+  const offer = variables.lost.length ? situation.health.offer : null;
+  const offered = offer && trans.__('A snapshot as of cell [%1] is on offer.', offer.as_of);
+  const words = [describeVariables(variables, trans), offered].filter(Boolean).join(' ');
   const possible: [Action, boolean][] = [
+    ['restore', Boolean(offer)],
     ['run-lost', marks.has('stale')],
     ['run-not-run', marks.has('not-run')],
     ['go-to-cell', marks.has('died')],

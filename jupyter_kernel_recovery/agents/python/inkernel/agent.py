@@ -14,7 +14,7 @@ import traceback
 from dataclasses import dataclass
 from typing import Any, Callable
 
-from . import crash, largest, layout, manifest, marks, protocol
+from . import cell_log, crash, largest, layout, manifest, protocol
 from .channel import Channel, start_thread
 from .last_words import LastWords, mark_c_exit
 from .memory_stop import MemoryStop
@@ -45,7 +45,7 @@ class Agent:
     def __init__(self, shell: Any, folder: str) -> None:
         self._shell, self._kernel = shell, shell.kernel
         self._namespace = Namespace(shell)
-        self._marks = marks.Marks(os.path.join(folder, layout.MARKS), self._void_marks)
+        self._cell_log = cell_log.CellLog(os.path.join(folder, layout.CELL_LOG), self._void_proof)
         self._cells: list[_Cell] = []
         self._pid = os.getpid()
         self._begun = False
@@ -57,7 +57,7 @@ class Agent:
         shell.events.register("post_execute", self._after_run)
         self._execute = self._kernel.shell_handlers["execute_request"]
         self._kernel.shell_handlers["execute_request"] = self._execute_request
-        self._marks.arm()
+        self._cell_log.arm()
 
     def _link(self, folder: str) -> None:
         with open(os.path.join(folder, layout.SETUP), encoding="utf-8") as file:
@@ -91,7 +91,9 @@ class Agent:
 
     def _begin_cell(self, parent: dict[str, Any]) -> _Cell:
         msg_id, count = str(parent["header"]["msg_id"]), self._shell.execution_count
-        cell = _Cell(msg_id, self._marks.begin(msg_id, count), count, time.monotonic(), self._runs)
+        cell = _Cell(
+            msg_id, self._cell_log.begin(msg_id, count), count, time.monotonic(), self._runs
+        )
         if self._linked:
             self._begin()
             self._last_words.begin_cell()
@@ -108,8 +110,8 @@ class Agent:
             signal.signal(signal.SIGINT, signal.SIG_IGN)
         # A request that ipykernel turned down leaves the result of the cell before it.
         succeeded = self._runs > cell.runs_before and self._shell.last_execution_succeeded
-        state, content = marks.SUCCEEDED if succeeded else marks.FAILED, parent["content"]
-        self._marks.set(cell.slot, cell.msg_id, state, cell.count)
+        state, content = cell_log.SUCCEEDED if succeeded else cell_log.FAILED, parent["content"]
+        self._cell_log.set(cell.slot, cell.msg_id, state, cell.count)
         if not self._linked:
             return
         if on_main_thread:
@@ -138,7 +140,7 @@ class Agent:
         if self._linked:
             self._safely(self._last_words.end_cell)
 
-    def _void_marks(self) -> None:
+    def _void_proof(self) -> None:
         if self._linked:
             self._channel.send(protocol.ProofVoid())
 
@@ -163,7 +165,7 @@ class Agent:
         return {
             protocol.SaveTo: snapshots.aim,
             protocol.StopSaving: lambda _: snapshots.aim(None),
-            protocol.SaveNow: lambda order: self._later(0, lambda: snapshots.demand(order.ticket)),
+            protocol.SaveNow: lambda order: self._later(0, lambda: snapshots.demand(order)),
             protocol.Restore: self._begin_restore,
             protocol.SkipRestore: lambda _: self._restorer.skip() if self._restorer else None,
             protocol.Cgroup: snapshots.limit_to,

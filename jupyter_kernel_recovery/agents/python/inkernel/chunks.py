@@ -37,28 +37,27 @@ class ChunkStore:
         self._folder, self._chunks = folder, os.path.join(folder, manifest.CHUNKS)
         self.quota, self._sync, self.tick = quota, sync, tick
         self._zeros = bytes(CHUNK)
-        #: For each variable that lacked only room, the bytes that it would have added.
+        #: For each variable that lacked only room, the bytes that it takes. Known at the commit.
         self.wanted: list[int] = []
-        #: The bytes that this snapshot has written so far.
-        self._added = 0
-        #: The sizes of this variable's new chunks: those written, and those with no room.
+        self._left_out: list[dict[str, int]] = []
+        #: The sizes of this variable's chunks: all of them, and those that were written for it.
+        self._its_chunks: dict[str, int] = {}
         self._fresh: dict[str, int] = {}
-        self._unwritten: dict[str, int] = {}
+        self._its_bytes, self._has_room = 0, True
         self._known = folders.sound_chunks(folder)
         self._room = self._since_count = 0
         self._count()
 
     def begin_variable(self) -> None:
-        self._fresh, self._unwritten = {}, {}
+        self._its_chunks, self._fresh, self._its_bytes, self._has_room = {}, {}, 0, True
 
     def end_variable(self) -> None:
-        if self._unwritten:
-            self.wanted.append(sum(self._fresh.values()) + sum(self._unwritten.values()))
+        if not self._has_room:
+            self._left_out.append(self._its_chunks)
             raise OverQuota
 
     def abandon_variable(self) -> None:
         for digest, size in self._fresh.items():
-            self._added -= size
             del self._known[digest]
             with contextlib.suppress(OSError):
                 os.unlink(os.path.join(self._chunks, digest))
@@ -75,11 +74,14 @@ class ChunkStore:
         if self._zeros.startswith(data):
             return [None, len(data), 0]
         digest = hashlib.sha256(data).hexdigest()
+        if digest not in self._its_chunks:
+            self._its_chunks[digest] = len(data)
+            self._its_bytes += len(data)
         if digest not in self._known:
-            if self._unwritten or not self._take_room(len(data)):
+            self._has_room = self._has_room and self._take_room(len(data))
+            if not self._has_room:
                 # It goes on without writing, so that the server learns how much room it takes.
-                self._unwritten[digest] = len(data)
-                if sum(self._fresh.values()) + sum(self._unwritten.values()) > self.quota:
+                if self._its_bytes > self.quota:
                     raise OverQuota
                 return [digest, len(data), 0]
             try:
@@ -87,15 +89,18 @@ class ChunkStore:
             except OSError as error:
                 raise NoSnapshot(f"snapshot_dir cannot be written ({error.strerror})") from None
             self._known[digest], self._fresh[digest] = zlib.crc32(data), len(data)
-            self._added += len(data)
         return [digest, len(data), self._known[digest]]
 
     def commit(self, body: dict[str, Any]) -> None:
-        body["bytes"] = sum({digest: size for digest, size, _ in manifest.chunks_of(body)}.values())
+        saved = {digest: size for digest, size, _ in manifest.chunks_of(body)}
+        body["bytes"] = sum(saved.values())
+        # What it shares with an older snapshot counts, since that one may be what makes the room.
+        for chunks in self._left_out:
+            self.wanted.append(sum(size for digest, size in chunks.items() if digest not in saved))
         content = manifest.render(body)
         self._check_disk(0)
         if len(content) > self._room + folders.MANIFEST_ROOM:
-            self.wanted.insert(0, len(content) + self._added)
+            self.wanted.insert(0, len(content) + body["bytes"])
             raise NoSnapshot("it does not fit in snapshot_quota")
         manifest.write(self._folder, content)
 

@@ -9,7 +9,7 @@ STARTUP_VARIABLE = "JUPYTER_KERNEL_RECOVERY_STARTUP"
 
 SETUP = "setup.json"
 SOCKET = "socket"
-MARKS = "marks"
+CELL_LOG = "cell_log"
 FAULT = "fault"
 #: Lines of [file name, source] for recent cells, whose source is otherwise only in memory.
 SOURCES = "sources"

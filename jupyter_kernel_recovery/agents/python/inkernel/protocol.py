@@ -37,6 +37,8 @@ class StopSaving(Order):
 class SaveNow(Order):
     #: It rises, and the reports on that snapshot repeat it.
     ticket: int
+    #: The kernel is about to end, so a writer of an older state gives way.
+    is_last: bool = False
 
 
 @dataclass(frozen=True)

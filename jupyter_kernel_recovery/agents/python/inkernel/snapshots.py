@@ -6,6 +6,8 @@ import contextlib
 import json
 import os
 import select
+import signal
+import threading
 import time
 from datetime import datetime, timezone
 from typing import Any, Callable
@@ -15,7 +17,7 @@ from .channel import Channel, start_thread
 from .chunks import ChunkStore
 from .namespace import Namespace
 from .process_state import ProcessState
-from .protocol import Cgroup, Saved, SaveTo, Writing
+from .protocol import Cgroup, Saved, SaveNow, SaveTo, Writing
 from .reducers import CannotSave
 from .saver import Harms, Saver, Watcher, order
 
@@ -47,6 +49,9 @@ class Snapshots:
         self._demanded = self._served = 0
         self._forker = fork.Forker() if cloudpickle else None
         self._harms = Harms()
+        #: Its pid, until it is reaped and may come to mean another process.
+        self._writer: int | None = None
+        self._reaping = threading.Lock()
         self._due: float | None = None
         self.writing = self._timer_set = self._has_state = False
         self._credit, self._credit_at = _SAVINGS, time.monotonic()
@@ -65,8 +70,11 @@ class Snapshots:
     def limit_to(self, cgroup: Cgroup | None) -> None:
         self.cgroup = cgroup
 
-    def demand(self, ticket: int) -> None:
-        self._demanded = ticket
+    def demand(self, order: SaveNow) -> None:
+        self._demanded = order.ticket
+        with self._reaping:
+            if order.is_last and self._writer and self._due is not None and self._is_idle():
+                os.kill(self._writer, signal.SIGKILL)
         self.changed(at_once=True)
 
     def restored(self) -> None:
@@ -135,7 +143,7 @@ class Snapshots:
             finally:
                 os.close(report)
             self._channel.send(Writing(pid, job.folder, self._namespace.as_of, self._served))
-            self.writing = True
+            self.writing, self._writer = True, pid
             unless_started.callback(setattr, self, "writing", False)
             start_thread("snapshot", lambda: self._reap(pid, outcome, job.folder))
             unless_started.pop_all()
@@ -149,18 +157,23 @@ class Snapshots:
             # A process that another thread forked just then may hold the pipe open for ever.
             while not said.endswith(b"\n"):
                 if not poller.poll(1000):
-                    if ended := fork.wait(pid, block=False):
-                        break
+                    with self._reaping:
+                        if ended := fork.wait(pid, block=False):
+                            self._writer = None
+                            break
                 elif data := os.read(outcome, 2**16):
                     said += data
                 else:
                     break
             os.close(outcome)
+            with self._reaping:
+                self._writer = None
             self._credit -= (ended or fork.wait(pid) or (0, 0))[1]
             result = json.loads(said)
             self._harms.variables.update(result["variables"])
             self._harms.classes.update(result["classes"])
             error = result["error"]
+        self._writer = None
         self._report(folder, error)
         self.writing = False
         self._later(0, self.consider)

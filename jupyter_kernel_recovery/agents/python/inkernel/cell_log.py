@@ -1,6 +1,6 @@
 """A ring of the cells that a kernel began and ended, in a file that outlives it.
 
-A cell is marked before any of its code runs, so a cell with no mark never started.
+A cell is logged before any of its code runs, so a cell with no entry never started.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ STARTED, SUCCEEDED, FAILED = 1, 2, 3
 _SLOT = struct.Struct("<16sii")
 _SLOTS = 4096
 _ARMED = b"armed".ljust(_SLOT.size)
-#: Written whole beforehand, so that a mark needs no new room on the disk.
+#: Written whole beforehand, so that an entry needs no new room on the disk.
 EMPTY = bytes(_SLOT.size * (_SLOTS + 1))
 
 
@@ -29,7 +29,7 @@ def is_armed(ring: bytes) -> bool:
 
 
 def find(ring: bytes, msg_id: str) -> tuple[int, int] | None:
-    """The state of a cell and its execution count, or None if it has no mark."""
+    """The state of a cell and its execution count, or None if it has no entry."""
     offset = ring.find(_digest(msg_id))
     if offset < 0 or offset % _SLOT.size:
         return None
@@ -37,7 +37,7 @@ def find(ring: bytes, msg_id: str) -> tuple[int, int] | None:
     return state, count
 
 
-class Marks:
+class CellLog:
     def __init__(self, path: str, on_hole: Callable[[], None]) -> None:
         self._on_hole = on_hole
         self._file = open(path, "r+b", buffering=0)  # noqa: SIM115
