@@ -80,7 +80,7 @@ class KernelRecords:
         if gist == self._written.get(kernel_id, (0.0, None))[1]:
             return None
         self._written[kernel_id] = (time.monotonic(), gist)
-        record = replace(record, time=timestamp(), memory=memory)
+        record = replace(record, time=timestamp(), memory=supervisor.memory_use())
 
         def write() -> None:
             try:

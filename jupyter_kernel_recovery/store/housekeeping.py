@@ -3,6 +3,7 @@
 Apart from the `snapshots remove` command, nothing else deletes a snapshot. All of this blocks.
 """
 
+import logging
 import math
 import time
 from collections.abc import Mapping
@@ -10,9 +11,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..agents.python.inkernel.folders import MANIFEST_ROOM
+from ..core.text import one_line
 from ..core.timeline import DAY, HOUR, Limits, Standing, retain
 from .servers import has_records
 from .snapshots import Line, SnapshotStore
+
+_EVICTED = "jupyter_kernel_recovery: snapshot_quota is full, so a snapshot of %s was deleted."
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class Rules:
     #: A server also keeps house for lines that have ended, whoever's they were. A program with no
     #: server has other settings than theirs, and so None here.
     state_dir: Path | None
+    log: logging.Logger
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,8 @@ class Claims:
 
 def tidy_line(store: SnapshotStore, name: str, rules: Rules, claims: Claims) -> Line | None:
     if line := store.read(name):
-        _delete(store, [claims.mark(line)], _limits(rules, claims), claims, sweep=True)
+        limits = _limits(rules, claims)
+        _delete(store, [claims.mark(line)], limits, rules, claims, sweep=True)
     return store.read(name)
 
 
@@ -75,7 +81,7 @@ def tidy_all(store: SnapshotStore, rules: Rules, claims: Claims) -> list[Line]:
     )
     try:
         in_reach = [line for line in lines if _may_tidy(line, rules, claims)]
-        changed = _delete(store, in_reach, limits, claims)
+        changed = _delete(store, in_reach, limits, rules, claims)
     finally:
         for line in asking:
             store.answer_writer(line.name)
@@ -109,7 +115,13 @@ def _may_tidy(line: Line, rules: Rules, claims: Claims) -> bool:
 
 
 def _delete(
-    store: SnapshotStore, lines: list[Line], limits: Limits, claims: Claims, *, sweep: bool = False
+    store: SnapshotStore,
+    lines: list[Line],
+    limits: Limits,
+    rules: Rules,
+    claims: Claims,
+    *,
+    sweep: bool = False,
 ) -> set[str]:
     """Returns the names of the lines that it has touched."""
     changed = set()
@@ -121,6 +133,9 @@ def _delete(
         expects_none = doomed or line.name in claims.ours or limits.now - line.since > HOUR
         if has_ended and expects_none and len(doomed) == len(line.snapshots):
             store.remove(line.name)
+            if retain(line.snapshots, replace(limits, room=math.inf)):
+                whose = ", ".join(line.owner.notebooks) or f"kernel {line.owner.kernel_id}"
+                rules.log.warning(_EVICTED, one_line(whose, 200))
         elif doomed or sweep or line.wanted:
             store.delete(line.name, doomed)
         else:

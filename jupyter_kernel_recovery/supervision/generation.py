@@ -99,7 +99,7 @@ class Generation:
     def footprint(self) -> Footprint:
         family, readings = self.process.family, self.readings
         members = filter(family.is_attached, family.processes()[:_MOST_PROCESSES]) if family else ()
-        memory, near_limit = readings.memory_use(), readings.near_shared_limit
+        memory, near_limit = readings.memory, readings.near_shared_limit
         return Footprint(self.process.pid, tuple(members), self.agent.folder, memory, near_limit)
 
     async def drain(self) -> None:

@@ -74,7 +74,8 @@ class RestorePlanner:
 
     @property
     def _own(self) -> Snapshot | None:
-        return choose(self._taker.timeline, Resume(self._taker.line, self._plan.base))
+        line, base = self._taker.line, self._plan.base
+        return choose(self._taker.timeline, Resume(line, base)) if line or base else None
 
     @property
     def _offered(self) -> Snapshot | None:

@@ -180,7 +180,7 @@ class SnapshotTaker:
 
     def tend(self, generation: Generation) -> None:
         """Now and then: mend a running kernel's folders, and save again what was lost with them."""
-        if now() >= self._tend_at:
+        if (self.line or generation.agent.folder) and now() >= self._tend_at:
             self._tend_at = now() + _LONGEST_PAUSE
             self._tasks.spawn("mending a kernel's folders", self._tend(generation))
 

@@ -94,6 +94,7 @@ class Services:
             settings.snapshot_days,
             settings.snapshot_quota if is_meant else None,
             Path(settings.state_dir) if application.server_id else None,
+            log,
         )
         self.catalog = Catalog(Path(settings.snapshot_dir), self.disk, rules)
         self.context: zmq.SyncContext = zmq.Context()

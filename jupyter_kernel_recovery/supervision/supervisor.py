@@ -8,7 +8,7 @@ from ..core import explain, lifecycle
 from ..core.cell_states import CellStates
 from ..core.enums import Verdict
 from ..core.health import Health, SnapshotInfo
-from ..core.incident import Incident, Variables
+from ..core.incident import Incident, MemoryUse, Variables
 from ..core.lifecycle import Stage, State, StopRequest
 from ..core.message import Message
 from ..core.notebook import Notebook
@@ -122,6 +122,10 @@ class Supervisor:
 
     def footprint(self) -> Footprint:
         return self._stages.generation.footprint()
+
+    def memory_use(self) -> MemoryUse | None:
+        """With its chart, which is too dear to make at every reading."""
+        return self._stages.generation.readings.memory_use()
 
     def find_incident(self, incident_id: str | None) -> Incident | None:
         return self._incidents.find(incident_id)

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import psutil
 
-from ..core.incident import CellRef, Incident, MemoryUse
+from ..core.health import Memory
+from ..core.incident import CellRef, Incident
 from ..core.lifecycle import State
 
 
@@ -28,5 +29,5 @@ class Footprint:
     pid: int | None
     processes: tuple[psutil.Process, ...]
     agent_folder: str | None
-    memory: MemoryUse | None
+    memory: Memory | None
     near_limit: bool

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -184,13 +185,15 @@ def offered(serve, root):
     return chunks(root).keys()
 
 
-def test_offers_make_room_only_for_what_can_fit(offered, start, root):
-    client = start(snapshot_quota="40M")
+def test_offers_make_room_only_for_what_can_fit(offered, serve, root):
+    server = serve(settings={"snapshot_dir": root, "snapshot_quota": "40M"})
+    client = server.api.start_kernel(path="a.ipynb").connect()
     saved(client, NOISE.format(1, 64))
     assert offered <= chunks(root).keys()
     saved(client, NOISE.format(2, 32))
     assert not offered & chunks(root).keys()
     assert kill_and_recover(client.kernel)["variables"]["lost"] == []
+    assert re.findall("a snapshot of .*/(.*) was deleted", server.log) == ["old.ipynb"]
 
 
 def test_quota_that_lacks_its_unit_deletes_no_offer(offered, serve, root):
