@@ -4,7 +4,7 @@ import sys
 
 from tests.support.faults import Unavailable
 
-from . import contact, deaths, guard, headless, overhead, snapshots
+from . import contact, deaths, finished_work, guard, headless, overhead, snapshots
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
@@ -13,6 +13,8 @@ BENCHMARKS = {
         *(overhead.cells, overhead.start, overhead.idle),
         *(contact.verdicts, contact.unread),
         *(snapshots.dill, snapshots.scale),
+        *(finished_work.run_all, finished_work.long_loop, finished_work.in_place),
+        *(finished_work.unchanged, finished_work.variables),
         *(guard.guard, headless.headless),
     )
 }

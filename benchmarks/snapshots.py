@@ -34,21 +34,8 @@ def _files(home: Path) -> dict[Path, int]:
 
 
 def _pause(client: Connection) -> float:
-    """A cell of a second is saved as it ends, so the fork falls between its reply and the next."""
-    slow, quick = client.submit("time.sleep(1)"), client.submit("None")
-    client.wait(slow)
-    count = client.so_far(slow).replies[0]["execution_count"]
-    client.wait(quick)
-    began, ended = (
-        next(m["header"]["date"] for m in client.so_far(cell).messages if m["channel"] == "shell")
-        for cell in (slow, quick)
-    )
-    client.kernel.until(lambda health: health["snapshot"]["as_of"] > count)
-    return (_clock(ended) - _clock(began)) % 60
-
-
-def _clock(date: str) -> float:
-    return float(date[17:].rstrip("Z"))
+    """What a cell takes beyond its code. The fork comes before its reply."""
+    return seconds(lambda: client.run("time.sleep(1)")) - 1
 
 
 def _restore(client: Connection) -> tuple[float, float]:
@@ -83,7 +70,9 @@ def _ours(code: str) -> tuple[float, float, float]:
         before = _files(server.home)
         _saved(client, "small = 2")
         again = sum(size for path, size in _files(server.home).items() if path not in before)
-        return _pause(client), _restore(client)[0], 100 * again / sum(before.values())
+        pause = _pause(client)
+        _saved(client, "None")
+        return pause, _restore(client)[0], 100 * again / sum(before.values())
 
 
 def dill() -> Iterator[Figure]:

@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from jupyter_kernel_recovery.host.processes import find_process, is_alive
+from tests.support.client import eventually
 from tests.support.server import add_kernelspec, free_port
 
 IPYKERNEL = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
@@ -65,6 +66,16 @@ def survive(client, *cells):
     for cell in cells:
         saved(client, cell)
     return kill_and_recover(client.kernel)["variables"]
+
+
+def partial_snapshot(kernel, condition=bool):
+    """Wait for one from the middle of the running cell."""
+
+    def look():
+        snapshots = kernel.route("GET", "snapshots")["snapshots"]
+        return next((s for s in snapshots if s["partial"] and condition(s["partial"])), None)
+
+    return eventually(look, "a partial snapshot")
 
 
 def check(client, *claims):

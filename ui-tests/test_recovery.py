@@ -4,10 +4,11 @@ import os
 import re
 
 from playwright.sync_api import expect
-from scenes import FOREVER, IPYKERNEL, kill, loaded_by
+from scenes import FOREVER, IPYKERNEL, kill, loaded_by, partial_snapshot
 
 from tests.support.faults import stopped
 from tests.support.server import add_kernelspec
+from tests.support.timeouts import QUICK_PARTIALS
 
 RUNNING = f"print('begun', flush=True); {FOREVER}"
 
@@ -167,7 +168,7 @@ def test_quit_offers_the_snapshot(open_notebook, inspect):
     tab = open_notebook("x = 41", "exit()", "x + 1")
     save(tab, 0)
     tab.run(1)
-    expect(tab.shows("offer")).to_contain_text("as of cell [1]")
+    expect(tab.shows("offer")).to_contain_text("as of cell [2]")
     assert [mark(tab, index) for index in range(2)] == ["stale", "died"]
     inspect(tab, "offer")
     tab.click("Restore")
@@ -241,3 +242,19 @@ def test_details_keep_the_kernels_text_as_text_in_every_theme(lab, open_tab, ins
         }"""
     )
     inspect(tab, "narrow")
+
+
+def test_progress_of_a_long_loop_is_offered_and_one_click_restores_it(lab, open_tab):
+    loop = "for epoch in range(10**9): done.append(epoch); time.sleep(0.01)"
+    tab = open_tab(lab, f"{QUICK_PARTIALS}\nimport time; done = []", loop, "done[-1] == epoch")
+    save(tab, 0)
+    tab.run(1)
+    partial_snapshot(tab.kernel)
+    kill(tab.kernel)
+    expect(tab.shows("recovered")).to_contain_text(
+        re.compile(r"\[2\] had reached epoch = \d+, \d+ s")
+    )
+    tab.click("Restore its progress")
+    expect(tab.banner).to_contain_text("back as of the middle of cell [2]")
+    tab.run(2)
+    expect(tab.output(2).locator(".jp-OutputArea-executeResult pre")).to_have_text("True")

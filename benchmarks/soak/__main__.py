@@ -94,5 +94,7 @@ with contextlib.ExitStack() as stack:
     broken += [f"pid {process.pid} outlived the server" for process in server.stop()]
 
 print(f"{done.total()} faults: {dict(done)}\nafter warm-up: {warm}\nat the end:    {after}")
+fresh = [is_fresh for subject in subjects for is_fresh in subject.was_fresh.values()]
+print(f"The last finished cell was back after {sum(fresh)} of {len(fresh)} deaths.")
 print("\n".join(f"BROKEN: {words}" for words in broken) or "No promise was broken.")
 sys.exit(bool(broken))

@@ -47,6 +47,8 @@ class Subject:
             server.home, name, [*prefix, sys.executable, "-c", LAUNCHER, "{connection_file}"]
         )
         self._tokens = 0
+        #: By the pid of each kernel that died: the next had the values of its last finished cell.
+        self.was_fresh: dict[int, bool] = {}
         self.start()
 
     def start(self) -> None:
@@ -164,6 +166,22 @@ class Subject:
                 answer = self.answer(token)
                 if answer.status == "ok" and "was restarted" not in answer.stream("stderr"):
                     raise Broken(f"cell {token} was not told of the restart")
+                self._check_freshness([line for line in lines if line[1] == old_pid], found)
+
+    def _check_freshness(self, lines: list[list], found: int | None) -> None:
+        """`lines` are those of a kernel that died, and `found` is whose values the next one had."""
+        tokens, pid = [line[0] for line in lines], lines[0][1]
+        later = lines[tokens.index(found) + 1 :] if found in tokens else lines
+        missing = {line[2] for line in later if self.answer(line[0]).status == "ok"}
+        (incident,) = (i for i in self.reported.values() if i["pid"] == pid)
+        variables = incident["variables"]
+        if variables["as_of"] is None:
+            is_named = found is None and "Every global is lost" in incident["notice"]
+        else:
+            is_named = found is not None and missing <= set(variables["later_cells"])
+        if missing and not is_named:
+            raise Broken(f"cells {missing} are missing, and the notice is: {incident['notice']}")
+        self.was_fresh[pid] = not missing
 
     def shut_down(self) -> None:
         self.kernel.shutdown()

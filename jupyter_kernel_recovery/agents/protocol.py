@@ -12,6 +12,7 @@ from .python.inkernel.protocol import (
     NoCgroup,
     Order,
     ProofVoid,
+    Queued,
     Report,
     Restore,
     Restored,
@@ -27,7 +28,7 @@ from .python.inkernel.protocol import (
 
 __all__ = [
     "AskLargest", "CellStopped", "Cgroup", "Failure", "Hello", "Largest", "Loaded",
-    "Loading", "NoCgroup", "Order", "ProofVoid", "Report", "Restore", "Restored",
-    "SaveNow", "SaveTo", "Saved", "SkipRestore", "StopCell", "StopSaving", "WatchSteps",
-    "Writing",
+    "Loading", "NoCgroup", "Order", "ProofVoid", "Queued", "Report", "Restore",
+    "Restored", "SaveNow", "SaveTo", "Saved", "SkipRestore", "StopCell", "StopSaving",
+    "WatchSteps", "Writing",
 ]  # fmt: skip

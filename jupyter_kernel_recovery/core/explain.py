@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from .enums import Cause
-from .health import SnapshotInfo, VariableSize
-from .incident import Incident, Variables
+from .health import Partial, SnapshotInfo, VariableSize
+from .incident import Incident, PartialOffer, Variables
 from .sizes import format_share, format_size
 from .text import listing, one_line
 
@@ -34,6 +34,13 @@ BUDGET_SPENT = (
 )
 RESTARTED = "The kernel was restarted."
 SHUT_DOWN = "The kernel was shut down."
+WRITING = "The last snapshot is still being written."
+CELL_WAITS = (
+    f"{WRITING} This cell runs once its variables are back. To go on without them, interrupt the "
+    "kernel."
+)
+SKIPPED = "The restore was skipped."
+WAIT_SKIPPED = f"{SKIPPED} The snapshot will be on offer once it is written."
 
 
 def step_failed(error: str) -> str:
@@ -46,6 +53,12 @@ def step_failed(error: str) -> str:
 def on_offer(offer: SnapshotInfo) -> str:
     count = f"{offer.variables} variable{'s' * (offer.variables != 1)}"
     return f"A snapshot with {count}, as of cell [{offer.as_of}], is on offer."
+
+
+def progress_on_offer(offer: PartialOffer) -> str:
+    seconds = offer.seconds_before
+    when = "" if seconds is None else f", {max(1, round(seconds))} s before the end"
+    return f"Unfinished work is on offer: cell [{offer.cell}] had reached {_place(offer)}{when}."
 
 
 def still_on_offer(names: Sequence[str], as_of: int) -> str:
@@ -75,7 +88,10 @@ def describe_variables(variables: Variables) -> str:
     if variables.as_of is None:
         return f"Every global is lost: run the cells that made them again.{note}"
     count = len(variables.restored)
-    text = f"{count} variable{' is' if count == 1 else 's are'} back as of cell [{variables.as_of}]"
+    moment = f"cell [{variables.as_of}]"
+    if partial := variables.partial:
+        moment = f"the middle of cell [{partial.cell}], at {_place(partial)}"
+    text = f"{count} variable{' is' if count == 1 else 's are'} back as of {moment}"
     text += f" ({listing(map(_quoted, variables.restored), 8)})." if count else "."
     if variables.lost:
         lost = (f"{_quoted(v.name)} ({one_line(v.reason, 160)})" for v in variables.lost)
@@ -85,6 +101,9 @@ def describe_variables(variables: Variables) -> str:
         text += (
             f" Now a copy, no longer shared with the array or module that it came from: {copies}."
         )
+    for reason in dict.fromkeys(change.reason for change in variables.changed):
+        names = listing(_quoted(v.name) for v in variables.changed if v.reason == reason)
+        text += f" Check {names}: {one_line(reason, 160)}."
     if variables.later_cells:
         cells = listing(f"[{number}]" for number in variables.later_cells)
         text += f" What ran later is not included: run {cells} again if you need it."
@@ -127,6 +146,10 @@ def _remedy(holder: str | None) -> str:
     if holder:
         return held_elsewhere(holder)
     return "Delete what you no longer need, or work on less data at once."
+
+
+def _place(partial: Partial | PartialOffer) -> str:
+    return f"`{one_line(partial.progress, 160)}`" if partial.progress else f"line {partial.line}"
 
 
 def _quoted(name: str) -> str:

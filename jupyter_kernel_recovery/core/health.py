@@ -41,8 +41,10 @@ class Unprotected:
 class Partial:
     """Where the cell had got to."""
 
+    #: An execution count.
     cell: int
     line: int
+    #: The loop's counters, such as `epoch = 47`. Empty if it has none that can be shown.
     progress: str
 
 
@@ -65,6 +67,8 @@ class SnapshotInfo:
 class Progress:
     done_bytes: int
     total_bytes: int
+    #: What it is waiting for, in words. Null once it loads.
+    waiting: str | None = None
 
 
 @dataclass(frozen=True)

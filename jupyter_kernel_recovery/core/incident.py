@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from .enums import Cause, Certainty, RecoveryState
+from .health import Partial
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,12 @@ class Lost:
 
 
 @dataclass(frozen=True)
+class Changed:
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
 class Variables:
     """What a restore brought back."""
 
@@ -83,6 +90,25 @@ class Variables:
     later_cells: tuple[int, ...] = ()
     #: Why the newest snapshot was not the one used, or why none was.
     note: str | None = None
+    #: Restored, but perhaps not as a cell left them.
+    changed: tuple[Changed, ...] = ()
+    #: Null unless they are from the middle of a cell.
+    partial: Partial | None = None
+
+
+@dataclass(frozen=True)
+class PartialOffer:
+    """A snapshot from the middle of a cell that never finished. It is only restored if asked."""
+
+    #: The snapshot's.
+    id: str
+    #: An execution count.
+    cell: int
+    line: int
+    #: The loop's counters, such as `epoch = 47`. Empty if it has none that can be shown.
+    progress: str
+    #: How long the cell ran on. Null if that is not known, or an earlier end cut it short.
+    seconds_before: float | None = None
 
 
 @dataclass(frozen=True)
@@ -115,3 +141,4 @@ class Incident:
     recovery: Recovery = Recovery()
     variables: Variables = Variables()
     acknowledged: bool = False
+    partial: PartialOffer | None = None

@@ -131,6 +131,11 @@ class Ledger:
         return next((cell for cell in heeded if cell.started), first)
 
     @property
+    def last_queued(self) -> str | None:
+        """The id under which the last cell was sent, if it waits behind another."""
+        return next(reversed(self._cells)).sent.msg_id if len(self._cells) > 1 else None
+
+    @property
     def is_at_rest(self) -> bool:
         """A request that has gone idle with no reply is of a type that the kernel does not know."""
         return all(r.ignored or (r.idle and not r.is_cell) for r in self)

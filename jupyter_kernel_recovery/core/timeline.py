@@ -47,6 +47,8 @@ class Snapshot:
     missing: frozenset[str] = frozenset()
     #: The bytes that no newer snapshot of its line shares.
     own_bytes: int = 0
+    #: When the user acknowledged the death that ended its line, as a Unix time.
+    acknowledged: float | None = None
 
     @property
     def id(self) -> str:
@@ -77,6 +79,9 @@ class Offer:
     own_lines: frozenset[str] = frozenset()
     #: Ids that this kernel's user has had an answer to.
     answered: frozenset[str] = frozenset()
+    #: The lines that its state comes from. Of any other, a partial one waits behind the whole.
+    sources: frozenset[str] = frozenset()
+    only_partial: bool = False
 
 
 @dataclass(frozen=True)
@@ -147,7 +152,7 @@ def with_fallbacks(snapshot: Snapshot, timeline: Iterable[Snapshot]) -> list[Sna
 def with_spares(snapshot: Snapshot, timeline: Iterable[Snapshot]) -> frozenset[str]:
     """Its id, and those of the older ones that are kept only in case it is damaged."""
     line = _of_line(timeline, snapshot.line)
-    heads = _heads(line)
+    heads = [s for s in _heads(line) if not s.info.partial]
     spares = (s for s in line if s.number < snapshot.number and s not in heads)
     return frozenset(s.id for s in (snapshot, *(spares if snapshot in heads else ())))
 
@@ -155,7 +160,11 @@ def with_spares(snapshot: Snapshot, timeline: Iterable[Snapshot]) -> frozenset[s
 def adding_nothing_to(snapshot: Snapshot, timeline: Iterable[Snapshot]) -> frozenset[str]:
     """Once the user has answered an offer, these are not worth asking about."""
     ended = (s for s in timeline if s.standing is not Standing.LIVING)
-    return frozenset(s.id for s in ended if s.names <= snapshot.names)
+    return frozenset(
+        s.id
+        for s in ended
+        if s.names <= snapshot.names and (s.id == snapshot.id or not s.info.partial)
+    )
 
 
 def line_holds_more(snapshot: Snapshot, timeline: Iterable[Snapshot]) -> bool:
@@ -169,6 +178,9 @@ def _offers(timeline: Sequence[Snapshot], offer: Offer) -> list[Snapshot]:
     worth: dict[Snapshot, int] = {}
     for line in _lines(offered):
         heads = [s for s in _heads(line) if s.id not in offer.answered]
+        heads = [s for s in heads if s.info.partial or not offer.only_partial]
+        if line[0].line not in offer.sources:
+            heads.sort(key=lambda s: bool(s.info.partial) + 2 * s.is_blank)
         if heads := [s for s in heads if s.runtime == offer.runtime]:
             worth[heads[0]] = max(s.info.bytes + MiB * len(s.names) for s in heads)
     most = max(worth.values(), default=0)
@@ -200,7 +212,8 @@ def _backs(snapshot: Snapshot, line: Sequence[Snapshot]) -> bool:
         return 0 if other.runtime is None else 1 if other.refusal else 2
 
     newer = (s for s in line if s.number > snapshot.number and s.info.partial is None)
-    return sum(soundness(s) >= max(1, soundness(snapshot)) for s in newer) < 2
+    is_needed = sum(soundness(s) >= max(1, soundness(snapshot)) for s in newer) < 2
+    return is_needed and snapshot.info.partial is None
 
 
 def _is_over(snapshot: Snapshot, limits: Limits) -> bool:
@@ -208,15 +221,19 @@ def _is_over(snapshot: Snapshot, limits: Limits) -> bool:
         return True
     if snapshot.standing is Standing.LIVING or snapshot.id in limits.in_use:
         return False
-    keep_for = limits.days * DAY if snapshot.standing is Standing.EARLIER else HOUR
-    return limits.now - snapshot.since > keep_for
+    is_lasting = snapshot.standing is Standing.EARLIER
+    if snapshot.info.partial:
+        if snapshot.acknowledged is not None and limits.now - snapshot.acknowledged > HOUR:
+            return True
+        is_lasting |= snapshot.standing is Standing.INTERRUPTED
+    return limits.now - snapshot.since > (limits.days * DAY if is_lasting else HOUR)
 
 
 def _in_order_of_eviction(
     needed: Sequence[Snapshot], spare: Sequence[Snapshot], limits: Limits
 ) -> list[Snapshot]:
-    """What costs least goes first. A living kernel's newest never goes."""
-    living = _lines(s for s in needed if s.standing is Standing.LIVING)
+    """What costs least goes first. A living kernel's newest whole one never goes."""
+    living = _lines(s for s in needed if s.standing is Standing.LIVING and not s.info.partial)
     safe = {line[0].id for line in living} | (limits.in_use - limits.replaced)
     spares = {s.id for s in spare}
 

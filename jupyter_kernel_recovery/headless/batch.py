@@ -88,7 +88,8 @@ class RecoveringKernelManager(HeadlessKernelManager):
             return None
         if finished:
             variables = await supervisor.restore_offer()
-        if variables.as_of != finished or variables.lost or variables.copies:
+        differences = (variables.lost, variables.copies, variables.changed, variables.partial)
+        if variables.as_of != finished or any(differences):
             return None
         supervisor.clients.post_notice("restart", None)
         notice = explain.restart_notice(incident, supervisor.facts.language, variables)

@@ -167,8 +167,9 @@ class RecoveringKernel:
             timed_out = await self._run(supervisor, call, timeout)
             try:
                 result = _outcome(supervisor, call)
-            except KernelDied:
+            except KernelDied as death:
                 if attempt or timed_out or not replay:
+                    death.incident = await supervisor.with_partial(death.incident)
                     raise
             else:
                 break

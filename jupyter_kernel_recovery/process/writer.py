@@ -5,7 +5,7 @@ from typing import Protocol
 
 import psutil
 
-from ..agents.python.inkernel.layout import WRITER_NAME
+from ..agents.python.inkernel.layout import FORK_NAMES
 from ..host import processes
 from ..host.exits import watch_exit
 from ..host.processes import Family
@@ -39,7 +39,7 @@ class WriterProcess:
             sign: object = None
             while still < _STILL and waited < _LONGEST and not await happens(watch.exited, _LOOK):
                 waited, before = waited + _LOOK, sign
-                if waited >= _DETACH and processes.title_of(self._pid) != WRITER_NAME:
+                if waited >= _DETACH and processes.title_of(self._pid) not in FORK_NAMES:
                     break
                 sign = self._sign_of_life() or object()
                 still = still + _LOOK if sign == before else 0

@@ -34,6 +34,8 @@ class RelayCallbacks:
     #: A cell was sent, or has ended.
     on_activity: Callable[[], None]
     on_iopub: Callable[[Message], None]
+    #: A client asked for one while no kernel takes cells.
+    on_interrupt: Callable[[], None]
 
 
 class Relay:
@@ -61,13 +63,21 @@ class Relay:
         return self._ledger.current_cell
 
     @property
+    def last_queued(self) -> str | None:
+        return self._ledger.last_queued
+
+    @property
     def creditors(self) -> set[str]:
         """The clients that are owed a reply."""
         return {request.client for request in self._ledger}
 
     @property
     def users_cell_waits(self) -> bool:
-        return any(request.message.is_users_cell for request in self._ledger.waiting)
+        return bool(self.waiting_cells)
+
+    @property
+    def waiting_cells(self) -> list[Request]:
+        return [request for request in self._ledger.waiting if request.message.is_users_cell]
 
     def idle_for(self, seconds: float) -> bool:
         quiet = now() - self.progress.active_at >= seconds
@@ -114,7 +124,7 @@ class Relay:
         if self._refusal and self._gate.refuses:
             self._send(request, self._replies.refuse(request, self._refusal))
         elif not self._gate.is_open and message.msg_type == "interrupt_request":
-            self.abort_waiting()
+            self._tell.on_interrupt()
             self._send(request, self._replies.reply(request, {"status": "ok"}))
         elif self._gate is Gate.RECOVERING and self._ledger.newly_waiting >= MOST_HELD:
             text = f"The kernel is recovering, and {MOST_HELD} requests already wait for it."

@@ -89,6 +89,10 @@ class Catalog:
         self._disk.later(_SETTING, lambda: self._store.end(line, standing))
         self._mark([line])
 
+    def acknowledge(self, line: str) -> None:
+        """The user has heard that it has a partial snapshot."""
+        self._disk.later(_SETTING, lambda: self._store.acknowledge(line))
+
     def discard(self, ids: Iterable[str]) -> None:
         self._discarded.update(ids)
         self._mark([line.name for line in self._past])

@@ -71,7 +71,8 @@ def tidy_all(store: SnapshotStore, rules: Rules, claims: Claims) -> list[Line]:
     lines = [_judge(store, claims.mark(line), rules, claims) for line in on_disk]
     asking = [line for line in lines if line.wanted and line.name in claims.living | claims.busy]
     limits, room = _limits(rules, claims), (rules.quota or math.inf) - sum(n.size for n in lines)
-    replaced = [s.id for line in asking for s in line.snapshots[1:]]
+    wholes = ([s.id for s in line.snapshots if not s.info.partial] for line in asking)
+    replaced = [snapshot_id for ids in wholes for snapshot_id in ids[1:]]
     replaced += [i for line in asking for i in claims.in_use.get(line.owner.kernel_id, ())]
     limits = replace(
         limits,

@@ -19,7 +19,7 @@ from .disk import Disk, make_private, make_root, write_record
 from .manifests import Manifests
 from .servers import ProgramRecord
 
-_OWNER = "owner.json"
+_OWNER, _ACKNOWLEDGED = "owner.json", "acknowledged"
 _UNSUITABLE = (
     "nfs", "cifs", "smb", "afs", "ceph", "lustre", "gpfs", "beegfs", "glusterfs", "9p", "afpfs",
     "webdav", "fuse.sshfs", "fuse.gcsfuse", "fuse.s3fs", "fuse.glusterfs", "fuse.ceph", "tmpfs",
@@ -112,6 +112,10 @@ class SnapshotStore:
         with contextlib.suppress(FileNotFoundError):
             manifest.write_file(str(self.root / line / manifest.RETIRED), word.encode())
 
+    def acknowledge(self, line: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            manifest.write_file(str(self.root / line / _ACKNOWLEDGED), b"")
+
     def lines(self) -> list[Line]:
         names = sorted(record.parent.name for record in self.root.glob(f"*/{_OWNER}"))
         self._manifests = {name: self._manifests_of(name) for name in names}
@@ -121,10 +125,11 @@ class SnapshotStore:
         folder = self.root / name
         if (owner := self._disk.read(Owner, folder / _OWNER)) is None:
             return None
+        seen = _modified(folder / _ACKNOWLEDGED)
         line = Line(
             name,
             owner,
-            tuple(self._manifests_of(name).snapshots()),
+            tuple(replace(s, acknowledged=seen) for s in self._manifests_of(name).snapshots()),
             manifest.folder_size(str(folder)),
             wanted=self.wanted(name),
             idle=time.time() - (_modified(folder) or time.time()),

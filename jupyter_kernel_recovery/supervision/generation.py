@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from ..agents.base import Agent
 from ..agents.none import NoAgent
-from ..agents.protocol import Report
+from ..agents.protocol import Queued, Report
+from ..agents.python.inkernel.layout import FORK_NAMES
 from ..core.incident import Orphans
 from ..core.lifecycle import StopRequest
 from ..host import processes
@@ -23,6 +24,8 @@ from .view import Footprint
 #: Seconds that a killed process gets to go: before it is called stuck, and once a user overrules.
 _STUCK_AFTER, _OVERRULED_AFTER = 5.0, 1.0
 _MOST_PROCESSES = 256
+#: Seconds between two reports to the kernel of what is queued for it.
+_QUEUE_NEWS = 0.02
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ class Generation:
         self.agent: Agent = NoAgent()
         self.readings = KernelReadings(wiring.subject, self.process, self.agent, None)
         self._connection: KernelConnection | None = None
+        self._queued = Queued(None)
+        self._queue_timer: asyncio.TimerHandle | None = None
 
     @property
     def may_run_elsewhere(self) -> bool:
@@ -85,6 +90,14 @@ class Generation:
     def follow_cells(self) -> None:
         self.readings.follow_cells()
         self._services.monitor.look_soon(self.readings)
+        if self._queue_timer is None and self._relay.last_queued != self._queued.last:
+            self._queued = Queued(self._relay.last_queued)
+            self.agent.send(self._queued)
+            self._queue_timer = asyncio.get_running_loop().call_later(_QUEUE_NEWS, self._look_again)
+
+    def _look_again(self) -> None:
+        self._queue_timer = None
+        self.follow_cells()
 
     @contextlib.contextmanager
     def growing(self) -> Iterator[None]:
@@ -133,6 +146,8 @@ class Generation:
                 kernel = (family.root.pid, self.process.pid)
                 policy = self._services.settings.orphans
                 found = [p for p in family.processes() if p.pid not in kernel]
+                # A fork that its kernel had no time to announce ends by itself.
+                found = [p for p in found if processes.title_of(p.pid) not in FORK_NAMES]
                 found = list(filter(processes.is_alive, found))
                 doomed = [process for process in found if family.is_doomed(process, policy)]
         spared = [process for process in found if process not in doomed]
@@ -140,6 +155,8 @@ class Generation:
         return orphans, tasks.spawn("retiring orphans", processes.retire(doomed))
 
     async def close(self, *, reap: bool, tidy: bool) -> None:
+        if self._queue_timer:
+            self._queue_timer.cancel()
         self._relay.disconnect()
         self.agent.close()
         await self.process.close(reap=reap)

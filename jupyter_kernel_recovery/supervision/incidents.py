@@ -7,7 +7,7 @@ from typing import Any
 from ..core import explain
 from ..core.cell_states import CellStates
 from ..core.enums import Cause, RecoveryState
-from ..core.incident import Incident, Recovery, Variables
+from ..core.incident import Incident, PartialOffer, Recovery, Variables
 from ..core.ledger import Proof, Request
 from ..relay.relay import Relay
 from ..relay.replies import Refusal
@@ -29,7 +29,9 @@ class IncidentTracker:
         cells: CellStates,
         language: str,
         stream: EventStream,
+        partial_offer: Callable[[], PartialOffer | None],
     ) -> None:
+        self._partial_offer = partial_offer
         self._settings, self._language, self._stream = settings, language, stream
         self._relay, self._sessions, self._cells = relay, sessions, cells
         self._incidents: dict[str, Incident] = {}
@@ -180,7 +182,7 @@ class IncidentTracker:
             self._behind_state, self._open = self._open, []
             self._sessions.post_notice("restart", self._conclude(variables, words), self._witnesses)
         elif words:
-            self.notice = f"{words} {explain.describe_variables(variables)}"
+            self.notice = f"{words} {explain.describe_variables(variables)}{self._on_progress}"
             self._sessions.post_notice("restart", self.notice)
         elif restored:
             self._revise(variables)
@@ -189,6 +191,12 @@ class IncidentTracker:
         incident = self.find(self._behind_state[0]) if self._behind_state else None
         if incident and incident.variables.as_of is None and not self._open:
             self._revise(Variables(note=hint))
+        elif incident and incident.partial and not self._open:
+            self._revise(incident.variables)
+
+    @property
+    def _on_progress(self) -> str:
+        return f" {explain.progress_on_offer(offer)}" if (offer := self._partial_offer()) else ""
 
     def _revise(self, variables: Variables) -> None:
         self.notice = None
@@ -200,12 +208,13 @@ class IncidentTracker:
         if not incidents:
             return None
         notice = explain.restart_notice(incidents[0], self._language, variables)
-        notice = f"{notice} {words}".strip()
+        notice = f"{notice}{self._on_progress} {words}".strip()
         recovery = Recovery(RecoveryState.RECOVERED)
         self._cells.restored(variables)
         outcome = {"recovery": recovery, "variables": variables, "notice": notice}
         for incident in incidents:
-            self.update(incident.id, marks=self._cells.marks, **outcome)
+            partial = incident.partial or self._partial_offer()
+            self.update(incident.id, marks=self._cells.marks, partial=partial, **outcome)
         return notice
 
     def _note_loss(self) -> None:

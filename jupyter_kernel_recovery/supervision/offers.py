@@ -1,9 +1,12 @@
 """Which snapshot a kernel's user is offered, and what becomes of one once it has been restored."""
 
+import time
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from ..agents.protocol import Restored
 from ..core import timeline
+from ..core.incident import PartialOffer
 from ..core.timeline import Offer, Resume, Snapshot, Standing, choose
 from ..store.catalog import Catalog
 from .saving import SnapshotTaker
@@ -28,21 +31,42 @@ class Offers:
         self._kernel_id, self._taker, self._catalog = kernel_id, taker, catalog
         self._unsaved: list[_Unsaved] = []
         self._answered: frozenset[str] = frozenset()
+        #: The lines that the kernel's state comes from.
+        self.sources: frozenset[str] = frozenset()
+        #: The line that the last generation was writing, and when that one ended.
+        self._end: tuple[str | None, float] = (None, 0)
 
-    def current(self, runtime: str | None) -> Snapshot | None:
+    def current(self, runtime: str | None, *, only_partial: bool = False) -> Snapshot | None:
         if self._taker.why_off or runtime is None:
             return None
         answered = self._answered.union(*(unsaved.answers for unsaved in self._unsaved))
-        return choose(self._taker.timeline, Offer(runtime, frozenset(self._taker.lines), answered))
+        offer = Offer(runtime, frozenset(self._taker.lines), answered, self.sources, only_partial)
+        return choose(self._taker.timeline, offer)
+
+    def partial(self, runtime: str | None) -> PartialOffer | None:
+        """It may wait behind another offer."""
+        snapshot = self.current(runtime, only_partial=True)
+        if snapshot is None or (place := snapshot.info.partial) is None:
+            return None
+        (line, ended), seconds = self._end, None
+        if snapshot.line == line:
+            taken = datetime.fromisoformat(snapshot.info.time.replace("Z", "+00:00"))
+            seconds = round(max(0, ended - taken.timestamp()), 1)
+        return PartialOffer(snapshot.id, place.cell, place.line, place.progress, seconds)
+
+    def note_end(self) -> None:
+        self._end = (self._taker.line, time.time())
 
     def decline(self, offered: Snapshot) -> None:
-        self._answered |= timeline.adding_nothing_to(offered, self._taker.timeline)
+        lesser = timeline.adding_nothing_to(offered, self._taker.timeline)
+        self._answered |= {offered.id} if offered.info.partial else lesser
         self._discard(offered)
 
     def note_restored(self, snapshot_id: str, outcome: Restored) -> None:
         everything = self._taker.timeline
         for snapshot in (s for s in everything if s.id == snapshot_id):
             back = replace(snapshot, names=snapshot.names.difference(outcome.unloaded))
+            self.sources |= {snapshot.line}
             is_whole = not (outcome.unloaded or outcome.kept)
             unsaved = _Unsaved(
                 snapshot,

@@ -9,10 +9,11 @@ from ..core import explain, restore_plan, timeline
 from ..core.enums import Cause
 from ..core.evidence import Evidence
 from ..core.health import Progress, SnapshotInfo
-from ..core.incident import Incident, Variables
+from ..core.incident import Incident, PartialOffer, Variables
 from ..core.restore_plan import Debt, Plan
 from ..core.timeline import Resume, Snapshot, Standing, choose
 from ..core.wire import from_json
+from ..relay.relay import Relay
 from ..store.catalog import Catalog
 from .generation import Generation
 from .offers import Offers
@@ -22,9 +23,14 @@ from .saving import SnapshotTaker
 
 class RestorePlanner:
     def __init__(
-        self, kernel_id: str, taker: SnapshotTaker, catalog: Catalog, is_busy: Callable[[], bool]
+        self,
+        kernel_id: str,
+        taker: SnapshotTaker,
+        catalog: Catalog,
+        relay: Relay,
+        on_change: Callable[[], None],
     ) -> None:
-        self._taker, self._catalog, self._is_busy = taker, catalog, is_busy
+        self._taker, self._catalog, self._relay, self._on_change = taker, catalog, relay, on_change
         self._offers = Offers(kernel_id, taker, catalog)
         self._plan = Plan()
         #: What can be loaded, as the last generation to answer said.
@@ -70,7 +76,12 @@ class RestorePlanner:
         """What to tell a user whose variables did not come back."""
         if self.is_deferred:
             return "A snapshot of them is restored when you run the next cell."
-        return explain.on_offer(offer) if (offer := self.offer) else self._taker.error
+        offer = self.offer
+        return explain.on_offer(offer) if offer and not offer.partial else self._taker.error
+
+    @property
+    def partial_offer(self) -> PartialOffer | None:
+        return self._offers.partial(self.runtime)
 
     @property
     def _own(self) -> Snapshot | None:
@@ -118,6 +129,7 @@ class RestorePlanner:
         return True
 
     def after_death(self, incident: Incident, evidence: Evidence, last_count: int) -> None:
+        self._note_end()
         self._step(restore_plan.event_of_death(incident, evidence, last_count))
         if self._plan.debt is Debt.NONE:
             self._leave_line(Standing.EARLIER)
@@ -141,6 +153,7 @@ class RestorePlanner:
         self, generation: Generation, event: restore_plan.CarryOver, standing: Standing
     ) -> None:
         self._taker.pause(generation)
+        self._note_end()
         self._restoration = None
         if event.base:
             self._leave_line(self._unless_owed(standing))
@@ -160,22 +173,25 @@ class RestorePlanner:
         self.runtime = generation.agent.runtime
         if self._plan.debt is not Debt.NONE and self._taker.is_settled and not self._candidates():
             self._offers.forget_restored()
+            if any(s.line == self._taker.line for s in self._taker.timeline):
+                # It has only a partial one, since its first cell never finished.
+                self._taker.end_line(Standing.EARLIER)
             self._step(restore_plan.StartClean())
         return self._plan.debt is Debt.OWED or (self.is_deferred and cell_waits)
 
     def begin_restore(self, generation: Generation) -> Restoration:
         automatic = self._plan.debt is not Debt.NONE
         self._step(restore_plan.Begin() if automatic else restore_plan.Merge())
-        self._restoration = Restoration(generation, self._taker, automatic=automatic)
+        self._restoration = Restoration(generation, self._taker, self._relay, automatic=automatic)
         self._chosen = None
         return self._restoration
 
     async def load(self, restoration: Restoration) -> Restored:
-        await restoration.wait_for_writers()
+        await restoration.wait_for_writers(self._on_change)
         plan, chosen = self._plan, self._own if restoration.automatic else self._offered
         tried = self._candidates() if restoration.automatic else self._with_fallbacks(chosen)
         if not tried:
-            return nothing_restored("The restore was skipped." if restoration.skipped else None)
+            return restoration.given_up() if restoration.skipped else nothing_restored(None)
         self._chosen = chosen = chosen or tried[0]
         if plan.is_hopeless and not restoration.skipped:
             return nothing_restored("The restore kept ending the kernel, and was given up.")
@@ -187,12 +203,19 @@ class RestorePlanner:
             room=0,
             count=plan.last_count if restoration.automatic else 0,
             plain=plan.plain_only,
+            goes_on=self._goes_on(chosen) and not restoration.automatic,
         )
-        return await restoration.load(order, plan.ceiling, self._is_busy)
+        if order.goes_on:
+            self._taker.pause(restoration.generation)
+        return await restoration.load(order, plan.ceiling)
 
     def finish_restore(self, outcome: Restored, *, into_fresh_kernel: bool) -> Variables:
         automatic, loaded = self._plan.debt is Debt.RESTORING, self._loaded(outcome)
         base = None if automatic else self._plan.base
+        if loaded and self._goes_on(loaded) and not automatic:
+            # It has replaced values, so the state before it is kept, as for a restart.
+            self._taker.end_line(Standing.RESTARTED)
+            into_fresh_kernel = True
         if automatic:
             self._offers.offer_again(but=loaded.id if loaded else None)
         if not loaded or outcome.unloaded or timeline.line_holds_more(loaded, self._taker.timeline):
@@ -220,6 +243,11 @@ class RestorePlanner:
         if self._restoration:
             self._restoration.skip()
 
+    def give_up_waiting(self) -> None:
+        """Only once users were told. An interrupt that is meant for a cell must not cost this."""
+        if self._restoration and self._restoration.is_waiting_openly:
+            self._restoration.skip()
+
     def give_up_deferred(self, generation: Generation, standing: Standing) -> None:
         self._leave_line(standing)
         self._step(restore_plan.StartClean())
@@ -229,11 +257,22 @@ class RestorePlanner:
         if offered := self._offered:
             self._offers.decline(offered)
 
+    def acknowledge(self, snapshot_id: str) -> None:
+        for snapshot in (s for s in self._taker.timeline if s.id == snapshot_id):
+            self._catalog.acknowledge(snapshot.line)
+
     def check_saved_again(self) -> None:
         self._offers.check_saved_again()
 
     def _step(self, event: restore_plan.Event) -> None:
         self._plan = restore_plan.step(self._plan, event)
+
+    def _note_end(self) -> None:
+        if self._plan.debt is Debt.NONE:
+            self._offers.note_end()
+
+    def _goes_on(self, snapshot: Snapshot) -> bool:
+        return bool(snapshot.info.partial) and snapshot.line in self._offers.sources
 
     def _unless_owed(self, standing: Standing) -> Standing:
         """A kernel that never got its variables back cannot speak for them."""
@@ -242,6 +281,7 @@ class RestorePlanner:
     def _leave_line(self, standing: Standing) -> None:
         self._restoration = None
         self._offers.forget_restored()
+        self._offers.sources = frozenset()
         self._taker.end_line(standing)
 
     def _loaded(self, outcome: Restored) -> Snapshot | None:
@@ -267,7 +307,7 @@ class RestorePlanner:
     def _naming_offer(self, variables: Variables) -> Variables:
         offered = self._offered
         held = [lost.name for lost in variables.lost if offered and lost.name in offered.names]
-        if not (offered and held):
+        if not (offered and held) or offered.info.partial:
             return variables
         words = explain.still_on_offer(held, offered.info.as_of)
         return replace(variables, note=" ".join(filter(None, [variables.note, words])))

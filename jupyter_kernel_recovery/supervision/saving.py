@@ -46,9 +46,11 @@ class SnapshotTaker:
         self._writers: dict[Writer, str] = {}
         self._unread = 0
         #: The last snapshot that was demanded, that a writer began, and that the kernel reported.
-        self._ticket = 0
+        self._ticket = self._begun_ticket = 0
         self._begun: Writing | None = None
         self._saved: Saved | None = None
+        #: The last snapshot that the kernel began is of the middle of a cell.
+        self.is_midway = False
         self._tend_at = self._retry_at = self._pause = 0.0
 
     @property
@@ -133,14 +135,16 @@ class SnapshotTaker:
     def on_writing(self, generation: Generation, report: Writing) -> None:
         writer, line = generation.process.adopt_writer(report.pid), os.path.basename(report.folder)
         self._writers[writer] = line
-        self._begun = report if line == self.line else self._begun
+        self.is_midway = report.is_partial
+        if line == self.line and not report.is_partial:
+            self._begun, self._begun_ticket = report, report.ticket
         self._catalog.count_writer(line, +1)
         self._tasks.spawn("following a writer", self._follow(writer, line))
         self._changed()
 
     def on_saved(self, report: Saved) -> None:
         if (line := os.path.basename(report.folder)) == self.line:
-            self._saved = report
+            self._saved, self._begun = report, None if report.error else self._begun
             self._note_error(report.error)
             if not report.error:
                 self._pause = self._retry_at = 0
@@ -149,15 +153,15 @@ class SnapshotTaker:
     async def save_now(self, generation: Generation, is_busy: Callable[[], bool]) -> Snapshot:
         """Returns once it is on disk. Raises CannotDo if the kernel does not take it."""
 
-        def outcome() -> Saved | None:
-            return self._saved if self._saved and self._saved.ticket >= ticket else None
+        def has_ended() -> bool:
+            return self._saved is not None and self._saved.ticket >= ticket
 
         ticket, waited, line = self._demand(generation), 0.0, self.line
-        while not await self._changes.within(_LOOK, lambda: outcome() and self.is_settled):
+        while not await self._changes.within(_LOOK, lambda: has_ended() and not self._unread):
             waited = 0 if self._writers else waited + _LOOK
             if generation.process.exited or self.line != line:
                 raise CannotDo("The kernel ended before it had saved.")
-            if is_busy() and not (self._has_begun(ticket) or outcome()):
+            if is_busy() and not self._has_begun(ticket):
                 raise CannotDo("A cell began before the kernel could save.")
             if waited > _BEGIN_WAIT:
                 raise CannotDo(self.error or f"The kernel did not answer for {_BEGIN_WAIT:.0f} s.")
@@ -173,7 +177,7 @@ class SnapshotTaker:
         if self.line and as_of > (newest.as_of if newest else 0):
             # Restarts that are asked for together go on together.
             before = (self.line, self._begun)
-            ticket = self._demand(generation, is_last=True)
+            ticket = self._demand(generation)
             await self._changes.within(
                 seconds, lambda: (self.line, self._begun) != before or self._has_begun(ticket)
             )
@@ -196,13 +200,13 @@ class SnapshotTaker:
             await self.settles(_CLOSE_WAIT)
         await self._tasks.close()
 
-    def _demand(self, generation: Generation, *, is_last: bool = False) -> int:
+    def _demand(self, generation: Generation) -> int:
         self._ticket += 1
-        generation.agent.send(SaveNow(self._ticket, is_last))
+        generation.agent.send(SaveNow(self._ticket))
         return self._ticket
 
     def _has_begun(self, ticket: int) -> bool:
-        return any(report and report.ticket >= ticket for report in (self._begun, self._saved))
+        return max(self._begun_ticket, self._saved.ticket if self._saved else 0) >= ticket
 
     async def _follow(self, writer: Writer, line: str) -> None:
         done = asyncio.ensure_future(writer.wait())
@@ -214,7 +218,11 @@ class SnapshotTaker:
             done.cancel()
             del self._writers[writer]
             self._catalog.count_writer(line, -1)
-        self.refresh(line)
+        # In a run of cells most have written nothing. The kernel reports each one that has.
+        if line in self._writers.values():
+            self._changed()
+        else:
+            self.refresh(line)
 
     async def _aim(self, generation: Generation, *, is_empty: bool, again: bool = False) -> None:
         if (line := self.line) is None:

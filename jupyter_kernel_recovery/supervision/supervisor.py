@@ -43,14 +43,24 @@ class Supervisor:
         self._changes = Changes()
         self._published: Health | None = None
         sessions, cells = ClientSessions(), CellStates()
-        callbacks = RelayCallbacks(self._on_users_cell, self._on_activity, self._on_iopub)
+        callbacks = RelayCallbacks(
+            self._on_users_cell, self._on_activity, self._on_iopub, self._on_held_interrupt
+        )
         self._relay = relay = Relay(sessions, cells, self.replies, callbacks)
         self.clients = Clients(relay, sessions)
-        self._incidents = IncidentTracker(
-            services.settings, relay, sessions, cells, self.facts.language, self._stream
-        )
         self._taker = taker = self._make_taker(options)
-        self._planner = RestorePlanner(self.kernel_id, taker, services.catalog, lambda: relay.busy)
+        self._planner = RestorePlanner(
+            self.kernel_id, taker, services.catalog, relay, self._on_change
+        )
+        self._incidents = IncidentTracker(
+            services.settings,
+            relay,
+            sessions,
+            cells,
+            self.facts.language,
+            self._stream,
+            lambda: self._planner.partial_offer,
+        )
         subject = Subject(self.kernel_id, relay, sessions, self._on_reading, self._on_cell_stopped)
         wiring = Wiring(
             backend,
@@ -130,6 +140,12 @@ class Supervisor:
     def find_incident(self, incident_id: str | None) -> Incident | None:
         return self._incidents.find(incident_id)
 
+    async def with_partial(self, incident: Incident) -> Incident:
+        """Only after the restore is it known which is on offer. With none, this does not wait."""
+        if self._taker.is_midway:
+            await self.settled()
+        return self._incidents.find(incident.id) or incident
+
     async def snapshots(self) -> list[SnapshotInfo]:
         return await self._snapshots.timeline()
 
@@ -176,7 +192,7 @@ class Supervisor:
         if self.state.stage is Stage.RUNNING:
             await self.interrupt_cell()
         else:
-            self._incidents.abort_waiting()
+            self._on_held_interrupt()
 
     async def interrupt_cell(self) -> None:
         await self._stages.generation.process.interrupt()
@@ -212,6 +228,9 @@ class Supervisor:
 
     def amend_incident(self, incident_id: str, **changes: object) -> None:
         self._incidents.update(incident_id, **changes)
+        incident = self._incidents.find(incident_id)
+        if changes.get("acknowledged") and incident and incident.partial:
+            self._planner.acknowledge(incident.partial.id)
 
     async def _replace(self, request: RestartRequest) -> None:
         def is_refused() -> bool:
@@ -254,6 +273,10 @@ class Supervisor:
 
     def _on_users_cell(self, direct: bool) -> None:
         self._mailbox.post(lifecycle.UserCell(direct))
+
+    def _on_held_interrupt(self) -> None:
+        self._incidents.abort_waiting()
+        self._planner.give_up_waiting()
 
     def _on_report(self, generation: Generation, report: Report) -> None:
         match report:

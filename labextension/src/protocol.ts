@@ -36,8 +36,10 @@ export interface Unprotected {
 
 /** Where the cell had got to. */
 export interface Partial {
+  /** An execution count. */
   cell: number;
   line: number;
+  /** The loop's counters, such as `epoch = 47`. Empty if it has none that can be shown. */
   progress: string;
 }
 
@@ -58,6 +60,8 @@ export interface Snapshot {
 export interface Progress {
   done_bytes: number;
   total_bytes: number;
+  /** What it is waiting for, in words. Null once it loads. */
+  waiting: string | null;
 }
 
 /** What is known about a kernel now. */
@@ -94,6 +98,11 @@ export interface Lost {
   cell_id: string | null;
 }
 
+export interface Changed {
+  name: string;
+  reason: string;
+}
+
 /** What a restore brought back. */
 export interface Variables {
   /** An execution count. Null if nothing was restored. */
@@ -106,6 +115,10 @@ export interface Variables {
   later_cells: number[];
   /** Why the newest snapshot was not the one used, or why none was. */
   note: string | null;
+  /** Restored, but perhaps not as a cell left them. */
+  changed: Changed[];
+  /** Null unless they are from the middle of a cell. */
+  partial: Partial | null;
 }
 
 export interface Restored {
@@ -193,6 +206,19 @@ export interface Recovery {
   reason: string | null;
 }
 
+/** A snapshot from the middle of a cell that never finished. It is only restored if asked. */
+export interface PartialOffer {
+  /** The snapshot's. */
+  id: string;
+  /** An execution count. */
+  cell: number;
+  line: number;
+  /** The loop's counters, such as `epoch = 47`. Empty if it has none that can be shown. */
+  progress: string;
+  /** How long the cell ran on. Null if that is not known, or an earlier end cut it short. */
+  seconds_before: number | null;
+}
+
 /** One death of a kernel. */
 export interface Incident {
   id: string;
@@ -221,6 +247,7 @@ export interface Incident {
   recovery: Recovery;
   variables: Variables;
   acknowledged: boolean;
+  partial: PartialOffer | null;
 }
 
 export interface IncidentList {

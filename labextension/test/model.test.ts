@@ -38,7 +38,9 @@ const nothing: Variables = {
   lost: [],
   copies: [],
   later_cells: [],
-  note: null
+  note: null,
+  changed: [],
+  partial: null
 };
 const some: Variables = {
   ...nothing,
@@ -93,6 +95,7 @@ const incident = (changes: Partial<Incident> = {}): Incident => ({
   recovery: { state: 'recovered', reason: null },
   variables: nothing,
   acknowledged: false,
+  partial: null,
   ...changes
 });
 const situation = (changes: Partial<Situation>): Situation => ({
@@ -158,6 +161,41 @@ test('a recovery says what is back and what is not', () => {
     banner?.more,
     'A new kernel is ready. 2 variables are back as of cell [12]; 1 was lost.'
   );
+});
+
+test("a long cell's progress is offered beside what came back, and alone", () => {
+  const partial = { cell: 13, line: 2, progress: 'epoch = 47' };
+  const offering = health({ offer: { ...snapshot, partial } });
+  for (const variables of [{ ...some, lost: [] }, nothing]) {
+    const death = incident({ variables, partial: { ...partial, id: 's', seconds_before: 8.7 } });
+    const banner = chooseBanner(situation({ health: offering, incident: death }), trans);
+    assert.match(banner?.more ?? '', /Cell \[13\] had reached epoch = 47, 9 s before the end/);
+    assert.deepEqual([banner?.actions[0], banner?.offersPartial], ['restore', true]);
+  }
+  const restored = { ...some, lost: [], partial };
+  const after = chooseBanner(situation({ restored }), trans);
+  assert.equal(
+    after?.sentence,
+    '2 variables are back as of the middle of cell [13], at epoch = 47.'
+  );
+});
+
+test('a banner is green only if no cell is missing and no variable is in doubt', () => {
+  const tone = (changes: Partial<Variables>) =>
+    chooseBanner(situation({ restored: { ...nothing, as_of: 1, ...changes } }), trans)?.tone;
+  assert.deepEqual(
+    [tone({}), tone({ later_cells: [2] }), tone({ changed: [{ name: 'a', reason: 'a thread' }] })],
+    ['success', 'warning', 'warning']
+  );
+});
+
+test('a restore that waits says what for, and can be given up', () => {
+  const restore = { done_bytes: 0, total_bytes: 0, waiting: 'It is being written.' };
+  const banner = chooseBanner(
+    situation({ health: health({ phase: 'restoring', restore }) }),
+    trans
+  );
+  assert.deepEqual([banner?.more, banner?.actions], [restore.waiting, ['start-clean']]);
 });
 
 test('a lost connection offers no restart', () => {

@@ -40,13 +40,17 @@ def timelines(draw):
             info = SnapshotInfo(f"{line}{number}", number, time, 10, len(names), partial=partial)
             runtime = draw(st.sampled_from(["3.12"] * 5 + ["3.13", None]))
             refusal, missing = draw(st.sampled_from([None] * 5 + ["unsafe"])), draw(NAMES) - names
-            size = draw(st.integers(1, 9))
-            snapshots.append(Snapshot(info, line, number, standing, since, runtime, refusal, names, missing, size))  # fmt: skip
+            size, heard = draw(st.integers(1, 9)), draw(st.sampled_from([None, NOW, NOW - DAY]))
+            snapshots.append(Snapshot(info, line, number, standing, since, runtime, refusal, names, missing, size, heard))  # fmt: skip
     return draw(st.permutations(snapshots))
 
 
 def is_current(snapshot):
     keep_for = {Standing.LIVING: NOW, Standing.EARLIER: DAYS * DAY, Standing.DISCARDED: -1}
+    if snapshot.info.partial and snapshot.standing is not Standing.LIVING:
+        if NOW - (snapshot.acknowledged or NOW) > HOUR:
+            return False
+        keep_for[Standing.INTERRUPTED] = DAYS * DAY
     return NOW - snapshot.since <= keep_for.get(snapshot.standing, HOUR)
 
 
@@ -65,7 +69,11 @@ def test_with_room_nothing_goes_but_by_word_or_age_or_for_two_newer(timeline):
     left = kept(timeline)
     assert all(map(is_current, left))
     for gone in (s for s in timeline if is_current(s) and s not in left):
-        assert len([s for s in whole(left, gone.line) if s.number > gone.number]) >= 2
+        newer = [s for s in timeline if s.line == gone.line and s.number > gone.number]
+        if gone.info.partial:
+            assert gone.runtime is None or any(s.runtime for s in newer)
+        else:
+            assert len(set(whole(left, gone.line)) & set(newer)) >= 2
 
 
 @given(timelines())
@@ -157,6 +165,20 @@ def test_declining_one_takes_no_other_line_and_no_variable_that_it_lacks(timelin
         line = whole(timeline, offered.line)
         for name in line[0].missing - offered.names if line else ():
             assert any(name in s.names for s in line) == any(name in s.names for s in whole(left, offered.line))  # fmt: skip
+
+
+@given(timelines(), st.frozensets(st.sampled_from("pq")))
+def test_partial_one_is_offered_in_the_end_and_first_only_where_it_goes_on(timeline, sources):
+    answered, offers = frozenset(), []
+    while offered := choose(timeline, Offer("3.12", answered=answered, sources=sources)):
+        answered |= adding_nothing_to(offered, timeline)
+        offers.append(offered)
+    for line in {s.line for s in timeline if s.standing in OFFERED}:
+        readable = sorted((s for s in timeline if s.line == line and s.runtime), key=lambda s: -s.number)  # fmt: skip
+        own = [s for s in offers if s.line == line]
+        partials = [s for s in readable[:1] if s.info.partial and s.runtime == "3.12"]
+        assert [s for s in own if s.info.partial] == partials
+        assert not partials or partials[0] is own[0 if line in sources else -1]
 
 
 IDS = st.lists(st.uuids().map(str), min_size=1, max_size=9, unique=True).map(tuple)

@@ -26,7 +26,7 @@ from jupyter_kernel_recovery import (
     RecoveringKernel,
 )
 from tests.support.server import add_kernelspec
-from tests.support.timeouts import shorten
+from tests.support.timeouts import QUICK_PARTIALS, shorten
 
 DIE = "import os; os._exit(23)"
 COUNT = "open('ran', 'a').write('x')"
@@ -294,3 +294,20 @@ def test_importing_does_not_import_jupyter_server():
         [sys.executable, "-c", code + "import sys; assert 'jupyter_server' not in sys.modules"],
         check=True,
     )
+
+
+async def test_progress_of_a_long_loop_is_on_the_incident():
+    async with RecoveringKernel() as kernel:
+        await kernel.execute(f"{QUICK_PARTIALS}\nimport time; done = []")
+        cell = await begun(
+            kernel, "for epoch in range(10**9): done.append(epoch); time.sleep(0.01)"
+        )
+        while not any(snapshot.partial for snapshot in await kernel.snapshots()):
+            await asyncio.sleep(0.02)
+        os.kill(kernel.pid, signal.SIGKILL)
+        with pytest.raises(KernelDied) as death:
+            await cell
+        offer = death.value.incident.partial
+        assert (offer.cell, (await kernel.execute("done")).text) == (2, "[]")
+        assert (await kernel.restart(restore=offer.id)).partial.progress == offer.progress
+        assert f"epoch = {(await kernel.execute('done[-1]')).text}" == offer.progress

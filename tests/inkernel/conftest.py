@@ -38,7 +38,7 @@ def save(snapshot_folder):
         process.begin()
         store = ChunkStore(str(snapshot_folder), 2**30, sync=False, tick=lambda: None)
         body = Saver(namespace(variables), store, cloudpickle.cloudpickle, Watcher()).save(Harms())
-        store.commit({**body, "process": process.capture(set()), "time": ""})
+        store.commit({**body, "process": process.capture(set(), process.open_files()), "time": ""})
 
     return save
 

@@ -77,9 +77,9 @@ def test_only_what_acts_outside_is_stale(kind):
 def test_stale_object_in_a_snapshot_that_was_written_without_the_rule_is_not_loaded(
     round_trip, monkeypatch
 ):
-    def without_the_rule(self, secret):
+    def without_the_rule(self, *arguments):
         monkeypatch.undo()
-        return {key: value for key, value in self.capture(secret).items() if key != "descriptors"}
+        return {k: value for k, value in self.capture(*arguments).items() if k != "descriptors"}
 
     # The process's state is captured between the saving and the loading.
     monkeypatch.setattr(outside, "why_stale", lambda kind: None)

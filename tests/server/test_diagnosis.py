@@ -201,7 +201,7 @@ def test_quitting_gives_a_clean_kernel_and_an_offer(kernel, client, code, status
     assert "after it quit" in incident["notice"]
     assert client.run("'x' in dir()").text == "False"
     assert [reply["status"] for reply in client.so_far(quitting).replies] == [status]
-    assert kernel.health()["offer"]["as_of"] == 1
+    assert kernel.health()["offer"]["as_of"] == (2 if status == "ok" else 1)
     assert kernel.restore()["restored"] == ["x"]
     assert client.run("x").text == "5"
 

@@ -87,7 +87,9 @@ def test_rest_are_aborted_if_the_replacement_dies_before_finishing_a_cell(serve)
 
 def test_cells_are_not_handed_over_when_a_finished_cell_was_rolled_back(kernel, client):
     saved(client, "x = 1")
-    codes = ("x = 2", "import os, time; time.sleep(0.3); os._exit(1)", "print(x)")
+    # As when one OOM kill after another takes the fork and then the kernel.
+    end = "import os, psutil; [fork.kill() for fork in psutil.Process().children()]; os._exit(1)"
+    codes = ("x = 2; import psutil", end, "print(x)")
     cells = [client.submit(code, stop_on_error=False) for code in codes]
     assert [client.wait(cell).status for cell in cells] == ["ok", "error", "aborted"]
     incident = kernel.incident()

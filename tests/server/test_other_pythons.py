@@ -1,10 +1,11 @@
 """Kernels on an older and a newer Python than the server's, with ipykernel 6 and 7."""
 
 import pytest
-from scenes import IPYKERNEL, saved
+from scenes import IPYKERNEL, check, kill_and_recover, partial_snapshot, saved
 
 from tests.support.pythons import environment_with
 from tests.support.server import add_kernelspec
+from tests.support.timeouts import QUICK_PARTIALS
 
 pytestmark = pytest.mark.whole_kernels
 
@@ -14,6 +15,14 @@ warnings.simplefilter("always")
 class Point: x: int
 class Colour(enum.Enum): RED = 1
 a = [Point(1), Colour.RED]; b = a; n = 1; f = lambda: n; lock = threading.Lock()"""
+LOOP = """import time
+begun, done = [], []
+def train():
+    for step in range(10**9):
+        begun.append(step)
+        for _ in range(3): time.sleep(0.01)
+        done.append(step)
+train()"""
 
 
 @pytest.mark.timeout(300)
@@ -31,3 +40,11 @@ def test_crash_is_explained_and_variables_come_back(server, tmp_path, version, i
     assert client.wait(queued).status == "aborted"
     answer = client.run("n = 2; a is b, a == [Point(1), Colour.RED], f()")
     assert (answer.text, "`lock` (a lock)" in answer.stream("stderr")) == ("(True, True, 2)", True)
+
+    # Each version has its own bytecode for a loop, and its own way to stop in one.
+    client.run(QUICK_PARTIALS)
+    client.submit(LOOP)
+    partial_snapshot(client.kernel)
+    offer = kill_and_recover(client.kernel)["partial"]
+    client.kernel.restore()
+    check(client, f"begun == done and {offer['progress']!r} == f'step = {{done[-1]}}'")

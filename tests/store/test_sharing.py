@@ -24,7 +24,7 @@ def begin(store, line, quota=2**30):
 
 
 def write(chunks, size, seed):
-    chunks.begin_variable()
+    chunks.begin_variable("name")
     blob = BlobWriter(chunks)
     blob.write(random.Random(seed).randbytes(size))
     return {"name": "x", "pickle": blob.finish(), "buffers": []}

@@ -264,6 +264,16 @@ class FakeAgent(NoAgent):
         self._report(protocol.Saved(target.folder, ticket, None))
         await self._save_after(0)
 
+    async def save_partial(self, **variables):
+        """As from the middle of the running cell."""
+        entries = [{"name": n, "value": v, "pickle": {}, "buffers": []} for n, v in variables.items()]  # fmt: skip
+        place = {"cell": self._kernel.count, "line": 1, "progress": "i = 9"}
+        body = {"as_of": self._as_of, "time": timestamp(), "bytes": 0, "process": {}, "lost": []}
+        body.update(python=self.runtime, variables=entries, partial=place)
+        self.writers.append(writer := FakeWriter(self._write(folder := self._target.folder, body)))
+        self._report(protocol.Writing(len(self.writers) - 1, folder, self._as_of, 0, True))
+        await writer.wait()
+
     async def _write(self, folder, body):
         await asyncio.sleep(self._behaviour.write_seconds)
         manifest.write(folder, manifest.render(body))
@@ -288,6 +298,8 @@ class FakeAgent(NoAgent):
             await asyncio.sleep(10**9 if repr(value) == ENDLESS else 0.01)
             if is_odd:
                 return kernel.die(-signal.SIGABRT)
+            if order.goes_on:
+                kernel.variables.pop(variable, None)
             (kept if variable in kernel.variables else restored).append(variable)
             kernel.variables.setdefault(variable, value)
         if not self._as_of:
@@ -295,6 +307,7 @@ class FakeAgent(NoAgent):
         reasons = {**unloaded, **dict.fromkeys(kept, "kept")}
         lost = body["lost"] + [{"name": n, "reason": why} for n, why in reasons.items()]
         variables = {"as_of": body["as_of"], "restored": restored, "lost": lost}
+        variables["partial"] = body.get("partial")
         variables["note"] = " ".join(notes) or None
         self._report(protocol.Restored(variables, name, list(unloaded), kept))
         if not order.automatic:

@@ -17,6 +17,13 @@ SHORTER = {
     "interrupt that is ignored": ("headless.kernel._INTERRUPT_WAIT", 1.0),
 }
 
+#: A cell after which partial snapshots come within a second. It leaves no variable.
+QUICK_PARTIALS = """def _(sys=__import__("sys")):
+    module = sys.modules["_jupyter_kernel_recovery.partials"]
+    for name in "_FIRST _EVERY _EVERY_SLOW _PATIENCE _LEAST_PATIENCE".split():
+        setattr(module, name, getattr(module, name) / 10)
+_(); del _"""
+
 
 def seconds(timeout: str) -> float:
     return SHORTER[timeout][1]

@@ -1,6 +1,6 @@
-import type { Health, Incident, Variables } from '../protocol';
+import type { Health, Incident, Snapshot, Variables } from '../protocol';
 import type { Mark } from './cells';
-import { describeVariables, formatAge, formatSize, type Trans } from './words';
+import { describeProgress, describeVariables, formatAge, formatSize, type Trans } from './words';
 
 export type Action =
   | 'restart'
@@ -52,6 +52,8 @@ export interface Banner {
   key?: string;
   /** From 0 to 1, or null while it is not known. */
   progress?: number | null;
+  /** What it offers is from the middle of a cell. */
+  offersPartial?: boolean;
 }
 
 export function restoreProgress({ restore }: Health): number | null {
@@ -130,7 +132,7 @@ function ofKernel(situation: Situation, trans: Trans): Banner | null {
       state: 'restoring',
       tone: 'info',
       sentence: incident?.summary ?? trans.__('Restoring a snapshot.'),
-      more: trans.__('Bringing the variables back…'),
+      more: health.restore?.waiting ?? trans.__('Bringing the variables back…'),
       actions: ['start-clean'],
       progress: restoreProgress(health)
     };
@@ -149,6 +151,11 @@ function ofKernel(situation: Situation, trans: Trans): Banner | null {
   return null;
 }
 
+function partialWords(offer: Snapshot, { incident }: Situation, trans: Trans): string | null {
+  const seconds = incident?.partial?.id === offer.id ? incident.partial.seconds_before : null;
+  return offer.partial && describeProgress(offer.partial, seconds, trans);
+}
+
 function ofOffer(situation: Situation, trans: Trans): Banner | null {
   const offer = situation.health?.offer;
   if (!offer || situation.health?.phase !== 'running') {
@@ -156,17 +163,20 @@ function ofOffer(situation: Situation, trans: Trans): Banner | null {
   }
   const incident = unread(situation);
   const age = formatAge(offer.time, situation.now, trans);
-  const words = trans.__(
-    'Your variables as of cell [%1] were saved %2, and can be restored.',
-    offer.as_of,
-    age
-  );
+  const words =
+    partialWords(offer, situation, trans) ??
+    trans.__(
+      'Your variables as of cell [%1] were saved %2, and can be restored.',
+      offer.as_of,
+      age
+    );
   return {
     state: 'offer',
     tone: 'info',
     sentence: incident?.summary ?? words,
     more: incident ? words : undefined,
     actions: incident ? ['restore', 'start-clean', 'details'] : ['restore', 'start-clean'],
+    offersPartial: offer.partial !== null,
     key: `offer ${offer.time}`
   };
 }
@@ -179,8 +189,13 @@ function ofIncident(situation: Situation, trans: Trans): Banner | null {
   }
   const allLost = variables.as_of === null;
   const { marks } = situation;
-  const offer = variables.lost.length ? situation.health.offer : null;
-  const offered = offer && trans.__('A snapshot as of cell [%1] is on offer.', offer.as_of);
+  const waiting = situation.health.offer;
+  const offer = variables.lost.length || waiting?.partial ? waiting : null;
+  const offered =
+    offer &&
+    (partialWords(offer, situation, trans) ??
+      trans.__('A snapshot as of cell [%1] is on offer.', offer.as_of));
+  const differences = [variables.lost, variables.changed, variables.later_cells];
   const words = [describeVariables(variables, trans), offered].filter(Boolean).join(' ');
   const possible: [Action, boolean][] = [
     ['restore', Boolean(offer)],
@@ -192,12 +207,13 @@ function ofIncident(situation: Situation, trans: Trans): Banner | null {
   const lost = variables.lost.map(({ name }) => name).join(', ');
   return {
     state: allLost ? 'all-lost' : 'recovered',
-    tone: allLost || variables.lost.length ? 'warning' : 'success',
+    tone: allLost || differences.some(list => list.length) ? 'warning' : 'success',
     sentence: incident?.summary ?? words,
     more: incident
       ? `${trans.__('A new kernel is ready.')} ${words}`
       : (variables.note ?? (lost || undefined)),
     actions: possible.filter(([, can]) => can).map(([action]) => action),
+    offersPartial: Boolean(offer?.partial),
     key: incident?.id ?? 'restored'
   };
 }

@@ -27,7 +27,10 @@ export function writeReport(incident: Incident, trans: Trans): string {
     [trans.__('End of stderr'), [incident.stderr_tail?.slice(-4000).trim()]],
     [
       trans.__('Variables'),
-      [describeVariables(variables, trans), ...variables.lost.map(v => `${v.name}: ${v.reason}`)]
+      [
+        describeVariables(variables, trans),
+        ...[...variables.lost, ...variables.changed].map(v => `${v.name}: ${v.reason}`)
+      ]
     ],
     [
       trans.__('Other processes'),

@@ -1,5 +1,5 @@
 import type { TranslationBundle } from '@jupyterlab/translation';
-import type { Cause, Incident, Variables } from '../protocol';
+import type { Cause, Incident, Partial, Variables } from '../protocol';
 
 export type Trans = Pick<TranslationBundle, '__' | '_n'>;
 
@@ -47,18 +47,45 @@ export function headline({ cause, certainty }: Incident, trans: Trans): string {
   return `${causeName(cause, trans)} (${sure[certainty]})`;
 }
 
+function place({ line, progress }: Partial, trans: Trans): string {
+  return progress || trans.__('line %1', line);
+}
+
+export function describeProgress(partial: Partial, seconds: number | null, trans: Trans): string {
+  const where = place(partial, trans);
+  return seconds === null
+    ? trans.__('Cell [%1] had reached %2, and that can be restored.', partial.cell, where)
+    : trans.__(
+        'Cell [%1] had reached %2, %3 s before the end, and that can be restored.',
+        partial.cell,
+        where,
+        Math.max(1, Math.round(seconds))
+      );
+}
+
 export function describeVariables(variables: Variables, trans: Trans): string {
-  const { as_of, restored, lost } = variables;
+  const { as_of, restored, lost, changed, partial } = variables;
   if (as_of === null) {
     return trans.__('Every global is lost.');
   }
-  const back = trans._n(
-    '%1 variable is back as of cell [%2]',
-    '%1 variables are back as of cell [%2]',
-    restored.length,
-    as_of
-  );
-  return lost.length
-    ? `${back}; ${trans._n('%1 was lost', '%1 were lost', lost.length)}.`
-    : `${back}.`;
+  const back = partial
+    ? trans._n(
+        '%1 variable is back as of the middle of cell [%2], at %3',
+        '%1 variables are back as of the middle of cell [%2], at %3',
+        restored.length,
+        partial.cell,
+        place(partial, trans)
+      )
+    : trans._n(
+        '%1 variable is back as of cell [%2]',
+        '%1 variables are back as of cell [%2]',
+        restored.length,
+        as_of
+      );
+  const parts = [
+    back,
+    lost.length && trans._n('%1 was lost', '%1 were lost', lost.length),
+    changed.length && trans._n('%1 needs a check', '%1 need a check', changed.length)
+  ];
+  return `${parts.filter(Boolean).join('; ')}.`;
 }

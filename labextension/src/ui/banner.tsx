@@ -21,6 +21,9 @@ export function actionLabel(action: Action, trans: TranslationBundle, banner?: B
   if (action === 'start-clean' && banner?.state === 'restoring') {
     return trans.__('Skip');
   }
+  if (banner?.offersPartial && (action === 'restore' || action === 'start-clean')) {
+    return action === 'restore' ? trans.__('Restore its progress') : trans.__('Discard it');
+  }
   return {
     restart: trans.__('Restart kernel'),
     'go-to-cell': trans.__('Go to the cell'),

@@ -60,6 +60,7 @@ function Details({ incident, trans }: Props): JSX.Element {
                 ? [`${trans.__('Back:')} ${variables.restored.join(', ')}`]
                 : []),
               ...variables.lost.map(v => `${trans.__('Lost:')} ${v.name} (${v.reason})`),
+              ...variables.changed.map(v => `${trans.__('Check:')} ${v.name} (${v.reason})`),
               ...variables.copies.map(
                 name => `${trans.__('Now a copy, no longer shared:')} ${name}`
               ),

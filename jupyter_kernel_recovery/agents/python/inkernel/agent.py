@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import json
 import os
@@ -12,7 +13,7 @@ import threading
 import time
 import traceback
 from dataclasses import dataclass
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 from . import cell_log, crash, largest, layout, manifest, protocol
 from .channel import Channel, start_thread
@@ -21,7 +22,7 @@ from .memory_stop import MemoryStop
 from .namespace import Namespace
 from .restorer import Restorer
 from .saver import describe, load_cloudpickle
-from .snapshots import LONG_CELL, Snapshots
+from .snapshots import Snapshots
 
 
 def install(shell: Any) -> None:
@@ -32,9 +33,12 @@ def install(shell: Any) -> None:
     Agent(shell, folder)
 
 
-@dataclass
+@dataclass(eq=False)
 class _Cell:
+    request: dict[str, Any]
     msg_id: str
+    code: str | None
+    is_silent: bool
     slot: int
     count: int
     began: float
@@ -57,6 +61,8 @@ class Agent:
         shell.events.register("post_execute", self._after_run)
         self._execute = self._kernel.shell_handlers["execute_request"]
         self._kernel.shell_handlers["execute_request"] = self._execute_request
+        self._finish = self._kernel.finish_metadata
+        self._kernel.finish_metadata = self._finish_metadata
         self._cell_log.arm()
 
     def _link(self, folder: str) -> None:
@@ -76,58 +82,68 @@ class Agent:
             load_cloudpickle(setup["cloudpickle"]) if setup["snapshots"] else None,
             is_idle=self._is_idle,
             later=self._later,
+            safely=self._safely,
         )
         self._channel.send(protocol.Hello(manifest.PYTHON, self._pid))
         handlers = self._handlers()
         self._channel.listen(lambda order: self._safely(handlers[type(order)], order))
 
     async def _execute_request(self, stream: Any, ident: Any, parent: dict[str, Any]) -> Any:
-        cell = self._safely(self._begin_cell, parent)
+        self._safely(self._begin_cell, parent)
         try:
             return await self._execute(stream, ident, parent)
         finally:
-            if cell is not None:
-                self._safely(self._end_cell, cell, parent)
+            self._safely(self._end_cell, parent)
 
-    def _begin_cell(self, parent: dict[str, Any]) -> _Cell:
+    def _finish_metadata(self, parent: dict[str, Any], *arguments: Any, **named: Any) -> Any:
+        """ipykernel's last step before the reply. Whoever has that can count on the state."""
+        self._safely(self._end_cell, parent)
+        return self._finish(parent, *arguments, **named)
+
+    def _begin_cell(self, parent: dict[str, Any]) -> None:
         msg_id, count = str(parent["header"]["msg_id"]), self._shell.execution_count
-        cell = _Cell(
-            msg_id, self._cell_log.begin(msg_id, count), count, time.monotonic(), self._runs
-        )
+        content, on_main_thread = parent.get("content"), _on_main_thread()
+        content = content if isinstance(content, dict) else {}
+        code = content.get("code") if isinstance(content.get("code"), str) else None
         if self._linked:
             self._begin()
+            with _interrupts_put_off(on_main_thread and self._snapshots.is_unheld):
+                self._safely(self._snapshots.before_cell, msg_id, code or "")
+        slot, is_silent = self._cell_log.begin(msg_id, count), bool(content.get("silent"))
+        self._cells.append(
+            _Cell(parent, msg_id, code, is_silent, slot, count, time.monotonic(), self._runs)
+        )
+        if self._linked:
             self._last_words.begin_cell()
-        self._cells.append(cell)
-        return cell
+            self._snapshots.begin_cell(count if on_main_thread and not is_silent else None)
 
-    def _end_cell(self, cell: _Cell, parent: dict[str, Any]) -> None:
-        self._cells.remove(cell)
-        if os.getpid() != self._pid:
+    def _end_cell(self, parent: dict[str, Any]) -> None:
+        cell = next((cell for cell in self._cells if cell.request is parent), None)
+        if cell is None:
             return
-        on_main_thread = threading.current_thread() is threading.main_thread()
-        if on_main_thread:
+        is_kernel, on_main_thread = os.getpid() == self._pid, _on_main_thread()
+        if is_kernel and on_main_thread:
             # The cell is over, so an interrupt has nothing to stop. ipykernel does the same next.
             signal.signal(signal.SIGINT, signal.SIG_IGN)
+        self._cells.remove(cell)
+        if not is_kernel:
+            return
         # A request that ipykernel turned down leaves the result of the cell before it.
         succeeded = self._runs > cell.runs_before and self._shell.last_execution_succeeded
-        state, content = cell_log.SUCCEEDED if succeeded else cell_log.FAILED, parent["content"]
+        state = cell_log.SUCCEEDED if succeeded else cell_log.FAILED
         self._cell_log.set(cell.slot, cell.msg_id, state, cell.count)
         if not self._linked:
             return
+        self._snapshots.end_cell(is_last=not self._cells, on_main_thread=on_main_thread)
         if on_main_thread:
             self._memory_stop.end_cell()
-        if not (isinstance(content, dict) and isinstance(content.get("code"), str)):
-            return
-        if self._shell.execution_count != cell.count:
+        if cell.code is not None and self._shell.execution_count != cell.count:
             metadata = parent.get("metadata")
             cell_id = metadata.get("cellId") if isinstance(metadata, dict) else None
             cell_id = cell_id if isinstance(cell_id, str) else None
-            named = self._namespace.note_cell(content["code"], cell.count, cell_id)
-            self._snapshots.try_again(named)
-        if content.get("silent"):
-            self._snapshots.consider()
-        else:
-            self._snapshots.changed(at_once=time.monotonic() - cell.began >= LONG_CELL)
+            self._snapshots.try_again(self._namespace.note_cell(cell.code, cell.count, cell_id))
+        seconds, is_silent = time.monotonic() - cell.began, cell.is_silent or cell.code is None
+        self._snapshots.after_cell(cell.msg_id, seconds, is_silent=is_silent)
 
     def _begin(self) -> None:
         if not self._begun:
@@ -150,7 +166,7 @@ class Agent:
 
     def _is_idle(self) -> bool:
         """Between cells, and on the main thread; a subshell's thread hands over to that."""
-        if threading.current_thread() is not threading.main_thread():
+        if not _on_main_thread():
             self._later(0, self._snapshots.consider)
             return False
         return not self._cells and self._restorer is None
@@ -166,6 +182,7 @@ class Agent:
             protocol.SaveTo: snapshots.aim,
             protocol.StopSaving: lambda _: snapshots.aim(None),
             protocol.SaveNow: lambda order: self._later(0, lambda: snapshots.demand(order)),
+            protocol.Queued: snapshots.note_queue,
             protocol.Restore: self._begin_restore,
             protocol.SkipRestore: lambda _: self._restorer.skip() if self._restorer else None,
             protocol.Cgroup: snapshots.limit_to,
@@ -219,7 +236,7 @@ class Agent:
         if automatic:
             self._snapshots.restored()
         else:
-            self._snapshots.changed(at_once=True)
+            self._snapshots.changed()
 
     def _safely(self, work: Callable[..., Any], *arguments: Any) -> Any:
         try:
@@ -228,3 +245,26 @@ class Agent:
             if self._linked:
                 self._channel.send(protocol.Failure(traceback.format_exc()))
             return None
+
+
+def _on_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
+@contextlib.contextmanager
+def _interrupts_put_off(is_needed: bool) -> Iterator[None]:
+    """One that came before the cell's code had begun would cost the cell its reply."""
+
+    def send_again() -> None:
+        time.sleep(0.05)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    came: list[int] = []
+    before = signal.signal(signal.SIGINT, lambda n, _: came.append(n)) if is_needed else None
+    try:
+        yield
+    finally:
+        if before is not None:
+            signal.signal(signal.SIGINT, before)
+        if came:
+            start_thread("interrupt", send_again)

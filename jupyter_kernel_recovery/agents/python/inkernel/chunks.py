@@ -10,7 +10,7 @@ import shutil
 import zlib
 from typing import Any, Callable
 
-from . import folders, manifest
+from . import folders, manifest, unchanged
 
 CHUNK = 4 * 2**20
 #: Saving a notebook matters more than a snapshot does.
@@ -44,11 +44,15 @@ class ChunkStore:
         self._its_chunks: dict[str, int] = {}
         self._fresh: dict[str, int] = {}
         self._its_bytes, self._has_room = 0, True
-        self._known = folders.sound_chunks(folder)
+        self._known, self._latest = folders.stored_chunks(folder)
+        #: What this variable's chunks were last time, and which of them is likely to come next.
+        self._before: list[str] = []
+        self._next = 0
         self._room = self._since_count = 0
         self._count()
 
-    def begin_variable(self) -> None:
+    def begin_variable(self, name: str) -> None:
+        self._before, self._next = self._latest.pop(name, []), 0
         self._its_chunks, self._fresh, self._its_bytes, self._has_room = {}, {}, 0, True
 
     def end_variable(self) -> None:
@@ -73,7 +77,7 @@ class ChunkStore:
         self.tick()
         if self._zeros.startswith(data):
             return [None, len(data), 0]
-        digest = hashlib.sha256(data).hexdigest()
+        digest = self._digest(data)
         if digest not in self._its_chunks:
             self._its_chunks[digest] = len(data)
             self._its_bytes += len(data)
@@ -103,6 +107,17 @@ class ChunkStore:
             self.wanted.insert(0, len(content) + body["bytes"])
             raise NoSnapshot("it does not fit in snapshot_quota")
         manifest.write(self._folder, content)
+
+    def _digest(self, data: memoryview) -> str:
+        """The place only says where to look. Equal bytes are the proof."""
+        likely = "".join(self._before[self._next : self._next + 1])
+        self._next += 1
+        if likely in self._known and unchanged.is_in_file(data, os.path.join(self._chunks, likely)):
+            return likely
+        digest = hashlib.sha256(data).hexdigest()
+        if digest != likely and digest in self._before:
+            self._next = self._before.index(digest) + 1
+        return digest
 
     def _count(self) -> None:
         self._room, self._since_count = folders.free_room(self._folder, self.quota), 0

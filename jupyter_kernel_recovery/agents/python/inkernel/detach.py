@@ -7,13 +7,12 @@ import ctypes
 import faulthandler
 import logging
 import mmap
-import os
 import re
 import signal
 import sys
-import tempfile
+from typing import Iterable
 
-from . import layout, linux
+from . import linux
 from .procfs import read_text
 
 if sys.platform != "win32":
@@ -23,21 +22,16 @@ _MONITORING_TOOLS = 6
 _SHARED = re.compile(r"^([0-9a-f]+)-([0-9a-f]+) rw.s ", re.MULTILINE)
 
 
-def detach(scratch: str) -> None:
+def detach(keep_writable: Iterable[ctypes.Structure]) -> None:
     _default_signals()
     sys.stdout = sys.stderr = open(1, "w", closefd=False)  # noqa: SIM115
     # Only now, because the debugger warns on stderr of a call to settrace.
     _stop_tracing()
-    _protect_shared_memory()
-    # What is written in passing is dropped, or goes to scratch, and so costs no variable.
+    _protect_shared_memory(set(map(ctypes.addressof, keep_writable)))
+    # What is written in passing is dropped, and so costs no variable.
     sys.dont_write_bytecode = True
-    os.environ["TMPDIR"] = tempfile.tempdir = scratch
     logging.Logger.handle = lambda *_: None  # type: ignore[method-assign]
     _no_core_dump()
-    os.nice(10)
-    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
-        file.write("1000")
-    linux.prctl(linux.SET_NAME, layout.WRITER_NAME.encode())
 
 
 def _default_signals() -> None:
@@ -62,11 +56,13 @@ def _stop_tracing() -> None:
                     monitoring.register_callback(tool, event, None)
 
 
-def _protect_shared_memory() -> None:
+def _protect_shared_memory(ours: set[int]) -> None:
     """A write to a mapped file needs no system call. Now it ends the process that tries."""
     for span in _SHARED.findall(read_text("/proc/self/maps")):
         start, end = (int(address, 16) for address in span)
-        linux.libc.mprotect(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.PROT_READ)
+        if start not in ours:
+            size = ctypes.c_size_t(end - start)
+            linux.libc.mprotect(ctypes.c_void_p(start), size, mmap.PROT_READ)
 
 
 def _no_core_dump() -> None:

@@ -18,7 +18,7 @@ import sys
 import time
 from functools import partial
 from operator import methodcaller
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Iterator, Sequence
 
 from . import linux
 from .procfs import read_stat
@@ -28,12 +28,13 @@ _CLONE = {"x86_64": 56, "aarch64": 220, "riscv64": 220, "ppc64le": 120, "s390x":
 _ANY_CHILD = 0x40000000
 #: Forks in a row that may find a lock of malloc's taken, and seconds to watch each for that.
 _TRIES, _WATCH = 8, 0.05
+_TURN, _CLOSE_RANGE = 5e-5, 436
 
 Step = Callable[[], object]
 
 
 class Unlucky(Exception):
-    """Other threads were inside malloc at every try."""
+    """There is no fork, for a reason that may pass."""
 
 
 class _MallocInfo(ctypes.Structure):
@@ -46,13 +47,16 @@ class Forker:
         self._hooks = _find_hooks() if linux.MACHINE in _CLONE and not _caches_pid() else []
         self.is_possible = len(self._hooks) == 3
 
-    def fork(self, work: Callable[[], None], first: Sequence[Step] = ()) -> int:
+    def fork(
+        self, work: Callable[[], None], first: Sequence[Step] = (), before: Sequence[Step] = ()
+    ) -> int:
         """Run `work` in a child, with all signals blocked. It never returns from here.
 
-        `first` are C callables for the child, which run before any Python code can.
+        `first` are C callables for the child, which run before any Python code can. Those
+        `before` are for the parent, after its last bytecode.
         """
         parent, collecting, pids = os.getpid(), gc.isenabled(), []  # type: ignore[var-annotated]
-        steps = self._steps(pids, first)
+        steps = self._steps(pids, first, before)
         blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
         try:
             signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -70,38 +74,37 @@ class Forker:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         return int(pids[0])
 
-    def fork_detached(self, work: Callable[[], None], keep: int, audit_hook: Any) -> int:
-        """As `fork`, in a kernel with threads. The child has none of its descriptors but `keep`.
+    def fork_detached(
+        self,
+        work: Callable[[], None],
+        before: Sequence[Step],
+        first: Sequence[Step],
+        then: Sequence[Step],
+        audit_hook: Any,
+    ) -> int:
+        """As `fork`, in a kernel with threads. The child has none of its descriptors.
 
+        This returns once the child is past `first`, and does not wait for `then`.
         As Python starts up in a child, it drops what other threads kept in threading.local. Those
         finalizers must already find the descriptors gone, and the audit hook in place.
         """
         for _ in range(_TRIES):
             with contextlib.ExitStack() as opened:
+                opened.enter_context(_quick_turns())
                 ready, tell = os.pipe()
                 null, dead = os.open(os.devnull, os.O_RDWR), os.open("/proc/version", os.O_PATH)
                 for descriptor in (ready, tell, null, dead):
                     opened.callback(os.close, descriptor)
-                # Each number stays taken, so that an object of the user's cannot reach a file of
-                # ours. Using one fails, where /dev/null would read as a file that is empty.
-                theirs = set(map(int, os.listdir("/proc/self/fd"))) - {keep, tell, null, dead}
-                libc = linux.libc
-                first: list[Step] = [libc.setsid]
-                first += [partial(libc.dup2, dead if n > 2 else null, n) for n in theirs]
-                # ipykernel's streams would wait for a thread that the child does not have.
-                first += [partial(setattr, sys, name, None) for name in ("stdout", "stderr")]
-                if hasattr(libc, "mallinfo"):
-                    # It takes each of malloc's locks in turn, which fork() would have done for us.
-                    first.append(ctypes.PYFUNCTYPE(_MallocInfo)(("mallinfo", libc)))
-                first += [partial(libc.write, tell, b".", 1), partial(sys.addaudithook, audit_hook)]
-                pid = self.fork(work, first)
+                steps = [linux.libc.setsid, *first, *_letting_go(tell, null, dead)]
+                steps += [partial(linux.libc.write, tell, b".", 1), *then]
+                pid = self.fork(work, [*steps, partial(sys.addaudithook, audit_hook)], before)
                 if not _is_locked_out(pid, ready):
                     return pid
             os.kill(pid, signal.SIGKILL)
             wait(pid)
-        raise Unlucky
+        raise Unlucky("other threads were too busy allocating memory")
 
-    def _steps(self, pids: list[int], first: Sequence[Step]) -> Any:
+    def _steps(self, pids: list[int], first: Sequence[Step], last: Sequence[Step]) -> Any:
         """All are C callables, and are called from C.
 
         Between two bytecodes Python may hand the GIL to another thread. In the kernel that thread
@@ -110,7 +113,7 @@ class Forker:
         api, zero = ctypes.pythonapi, ctypes.c_long(0)
         clone = partial(linux.libc.syscall, ctypes.c_long(_CLONE[linux.MACHINE]), *[zero] * 5)
         pairs: list[tuple[list[Any], list[Any]]] = [(hooks, []) for hooks in self._hooks]
-        before: list[Step] = [_imp.acquire_lock]
+        before: list[Step] = [_imp.acquire_lock, *last]
         in_parent: list[Step] = [api.PyOS_AfterFork_Parent]
         for hooks, aside in pairs:
             before += [partial(aside.extend, hooks), hooks.clear]
@@ -128,6 +131,35 @@ def wait(pid: int, *, block: bool = True) -> tuple[int, float] | None:
     """Reap a child. Returns its status and the CPU time that it used, or None if it still runs."""
     found, status, usage = os.wait4(pid, _ANY_CHILD | (0 if block else os.WNOHANG))
     return (status, usage.ru_utime + usage.ru_stime) if found else None
+
+
+def _letting_go(tell: int, null: int, dead: int) -> list[Step]:
+    libc, numbers = linux.libc, sorted(map(int, os.listdir("/proc/self/fd")))
+    # Each number stays taken, so that an object of the user's cannot reach a file of ours. Using
+    # one fails, where /dev/null would read as a file that is empty.
+    theirs = (number for number in numbers if number not in (tell, null, dead))
+    steps: list[Step] = [partial(libc.dup2, dead if n > 2 else null, n) for n in theirs]
+    # A thread may open more before the fork, and then wait for the other end of a pipe to close.
+    gaps = zip(numbers, [*numbers[1:], 2**31 - 1])
+    steps += [partial(libc.syscall, _CLOSE_RANGE, a + 1, b - 1, 0) for a, b in gaps if b > a + 1]
+    # ipykernel's streams would wait for a thread that the child does not have.
+    steps += [partial(setattr, sys, name, None) for name in ("stdout", "stderr")]
+    if hasattr(libc, "mallinfo"):
+        # It takes each of malloc's locks in turn, which fork() would have done for us.
+        steps.append(ctypes.PYFUNCTYPE(_MallocInfo)(("mallinfo", libc)))
+    return steps
+
+
+@contextlib.contextmanager
+def _quick_turns() -> Iterator[None]:
+    """Beside a busy thread, each system call would cost a whole turn of the GIL."""
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(min(before, _TURN))
+    try:
+        yield
+    finally:
+        # Python keeps whole microseconds, and rounds down.
+        sys.setswitchinterval(before + 5e-7)
 
 
 def _is_locked_out(pid: int, ready: int) -> bool:

@@ -19,8 +19,8 @@ NO_C_EXIT = "no-c-exit"
 PIPES = {1: "stdout.pipe", 2: "stderr.pipe"}
 LAST_WORDS = {1: "stdout", 2: "stderr"}
 
-#: What a snapshot's writer and worker are called, once they have left the kernel behind.
-WRITER_NAME = "kernel-snapshot"
+#: What a fork is called while it holds the kernel's state, and once it has begun to write it.
+FORK_NAMES = HOLDER_NAME, WRITER_NAME = "kernel-state", "kernel-snapshot"
 
 #: Asks the kernel to raise MemoryError. SIGINT would look like the user's own interrupt.
 STOP_SIGNAL = int(signal.SIGRTMIN) + 9 if hasattr(signal, "SIGRTMIN") else None

@@ -27,6 +27,7 @@ PYTHON = f"{sys.implementation.name} {sys.version_info[0]}.{sys.version_info[1]}
 _NAME = re.compile(r"\d{10}\.snapshot")
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 _FIELDS = {"as_of": int, "time": str, "bytes": int, "python": str, "process": dict}
+_BARE = {"name": "", "pickle": {}, "buffers": ()}
 
 
 class Refused(Exception):
@@ -101,20 +102,47 @@ def read(folder: str, name: str, *, to_load: bool = True) -> dict[str, Any]:
     try:
         if to_load:
             check_place(folder, name)
+    except OSError as error:
+        raise Refused(f"{name} cannot be read ({error.strerror})") from None
+    return parse(_content(folder, name), name)
+
+
+def read_outline(folder: str, name: str) -> dict[str, list[list[Any]]]:
+    """The chunks of each variable that has any. The rest is dropped as it is parsed."""
+    outline = {}
+
+    def keep_chunks(entry: dict[str, Any]) -> Any:
+        if "buffers" not in entry or not isinstance(entry.get("pickle"), dict):
+            return entry
+        if chunks := chunks_of({"variables": [entry]}):
+            outline[entry["name"]] = chunks
+        return _BARE
+
+    _parse(_content(folder, name), name, keep_chunks)
+    return outline
+
+
+def _content(folder: str, name: str) -> bytes:
+    try:
         with open(os.path.join(folder, name), "rb") as file:
-            return parse(file.read(), name)
+            return file.read()
     except OSError as error:
         raise Refused(f"{name} cannot be read ({error.strerror})") from None
 
 
 def parse(content: bytes, name: str) -> dict[str, Any]:
+    return _parse(content, name, None)
+
+
+def _parse(content: bytes, name: str, on_object: Any) -> dict[str, Any]:
     head_line, _, data = content.partition(b"\n")
+    del content
     try:
         head = json.loads(head_line)
         if head["version"] != VERSION:
             raise Refused(f"{name} has format version {head['version']!r:.20}, not {VERSION}")
         if head["sha256"] == hashlib.sha256(data).hexdigest():
-            body: dict[str, Any] = json.loads(data)
+            body: dict[str, Any] = json.loads(data, object_hook=on_object)
             if _is_well_formed(body):
                 return body
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
@@ -131,11 +159,14 @@ def _is_well_formed(body: dict[str, Any]) -> bool:
 
 
 def chunks_of(body: dict[str, Any]) -> list[list[Any]]:
-    """Every [digest, size, CRC-32] that has a file. A chunk of zeros has no digest and no file."""
+    """Every [digest, size, CRC-32] that has a file, in the order in which they were written.
+
+    A chunk of zeros has no digest and no file.
+    """
     return [
         chunk
         for variable in body["variables"]
-        for blob in (variable["pickle"], *variable["buffers"])
+        for blob in (*variable["buffers"], variable["pickle"])
         for chunk in blob.get("chunks", ())
         if chunk[0] is not None
     ]

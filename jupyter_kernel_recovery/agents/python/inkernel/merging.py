@@ -74,12 +74,12 @@ class Merge:
             if issubclass(type(value), enum.Enum):
                 # A member belongs to its class, whichever variable happened to hold it first.
                 holder, value = owners.get(id(type(value)), holder), type(value)
-            if id(value) not in harmless and not _is_immutable(value):
+            if id(value) not in harmless and not is_immutable(value):
                 ties.append((holder, value))
         return ties
 
 
-def _is_immutable(value: Any) -> bool:
+def is_immutable(value: Any) -> bool:
     pending, seen = [value], set()
     while pending:
         value = pending.pop()

@@ -56,6 +56,8 @@ class Namespace:
         return found
 
     def singleton(self, name: str) -> Any:
+        if name == "namespace":
+            return self.shell.user_ns
         if name in SINGLETONS:
             importlib.import_module(name.rpartition(".")[0])
         return self.singletons()[name]
@@ -81,6 +83,15 @@ class Namespace:
     def origin(self, name: str) -> dict[str, Any]:
         _, count, cell_id = self.origins.get(name, (0, None, None))
         return {"cell": count, "cell_id": cell_id}
+
+    def bound_since(self, count: int) -> dict[str, Any]:
+        """The variables that are not known to have their value from that cell or an earlier one."""
+
+        def is_older(name: str, value: Any) -> bool:
+            identity, cell, _ = self.origins.get(name, (None, None, None))
+            return identity == id(value) and (cell or 0) <= count
+
+        return {name: v for name, v in self.variables().items() if not is_older(name, v)}
 
     def bind(self, name: str, value: Any, count: int | None, cell_id: str | None) -> None:
         self.shell.user_ns[name] = value

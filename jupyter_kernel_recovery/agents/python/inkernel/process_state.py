@@ -24,7 +24,11 @@ class ProcessState:
         self._path = sys.path[:]
         self._descriptors = descriptors.open_now()
 
-    def capture(self, secret: set[str]) -> dict[str, Any]:
+    def open_files(self) -> dict[str, list[int]]:
+        """A fork has lost them, so they are read before it."""
+        return descriptors.opened_since(self._descriptors)
+
+    def capture(self, secret: set[str], open_files: dict[str, list[int]]) -> dict[str, Any]:
         folder, before = _working_folder(), self._environ
         changed: dict[str, str | None] = {k: v for k, v in os.environ.items() if before.get(k) != v}
         changed.update(dict.fromkeys(before.keys() - os.environ.keys()))
@@ -33,7 +37,7 @@ class ProcessState:
             "environ": {name: value for name, value in changed.items() if name not in secret},
             "path_added": [[i, str(p)] for i, p in enumerate(sys.path) if p not in self._path],
             "path_removed": [p for p in self._path if p not in sys.path],
-            "descriptors": descriptors.opened_since(self._descriptors),
+            "descriptors": open_files,
         }
         for library in LIBRARIES:
             state.update(library.capture_state())

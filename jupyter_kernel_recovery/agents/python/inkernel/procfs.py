@@ -15,6 +15,10 @@ class Stat:
     started: float
     #: As wait() would give it. Another user's zombie shows 0, whatever its status.
     wait_status: int
+    system_seconds: float
+    #: Page faults that needed no disk, and the pages that it has in memory.
+    faults: int
+    pages: int
 
 
 def read_stat(process: int | str) -> Stat | None:
@@ -27,8 +31,9 @@ def parse_stat(text: str) -> Stat | None:
     fields = text.rpartition(")")[2].split()
     try:
         user, system, started, status = (int(fields[index]) for index in (11, 12, 19, 49))
-        ticks = os.sysconf("SC_CLK_TCK")
-        return Stat(fields[0], (user + system) / ticks, started / ticks, status)
+        ticks, memory = os.sysconf("SC_CLK_TCK"), (int(fields[7]), int(fields[21]))
+        cpu = (user + system) / ticks
+        return Stat(fields[0], cpu, started / ticks, status, system / ticks, *memory)
     except (IndexError, ValueError, OverflowError):
         return None
 

@@ -37,8 +37,12 @@ class StopSaving(Order):
 class SaveNow(Order):
     #: It rises, and the reports on that snapshot repeat it.
     ticket: int
-    #: The kernel is about to end, so a writer of an older state gives way.
-    is_last: bool = False
+
+
+@dataclass(frozen=True)
+class Queued(Order):
+    #: The msg_id of the last of several cells that wait for the kernel. None if none waits.
+    last: str | None
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,8 @@ class Restore(Order):
     count: int
     #: Load nothing that runs a library's code or the user's.
     plain: bool
+    #: The kernel has the state from before this partial snapshot's cell, which is to give way.
+    goes_on: bool = False
 
 
 @dataclass(frozen=True)
@@ -133,12 +139,14 @@ class Largest(Report):
 
 @dataclass(frozen=True)
 class Writing(Report):
-    """A process now holds the state, and will write it whatever becomes of the kernel."""
+    """A process now holds the state. Whatever becomes of the kernel, it or a later one writes."""
 
     pid: int
     folder: str
     as_of: int
     ticket: int
+    #: It is of the middle of the next cell.
+    is_partial: bool = False
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from .saver import describe
 from .unpicklers import NotPlain, PlainUnpickler, Unpickler, WaryUnpickler
 
 _ENDS_IN_A_NAME = pickle.STACK_GLOBAL + pickle.MEMOIZE + pickle.STOP
+_MOST_NAMED = 20
 
 
 class _Loss(NamedTuple):
@@ -81,14 +82,24 @@ class Restorer:
         numbers = StaleNumbers(process.get("descriptors", {}))
         process_state.apply_imports(process)
         data = self._reader.read([entries[n] for n in entries if n not in self._lost], name)
-        untouched = self._namespace.as_of == 0
+        namespace, midway = self._namespace, body.get("partial") or {}
+        goes_on = bool(midway) and self._order.goes_on
+        untouched = namespace.as_of <= (body["as_of"] if goes_on else 0)
         apply = process_state.apply_surroundings if untouched else process_state.name_differences
         if problem := apply(process):
             self._notes.append(problem)
+        own = namespace.bound_since(midway["cell"]) if goes_on else namespace.variables()
+        self._merge = Merge({} if self._order.automatic else own)
         kept = self._load_all(entries, data, numbers, wary="descriptors" not in process)
         if untouched:
             process_state.apply_libraries(process)
-            self._namespace.continue_from(body["as_of"], max(body["as_of"], self._order.count))
+            as_of = midway["cell"] if midway else body["as_of"]
+            namespace.continue_from(as_of, max(as_of, self._order.count))
+        if goes_on:
+            self._clear_up(body, own)
+        if within := body.get("within"):
+            functions = ", ".join(f"`{function}()`" for function in within)
+            self._notes.append(f"The local variables of {functions} are not in a snapshot.")
         lost = {**self._lost, **dict.fromkeys(kept, _KEPT)}
         named = [
             {"name": n, "reason": lost[n].reason, "cell": e["cell"], "cell_id": e["cell_id"]}
@@ -100,9 +111,25 @@ class Restorer:
             "restored": [n for n in entries if n not in lost],
             "lost": body["lost"] + named,
             "copies": [n for n, entry in entries.items() if entry["copy"] and n not in lost],
+            "changed": [
+                change
+                for change in body.get("changed", ())
+                if change["name"] in entries and change["name"] not in lost
+            ],
+            "partial": midway or None,
         }
         unloaded = [n for n in entries if n in lost and not (lost[n].is_final or lost[n] is _KEPT)]
         return Restored(variables, name, unloaded, kept)
+
+    def _clear_up(self, body: dict[str, Any], own: dict[str, Any]) -> None:
+        """What is left of the state from before a partial snapshot's cell."""
+        failed = {*self._lost, *(entry["name"] for entry in body["lost"])}
+        older = [name for name in self._namespace.variables() if name not in own]
+        for name in older:
+            if name not in failed and name not in self._loaded:
+                self._namespace.unbind(name, {})
+        if left := [f"`{name}`" for name in older if name in failed]:
+            self._notes.append(f"Still as before that cell: {', '.join(left[:_MOST_NAMED])}.")
 
     def _leave_out(self, entries: dict[str, dict[str, Any]]) -> dict[str, _Loss]:
         lost = {name: _Loss(why) for name, why in self._order.skip.items() if name in entries}
@@ -123,8 +150,7 @@ class Restorer:
         wary: bool,
     ) -> list[str]:
         """Returns the names of which the kernel keeps another value."""
-        namespace, kept = self._namespace, []
-        merge = self._merge = Merge({} if self._order.automatic else namespace.variables())
+        namespace, merge, kept = self._namespace, self._merge, []
         before = namespace.shell.user_ns.copy()
         for name, entry in entries.items():
             loss = self._lost.get(name) or self._load(entry, data.pop(name), wary=wary)

@@ -21,6 +21,7 @@ from . import manifest, outside
 from .chunks import BlobWriter, ChunkStore, NoSnapshot, OverQuota, blob_size
 from .libraries import table
 from .libraries.contract import Library, Reducer
+from .memos import Memos
 from .namespace import Namespace
 from .reducers import CannotSave, reduce_code
 from .sandbox import policy
@@ -105,13 +106,15 @@ class Saver:
         #: For each class that is not refused: its library, and the reducer that pickles it.
         self._accepted: dict[type, tuple[Library, Reducer | None]] = {}
         self._entries: dict[str, dict[str, Any]] = {}
-        self._picklers: dict[str, Any] = {}
-        self._memos: dict[str, dict[int, tuple[int, Any]]] = {}
+        self._memos = Memos()
         #: id of an object -> the variable whose pickle holds it, or whose value it is.
         self._holders: dict[int, str] = {}
         self._roots: dict[int, str] = {}
-        modules = (m for m in sys.modules.copy().values() if type(m) is types.ModuleType)
-        self._modules = [vars(m) for m in modules if vars(m) is not namespace.shell.user_ns]
+        #: The same for the pickle that is being made.
+        self._seen: dict[int, str] = {}
+        self._fixed = {id(value): key for key, value in namespace.singletons().items()}
+        self._in_modules = _also_in_modules(self._variables, namespace.shell.user_ns)
+        self._pickle = self._make_pickle()
 
     def save(self, harms: Harms) -> dict[str, Any]:
         """Write the chunks and return the manifest."""
@@ -139,7 +142,7 @@ class Saver:
         }
 
     def _attempt(self, name: str, value: Any) -> str | None:
-        self._store.begin_variable()
+        self._store.begin_variable(name)
         try:
             self._dump(name, value)
         except NoSnapshot:
@@ -160,36 +163,33 @@ class Saver:
 
     def _dump(self, name: str, value: Any) -> None:
         entry: dict[str, Any] = {"name": name, **self._namespace.origin(name)}
-        entry.update(buffers=[], needs=[], exports=False, copy=False)
-        seen: dict[int, str] = {}
+        entry.update(buffers=(), needs=(), exports=False, copy=False)
         scratch = self._watcher.scratch
         file = _ScratchFreeWriter(self._store, scratch) if scratch else BlobWriter(self._store)
-        pickler, count_objects = self._pickler(entry, seen, file)
-        pickler.dump(value)
+        pickler, objects = self._pickle(entry, value, file)
         if self._watcher.attempted():
             # It got past the refusal, and may have left out what it could not reach.
             raise CannotSave
         entry["pickle"] = file.finish()
         buffers = sum(blob_size(blob, zeros=False) for blob in entry["buffers"])
-        entry["memory"] = buffers + 2 * blob_size(entry["pickle"]) + count_objects() * _OBJECT_BYTES
+        entry["memory"] = buffers + 2 * blob_size(entry["pickle"]) + objects * _OBJECT_BYTES
+        entry["needs"] = tuple(entry["needs"])
         self._entries[name] = entry
-        # Its memo keeps temporary objects alive, so that their ids are not used again.
-        self._picklers[name] = pickler
-        self._holders.update(seen)
-        seen.clear()
+        self._memos.keep(name, pickler, objects)
+        self._holders.update(self._seen)
         if type(value) not in _ATOMS and not _is_small(value) and not self._by_name(value):
             self._roots.setdefault(id(value), name)
-            fixed = any(value is singleton for singleton in self._namespace.singletons().values())
-            entry["copy"] |= not fixed and _belongs_to_a_module(name, value, self._modules)
+            entry["copy"] |= id(value) not in self._fixed and self._belongs_to_a_module(name, value)
 
-    def _pickler(
-        self, entry: dict[str, Any], seen: dict[int, str], file: BlobWriter
-    ) -> tuple[Any, Callable[[], int]]:
-        name, holders, roots, saver = entry["name"], self._holders, self._roots, self
-        user_ns = self._namespace.shell.user_ns
-        fixed = {id(value): key for key, value in self._namespace.singletons().items()}
-        base = self._cloudpickle.Pickler
-        objects = 0
+    def _make_pickle(self) -> Callable[[dict[str, Any], Any, BlobWriter], tuple[Any, int]]:
+        """What it makes returns the pickler, and how many objects that met.
+
+        It all runs for each object, so it reads closures and not attributes.
+        """
+        holders, roots, seen, fixed = self._holders, self._roots, self._seen, self._fixed
+        user_ns, saver, base = self._namespace.shell.user_ns, self, self._cloudpickle.Pickler
+        entry: dict[str, Any] = {}
+        name, objects = "", 0
 
         class Pickler(base):  # type: ignore[misc,valid-type]
             may_share = plain_so_far = True
@@ -229,9 +229,18 @@ class Saver:
                 described.update(reducer.describe_buffer(buffer))
             if buffer.raw().nbytes > 4 * self._store.quota:
                 raise OverQuota
+            entry["buffers"] = entry["buffers"] or []
             entry["buffers"].append({**self._store.put(buffer.raw()), **described})
 
-        return Pickler(file, protocol=5, buffer_callback=on_buffer), lambda: objects
+        def dump(its_entry: dict[str, Any], value: Any, file: BlobWriter) -> tuple[Any, int]:
+            nonlocal entry, name, objects
+            entry, name, objects = its_entry, its_entry["name"], 0
+            seen.clear()
+            pickler = Pickler(file, protocol=5, buffer_callback=on_buffer)
+            pickler.dump(value)
+            return pickler, objects
+
+        return dump
 
     def _accept(self, kind: type, value: Any) -> tuple[Library, Reducer | None]:
         tried = self._classes and self._classes.get(key_of(kind))
@@ -251,15 +260,17 @@ class Saver:
             if self._by_name(value):
                 return None
             holder = self._holders[key]
-            if holder not in self._memos:
-                self._memos[holder] = self._picklers[holder].memo.copy()
-            if key not in self._memos[holder]:
+            if (index := self._memos.index(holder, value)) is None:
                 return None
-            index = self._memos[holder][key][0]
             self._entries[holder]["exports"] = True
-        if holder not in entry["needs"]:
-            entry["needs"].append(holder)
+        entry["needs"] = entry["needs"] or {}
+        entry["needs"][holder] = None
         return holder, index
+
+    def _belongs_to_a_module(self, name: str, value: Any) -> bool:
+        """As after `from config import settings`: the module will have a fresh one of its own."""
+        mutable = issubclass(type(value), (dict, list, set)) or type(value).__dictoffset__ != 0
+        return mutable and name in self._in_modules and not callable(value)
 
     def _by_name(self, value: Any) -> bool:
         """It loads as the same object anyway, so sharing it would only tie variables together."""
@@ -284,10 +295,15 @@ class _ScratchFreeWriter(BlobWriter):
         super().write(data)
 
 
-def _belongs_to_a_module(name: str, value: Any, modules: list[dict[str, Any]]) -> bool:
-    """As after `from config import settings`: the module will have a fresh one of its own."""
-    mutable = issubclass(type(value), (dict, list, set)) or type(value).__dictoffset__ != 0
-    return mutable and not callable(value) and any(m.get(name) is value for m in modules)
+def _also_in_modules(variables: dict[str, Any], user_ns: dict[str, Any]) -> set[str]:
+    modules = (vars(m) for m in sys.modules.copy().values() if type(m) is types.ModuleType)
+    return {
+        name
+        for module in modules
+        if module is not user_ns
+        for name in module.keys() & variables.keys()
+        if module[name] is variables[name]
+    }
 
 
 def _is_small(value: Any) -> bool:

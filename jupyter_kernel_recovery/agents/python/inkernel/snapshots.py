@@ -1,36 +1,62 @@
-"""Decides when a snapshot is taken, and starts it. Runs on the kernel's main thread."""
+"""Decides when the kernel's state is put in a fork, or where it cannot fork, is written."""
 
 from __future__ import annotations
 
 import contextlib
-import json
-import os
-import select
-import signal
+import math
+import mmap
+import sys
 import threading
 import time
-from datetime import datetime, timezone
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, Callable
 
-from . import folders, fork, procfs, room, worker, writer
-from .channel import Channel, start_thread
-from .chunks import ChunkStore
+from . import fork, holder, in_place, room, worker, writer
+from .budget import Budget, shape_of
+from .channel import Channel
+from .forks import Forks, Outcome
+from .holder import Terms
+from .jobs import Jobs
 from .namespace import Namespace
+from .partials import Partials
 from .process_state import ProcessState
-from .protocol import Cgroup, Saved, SaveNow, SaveTo, Writing
-from .reducers import CannotSave
-from .saver import Harms, Saver, Watcher, order
+from .protocol import Cgroup, Queued, Saved, SaveNow, SaveTo, Writing
+from .saver import Harms
+from .stacks import OtherThreads
+from .standing import Standing
+from .tender import Tender
 
-#: A cell this long is saved at once; a shorter one after this much quiet. Both are under the
-#: promised second, because the kernel and the user do not start the clock at the same instant.
-LONG_CELL, QUIET = 0.9, 0.7
-#: Writers earn this share of a core, and may save up this many seconds of it.
-_SHARE, _SAVINGS = 0.24, 15.0
-#: Seconds that a snapshot may take where it has to be written in the kernel itself.
-_PLAIN_BUDGET = 0.25
+if sys.platform != "win32":
+    import resource
+
+#: The state is written at once after a cell this long, or with this much work unsaved.
+_LONG_CELL, _MUCH_WORK = 0.9, 5.0
+#: A fork measures copying only once it is awake. Until then, each page fault counts for this long.
+_UNMEASURED, _FAULT = 0.05, 3e-6
+#: Seconds before a snapshot that failed for a passing reason is tried again: at first, at most.
+_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 300.0
+_PASSING = (writer.KILLED, writer.NO_ROOM, holder.TOO_DEAR)
+#: A variable may hang on a lock that another thread held at the fork. It gets this many tries.
+_TRIES = 3
+
+
+@dataclass(frozen=True)
+class _Taken:
+    """What is to be known of a fork when it ends."""
+
+    folder: str
+    ticket: int
+    #: Of the kernel's state.
+    version: int
+    worked: float
+    beside_threads: bool
 
 
 class Snapshots:
+    """Its lock is for the main thread and the tender. Orders only leave notes for those."""
+
     def __init__(
         self,
         namespace: Namespace,
@@ -39,173 +65,259 @@ class Snapshots:
         *,
         is_idle: Callable[[], bool],
         later: Callable[[float, Callable[[], None]], None],
+        safely: Callable[..., Any],
     ) -> None:
-        self._namespace, self._channel, self._cloudpickle = namespace, channel, cloudpickle
+        self._namespace, self._channel = namespace, channel
         self._is_idle, self._later = is_idle, later
         self.process = ProcessState()
+        self._jobs = Jobs(namespace, self.process, cloudpickle)
         self._target: SaveTo | None = None
         self.cgroup: Cgroup | None = None
+        self._last_queued: str | None = None
         #: The tickets of the last snapshot that was demanded, and of the last that was begun.
         self._demanded = self._served = 0
-        self._forker = fork.Forker() if cloudpickle else None
         self._harms = Harms()
-        #: Its pid, until it is reaped and may come to mean another process.
-        self._writer: int | None = None
-        self._reaping = threading.Lock()
+        self._hangs: Counter[str] = Counter()
+        self._budget, self._lock = Budget(), threading.RLock()
+        #: It rises with each change, and each fork.
+        self._version = 0
+        #: When the state is to be taken, if it is nowhere else; and when a timer will look.
         self._due: float | None = None
-        self.writing = self._timer_set = self._has_state = False
-        self._credit, self._credit_at = _SAVINGS, time.monotonic()
+        self._timer_at = math.inf
+        self._pause = self._rested_at = self._forked_at = self._last_cell = 0.0
+        self._prices = (0.0, 0.0)
+        self._shape, self._faults, self._idle_since = 0, 0, time.monotonic()
+        self._forks: Forks | None = None
+        if cloudpickle and (forker := fork.Forker()).is_possible:
+            self._forks = Forks(forker)
+            self._tender = Tender(lambda: safely(self._tend))
+            self._partials = Partials(namespace.shell.user_ns, self._tender.hurry, safely)
 
-    def try_again(self, names: set[str]) -> None:
-        """A cell has named these variables, so they may no longer crash or hang a writer."""
-        for name in names:
-            self._harms.variables.pop(name, None)
+    @property
+    def writing(self) -> bool:
+        return bool(self._forks)
+
+    @property
+    def is_unheld(self) -> bool:
+        return self._due is not None and self._forks is not None
+
+    # Orders
 
     def aim(self, target: SaveTo | None) -> None:
         self._target = target
-        if target and target.is_empty and self._due is None and self._has_state:
+        if target and target.is_empty and self._due is None and self._version:
             self._due = time.monotonic()
         self._later(0, self.consider)
 
     def limit_to(self, cgroup: Cgroup | None) -> None:
         self.cgroup = cgroup
 
+    def note_queue(self, order: Queued) -> None:
+        self._last_queued = order.last
+
+    # On the main thread, or a subshell's
+
     def demand(self, order: SaveNow) -> None:
         self._demanded = order.ticket
-        with self._reaping:
-            if order.is_last and self._writer and self._due is not None and self._is_idle():
-                os.kill(self._writer, signal.SIGKILL)
-        self.changed(at_once=True)
+        self.changed()
+
+    def try_again(self, names: set[str]) -> None:
+        """A cell has named these variables, so they may no longer crash or hang a writer."""
+        for name in names:
+            self._harms.variables.pop(name, None)
 
     def restored(self) -> None:
         """The kernel holds what its newest snapshot does."""
-        self._has_state = True
+        self._version += 1
 
-    def changed(self, *, at_once: bool) -> None:
-        self._has_state = True
-        self._due = time.monotonic() + (0 if at_once else QUIET)
-        self.consider()
+    def changed(self) -> None:
+        with self._lock:
+            self._version, self._due = self._version + 1, time.monotonic()
+            self._last_cell = _LONG_CELL
+            self.consider()
+
+    def before_cell(self, msg_id: str, code: str) -> None:
+        """The last chance to keep the state that it finds."""
+        with self._lock:
+            self._budget.rest(time.monotonic() - self._idle_since)
+            self._shape = shape_of(code)
+            self._take_if_allowed(msg_id)
+
+    def begin_cell(self, count: int | None) -> None:
+        """`count` is None for one that is to have no partial snapshots."""
+        if self._forks is not None:
+            now = self._forks.gauge.cell_began = time.monotonic()
+            self._faults = _faults() if now - self._forked_at < _UNMEASURED else 0
+            if count is not None:
+                self._partials.begin_cell(count)
+            self._tender.wake()
+
+    def end_cell(self, *, is_last: bool, on_main_thread: bool) -> None:
+        if self._forks is not None:
+            if on_main_thread:
+                self._partials.end_cell()
+            if is_last:
+                self._forks.gauge.cell_began = 0
+
+    def after_cell(self, msg_id: str, seconds: float, *, is_silent: bool) -> None:
+        with self._lock:
+            budget, now = self._budget, time.monotonic()
+            if self._faults:
+                budget.pay(min(seconds, _UNMEASURED, (_faults() - self._faults) * _FAULT))
+            budget.work(seconds, self._shape)
+            if not is_silent:
+                quiet = holder.HOLD * (seconds < _LONG_CELL)
+                self._due = now + (quiet if self._forks is None else budget.quiet(self._shape))
+                self._version, self._last_cell, self._pause = self._version + 1, seconds, 0
+                self._take_if_allowed(msg_id)
+            self._idle_since = time.monotonic()
+            self.consider()
 
     def consider(self) -> None:
-        target = self._target
-        if self._due is None or target is None or self.writing or not self._is_idle():
-            return
-        now = time.monotonic()
-        self._credit = min(_SAVINGS, self._credit + (now - self._credit_at) * _SHARE)
-        self._credit_at = now
-        wait = max(self._due - now, -self._credit / _SHARE)
-        if wait <= 0 or target.eager or self._demanded > self._served:
-            self._due, self._served = None, self._demanded
-            self._take(target)
-        elif not self._timer_set:
-            self._timer_set = True
-            self._later(wait, self._on_timer)
+        with self._lock:
+            target, now = self._target, time.monotonic()
+            if self._due is None or target is None or not self._is_idle():
+                return
+            due = max(self._due, self._rested_at)
+            if due <= now or self._is_awaited(target):
+                self._take(target)
+            elif due < self._timer_at:
+                self._timer_at = due
+                self._later(due - now, partial(self._on_timer, due))
 
-    def _on_timer(self) -> None:
-        self._timer_set = False
-        self.consider()
+    def _on_timer(self, due: float) -> None:
+        if due == self._timer_at:
+            self._timer_at = math.inf
+            self.consider()
+
+    def _is_awaited(self, target: SaveTo) -> bool:
+        return target.eager or self._demanded > self._served
+
+    def _take_if_allowed(self, msg_id: str) -> None:
+        """Now, while the user waits."""
+        target, budget, shape = self._target, self._budget, self._shape
+        if target and self.is_unheld and self._is_idle():
+            in_a_queue = self._last_queued not in (None, msg_id) and not budget.is_new(shape)
+            if budget.allows(min(self._prices), shape, in_a_queue=in_a_queue):
+                self._take(target)
+                budget.pay(self._prices[-1])
 
     def _take(self, target: SaveTo) -> None:
-        own = procfs.read_counters("/proc/self/status").get("RssAnon", 0) * 1024
+        began, is_wanted = time.monotonic(), self._demanded > self._served
+        terms = self._terms(is_awaited=self._is_awaited(target))
+        self._due, self._served, self._version = None, self._demanded, self._version + 1
         try:
-            if not (self._forker and self._forker.is_possible):
-                self._write_plain(self._job(target, plain=True))
-            elif room.may_fork(self.cgroup, own):
-                self._start_writer(self._forker, self._job(target, plain=False))
+            if self._forks is None:
+                in_place.write(self._jobs.in_place(target), self._harms)
+                self._rested_at = holder.rested_at(self._rested_at, time.monotonic() - began)
+                self._channel.send(Saved(target.folder, self._served, None))
             else:
-                self._report(target.folder, writer.NO_ROOM)
-        except fork.Unlucky:
-            self._report(target.folder, "other threads were too busy allocating memory")
-            self.changed(at_once=False)
+                self._fork(self._forks, target, terms, is_wanted=is_wanted)
+        except fork.Unlucky as reason:
+            self._channel.send(Saved(target.folder, self._served, str(reason)))
+            self._retry()
         except Exception as error:
-            self._report(target.folder, worker.failure(error))
+            self._channel.send(Saved(target.folder, self._served, worker.failure(error)))
+        self._forked_at = time.monotonic()
+        self._prices = (self._prices[-1], self._forked_at - began)
 
-    def _job(self, target: SaveTo, *, plain: bool) -> worker.Job:
-        namespace, cloudpickle = self._namespace, self._cloudpickle
-        taken = datetime.now(timezone.utc).isoformat(timespec="microseconds")[:-6] + "Z"
-        return worker.Job(
-            folder=target.folder,
-            quota=target.quota,
-            sync=bool(self.cgroup) and not plain,
-            names=lambda: order(namespace.variables()),
-            saver=lambda store, watcher: Saver(namespace, store, cloudpickle, watcher, plain=plain),
-            known={"process": self.process.capture(namespace.opted_out()), "time": taken},
+    def _terms(self, *, is_awaited: bool) -> Terms:
+        if is_awaited:
+            return Terms(0, math.inf)
+        is_urgent = self._last_cell >= _LONG_CELL or self._budget.unsaved >= _MUCH_WORK
+        return Terms(0 if is_urgent else holder.HOLD, self._budget.copy_limit)
+
+    # On any thread, with the lock
+
+    def _fork(
+        self,
+        forks: Forks,
+        target: SaveTo,
+        terms: Terms,
+        *,
+        is_wanted: bool = False,
+        standing: Standing | None = None,
+    ) -> None:
+        threads, namespace = OtherThreads(), self._namespace
+        job = self._jobs.for_a_fork(target, threads, sync=bool(self.cgroup), standing=standing)
+        if not room.may_fork(self.cgroup, job.pages * mmap.PAGESIZE):
+            raise fork.Unlucky(writer.NO_ROOM)
+        taken = _Taken(job.folder, self._served, self._version, self._budget.worked, threads.exist)
+
+        def announce(pid: int) -> None:
+            report = Writing(pid, job.folder, namespace.as_of, taken.ticket, terms.is_partial)
+            self._channel.send(report)
+
+        on_end = self._on_partial_end if standing else partial(self._on_end, taken)
+        with contextlib.closing(threads):
+            forks.start(
+                job,
+                self._harms,
+                terms,
+                self.cgroup,
+                announce=announce,
+                on_end=on_end,
+                is_wanted=is_wanted,
+            )
+        self._tender.wake()
+
+    def _on_end(self, taken: _Taken, outcome: Outcome) -> None:
+        self._budget.pay(outcome.charged)
+        if outcome.was_replaced:
+            return
+        error, may_do_better = outcome.error, self._learn(outcome.found, taken.beside_threads)
+        self._channel.send(Saved(taken.folder, taken.ticket, error))
+        if error == holder.TOO_DEAR:
+            self._budget.gave_up(outcome.cost, self._shape)
+        elif error is None:
+            self._budget.saved(taken.worked)
+        if taken.version == self._version and (may_do_better or error in _PASSING):
+            self._retry()
+
+    def _learn(self, found: Harms, beside_threads: bool) -> bool:
+        """True if another try may save more."""
+        hung = {name for name, why in found.variables.items() if why.endswith(writer.HANGS)}
+        self._hangs = Counter({name: self._hangs[name] + 1 for name in hung})
+        doubtful = {name for name in hung if beside_threads and self._hangs[name] < _TRIES}
+        self._harms.variables.update(
+            {n: w for n, w in found.variables.items() if n not in doubtful}
         )
+        self._harms.classes.update(found.classes)
+        return bool(doubtful)
 
-    def _start_writer(self, forker: fork.Forker, job: worker.Job) -> None:
-        outcome, report = os.pipe()
-        with contextlib.ExitStack() as unless_started:
-            unless_started.callback(os.close, outcome)
-            try:
-                pid = writer.Writer(forker, job, self._harms, self.cgroup).start(report)
-            except OSError as error:
-                raise ValueError(f"the kernel could not fork ({error.strerror})") from None
-            finally:
-                os.close(report)
-            self._channel.send(Writing(pid, job.folder, self._namespace.as_of, self._served))
-            self.writing, self._writer = True, pid
-            unless_started.callback(setattr, self, "writing", False)
-            start_thread("snapshot", lambda: self._reap(pid, outcome, job.folder))
-            unless_started.pop_all()
-
-    def _reap(self, pid: int, outcome: int, folder: str) -> None:
-        """The server ends a writer that stands still, so this wait ends too."""
-        said, error, poller = b"", writer.KILLED, select.poll()
-        poller.register(outcome, select.POLLIN)
-        with contextlib.suppress(OSError, ValueError):
-            ended = None
-            # A process that another thread forked just then may hold the pipe open for ever.
-            while not said.endswith(b"\n"):
-                if not poller.poll(1000):
-                    with self._reaping:
-                        if ended := fork.wait(pid, block=False):
-                            self._writer = None
-                            break
-                elif data := os.read(outcome, 2**16):
-                    said += data
-                else:
-                    break
-            os.close(outcome)
-            with self._reaping:
-                self._writer = None
-            self._credit -= (ended or fork.wait(pid) or (0, 0))[1]
-            result = json.loads(said)
-            self._harms.variables.update(result["variables"])
-            self._harms.classes.update(result["classes"])
-            error = result["error"]
-        self._writer = None
-        self._report(folder, error)
-        self.writing = False
+    def _retry(self) -> None:
+        self._pause = min(_LONGEST_PAUSE, max(_FIRST_PAUSE, 2 * self._pause))
+        self._due = time.monotonic() + max(self._pause, self._budget.quiet(self._shape))
         self._later(0, self.consider)
 
-    def _write_plain(self, job: worker.Job) -> None:
-        budget = _Budget()
-        with folders.locked(job.folder, budget.tick):
-            store = ChunkStore(job.folder, job.quota, sync=False, tick=budget.tick)
+    # On the tender's thread
+
+    def _tend(self) -> float | None:
+        forks, target = self._forks, self._target
+        assert forks is not None
+        with self._lock:
+            forks.reap()
+            is_rested = time.monotonic() >= forks.gauge.rested_at and not forks.has_partial
+            may_begin = bool(target and not target.eager and is_rested)
+            self._partials.tend(self._take_partial, may_begin=may_begin)
+        if forks.gauge.cell_began:
+            return 0.05
+        return 0.01 if forks else None
+
+    def _take_partial(self, standing: Standing) -> None:
+        forks, target = self._forks, self._target
+        if forks is not None and target:
+            running = time.monotonic() - forks.gauge.cell_began
+            terms = Terms(0, self._budget.partial_limit(running), is_partial=True)
             try:
-                store.commit({**job.saver(store, budget).save(self._harms), **job.known})
-            finally:
-                # The kernel cannot wait for room, so it is the next snapshot that gains by it.
-                folders.ask_for_room(job.folder, store.wanted)
-        self._credit -= time.monotonic() - budget.began
-        self._report(job.folder, None)
+                self._fork(forks, target, terms, standing=standing)
+            except fork.Unlucky:
+                return
 
-    def _report(self, folder: str, error: str | None) -> None:
-        self._channel.send(Saved(folder, self._served, error))
+    def _on_partial_end(self, outcome: Outcome) -> None:
+        self._harms.classes.update(outcome.found.classes)
+        self._partials.note_cost(outcome.cost * (2 if outcome.error == holder.TOO_DEAR else 1))
 
 
-class _Budget(Watcher):
-    """The time for a snapshot that has to be written in the kernel itself."""
-
-    def __init__(self) -> None:
-        self.began = time.monotonic()
-        self._limit = self.began + _PLAIN_BUDGET
-
-    def begin_variable(self, index: int) -> None:
-        # One large variable must not use up the time of all that follow.
-        now = time.monotonic()
-        self._limit = now + (self.began + _PLAIN_BUDGET - now) / 2
-
-    def tick(self) -> None:
-        if time.monotonic() > self._limit:
-            raise CannotSave("it is too large to save quickly, and a fork was not safe")
+def _faults() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from types import CodeType, FrameType
 from typing import Any, Callable
 
-from . import room
+from . import room, traps
 from .procfs import read_counters
 from .protocol import Cgroup, WatchSteps
 
@@ -60,6 +60,7 @@ class StepLimit:
         """The cell has taken memory to a new height. A debugger's tracing is left alone."""
         self._order, self._cgroup, self._peak = order, cgroup, max(self._peak, order.total)
         self._idle_lines = self._idle_events = 0
+        traps.stand_back()
         if sys.gettrace() in (None, self._count):
             for frame in frames:
                 if frame.f_trace != self._trace:

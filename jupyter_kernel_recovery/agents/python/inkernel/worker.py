@@ -9,18 +9,20 @@ from __future__ import annotations
 import array
 import ctypes
 import json
-import mmap
 import os
 import signal
 import socket
+import tempfile
 from _thread import stack_size, start_new_thread
 from dataclasses import dataclass
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, Callable
+from typing import Any, Callable, Sequence
 
 from . import folders, linux
+from .boards import Shared
 from .chunks import ChunkStore, NoSnapshot
+from .fork import Step
 from .sandbox import landlock, seccomp
 from .sandbox.policy import Attempt
 from .saver import Harms, SaveAgain, Saver, Watcher, describe
@@ -32,24 +34,25 @@ _STACK = 64 * 2**20
 class Job:
     folder: str
     quota: int
-    sync: bool
     #: The names of the variables, in the order in which they are saved.
     names: Callable[[], list[str]]
     saver: Callable[[ChunkStore, Watcher], Saver]
-    #: The parts of the manifest that were read before the fork.
-    known: dict[str, Any]
+    #: The rest of the manifest.
+    known: Callable[[], dict[str, Any]]
+    sync: bool = False
+    #: It is of the middle of a cell, so no whole snapshot gives way to it.
+    is_partial: bool = False
+    #: The pages of memory that the kernel has of its own.
+    pages: int = 0
+    #: For the kernel as it forks; and for the fork, before Python starts up in it.
+    steps_before: Sequence[Step] = ()
+    steps_after: Sequence[Step] = ()
 
 
-class Board(ctypes.Structure):
+class Board(Shared):
     """How far the worker has got and what it has tried, in memory that its writer shares."""
 
     _fields_ = tuple((name, ctypes.c_long) for name in ("index", "ticks", "attempt", "on_trial"))
-
-    @classmethod
-    def shared(cls) -> Board:
-        board = cls.from_buffer(mmap.mmap(-1, ctypes.sizeof(cls)))
-        board.index = -1
-        return board
 
     def note(self, attempt: Attempt) -> None:
         self.attempt |= attempt
@@ -78,11 +81,14 @@ class Worker(Watcher):
         job, again, error = self._job, False, None
         wanted: list[int] = []
         try:
+            os.nice(10)
+            known = job.known()
+            os.environ["TMPDIR"] = tempfile.tempdir = self.scratch
             with folders.locked(job.folder, self._board.tick):
                 store = _HandedStore(job.folder, job.quota, sync=job.sync, tick=self._board.tick)
                 store.hand_over, wanted = self._hand_over, store.wanted
                 body = self._in_sandbox(lambda: job.saver(store, self).save(harms))
-                store.commit({**body, **job.known})
+                store.commit({**body, **known})
         except SaveAgain:
             again = True
         except BaseException as problem:

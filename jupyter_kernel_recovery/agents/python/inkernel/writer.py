@@ -1,4 +1,4 @@
-"""The forked writer. It forks a worker to do the pickling, and watches it.
+"""Writes the state that a fork holds. It forks a worker to do the pickling, and watches it.
 
 If a variable crashes or hangs the worker, the writer still has the untouched state, and forks
 another worker that leaves that variable out.
@@ -15,20 +15,20 @@ import signal
 import socket
 import struct
 import time
-from typing import Any
+from typing import Any, Callable
 
 from . import folders, fork, manifest, room
-from .detach import detach
 from .procfs import read_counters, read_stat
 from .protocol import Cgroup
 from .sandbox import policy
 from .sandbox.audit import AuditHook
 from .sandbox.seccomp import Listener
 from .saver import Harms
-from .worker import Board, Job, Worker, failure
+from .worker import Board, Job, Worker
 
 NO_ROOM = "there is not enough free memory to take one"
 KILLED = "its writer was killed"
+HANGS = "hangs"
 
 #: Without progress: seconds asleep, seconds of CPU, and seconds in any state, that mean a hang.
 _ASLEEP, _SPINNING, _STALLED = 2.0, 10.0, 120.0
@@ -43,28 +43,26 @@ class Writer:
         self._forker, self._job, self._harms, self._cgroup = forker, job, harms, cgroup
         self._scratch = os.path.join(job.folder, manifest.SCRATCH)
         self._board, self._asked_for_room = Board(), 0
-        self._audit = AuditHook(self._scratch, self._note)
+        self._known_before = set(harms.variables)
+        self._why_give_up: Callable[[], str | None] = lambda: None
+        self.audit = AuditHook(self._scratch, self._note)
 
-    def start(self, report: int) -> int:
-        """Returns its pid. It ends with a line of JSON on `report`: any error, and new harms."""
-        return self._forker.fork_detached(lambda: self._write(report), report, self._audit.hook)
+    def write(self, why_give_up: Callable[[], str | None]) -> str | None:
+        """Returns why there is no snapshot, if there is none."""
+        self._why_give_up = why_give_up
+        try:
+            return self._run_workers()
+        finally:
+            shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def lessons(self) -> dict[str, dict[str, str]]:
+        """What later writers are to leave out."""
+        harms, known = self._harms, self._known_before
+        found = {name: why for name, why in harms.variables.items() if name not in known}
+        return {"variables": found, "classes": harms.classes}
 
     def _note(self, attempt: policy.Attempt) -> None:
         self._board.note(attempt)
-
-    def _write(self, report: int) -> None:
-        self._audit.trust_this_thread()
-        known = set(self._harms.variables)
-        try:
-            detach(self._scratch)
-            error = self._run_workers()
-        except Exception as problem:
-            error = failure(problem)
-        shutil.rmtree(self._scratch, ignore_errors=True)
-        found = {name: why for name, why in self._harms.variables.items() if name not in known}
-        result = {"error": error, "variables": found, "classes": self._harms.classes}
-        with open(report, "w") as file:
-            print(json.dumps(result), file=file)
 
     def _run_workers(self) -> str | None:
         for _ in range(_MOST_WORKERS):
@@ -84,7 +82,7 @@ class Writer:
     def _is_given_room(self, wanted: list[int]) -> bool:
         """What did fit is on disk by now, so the server may remove the snapshot before it."""
         job = self._job
-        if not wanted or self._asked_for_room >= _MOST_REQUESTS:
+        if not wanted or job.is_partial or self._asked_for_room >= _MOST_REQUESTS:
             return False
         self._asked_for_room += 1
         folders.ask_for_room(job.folder, wanted)
@@ -95,6 +93,7 @@ class Writer:
         shutil.rmtree(self._scratch, ignore_errors=True)
         os.mkdir(self._scratch, 0o700)
         self._board = Board.shared()
+        self._board.index = -1
         ours, theirs = socket.socketpair()
         with ours:
             with theirs:
@@ -134,6 +133,8 @@ class Writer:
                     if room.spare(self._cgroup) < 0:
                         on_trial = self._board.on_trial
                         return {"harm": "needs too much memory"} if on_trial else {"error": NO_ROOM}
+                    if why := self._why_give_up():
+                        return {"error": why}
                     if harm := watchdog.look():
                         return {"harm": harm}
         return dict(json.loads(said))
@@ -166,7 +167,7 @@ class _Watchdog:
             self._ticks, self._cpu_at_tick, self._asleep, self._stalled = board.ticks, cpu, 0, 0
         spins = cpu - self._cpu_at_tick > _SPINNING
         if spins or self._asleep > _ASLEEP or self._stalled > _STALLED:
-            return "hangs"
+            return HANGS
         return "takes too long" if cpu - self._cpu_at_variable > self._most_cpu else None
 
     def _sleeps(self) -> bool:

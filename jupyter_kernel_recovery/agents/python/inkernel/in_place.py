@@ -1,0 +1,39 @@
+"""Where the kernel cannot fork, it writes plain data itself, for a quarter of a second at most."""
+
+from __future__ import annotations
+
+import time
+
+from . import folders
+from .chunks import ChunkStore
+from .reducers import CannotSave
+from .saver import Harms, Watcher
+from .worker import Job
+
+_BUDGET = 0.25
+
+
+def write(job: Job, harms: Harms) -> None:
+    clock = _Clock()
+    with folders.locked(job.folder, clock.tick):
+        store = ChunkStore(job.folder, job.quota, sync=False, tick=clock.tick)
+        try:
+            known = job.known()
+            store.commit({**job.saver(store, clock).save(harms), **known})
+        finally:
+            # The kernel cannot wait for room, so it is the next snapshot that gains by it.
+            folders.ask_for_room(job.folder, store.wanted)
+
+
+class _Clock(Watcher):
+    def __init__(self) -> None:
+        self._end = self._limit = time.monotonic() + _BUDGET
+
+    def begin_variable(self, index: int) -> None:
+        # One large variable must not use up the time of all that follow.
+        now = time.monotonic()
+        self._limit = now + (self._end - now) / 2
+
+    def tick(self) -> None:
+        if time.monotonic() > self._limit:
+            raise CannotSave("it is too large to save quickly, and a fork was not safe")

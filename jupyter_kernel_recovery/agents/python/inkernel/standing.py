@@ -1,0 +1,63 @@
+"""Where a cell stands as a partial snapshot is taken, in the words that the user is given."""
+
+from __future__ import annotations
+
+import inspect
+import numbers
+from types import FrameType
+from typing import Any, Tuple
+
+from .chunks import NoSnapshot
+from .fork import Step
+from .loops import Loop
+from .stacks import Call, read_frames
+
+Place = Tuple[FrameType, Loop]
+
+_MOST_SHOWN, _LONGEST = 3, 40
+
+
+class Standing:
+    """Made on the main thread, which then waits. `describe` is for the fork."""
+
+    def __init__(self, cell: int, frames: list[FrameType], places: list[Place]) -> None:
+        """`frames` are those of the notebook's own code. The last place has just come round."""
+        frame, loop = places[-1]
+        in_cell = [f for f in frames if f.f_code.co_filename == frames[0].f_code.co_filename]
+        self._cell, self._line = cell, loop.line if in_cell[-1] is frame else in_cell[-1].f_lineno
+        self._loops = [loop for _, loop in places]
+        self._frames = [frame for frame, _ in places]
+        functions = (f.f_code for f in frames if f.f_code.co_flags & inspect.CO_OPTIMIZED)
+        self._functions = list(dict.fromkeys(code.co_name for code in functions))
+        self._calls: list[Call] = []
+        self.steps: list[Step] = [read_frames(self._frames, self._calls)]
+
+    def move_on(self) -> None:
+        self._frames.clear()
+
+    def describe(self, secret: set[str]) -> dict[str, Any]:
+        if not self._calls:
+            raise NoSnapshot("the cell had moved on")
+        shown: dict[str, str] = {}
+        for loop, (_, its_globals, its_locals) in zip(self._loops, self._calls):
+            values = {n: its_locals.get(n, its_globals.get(n)) for n in loop.counters}
+            words = [(n, text) for n in values if n not in secret and (text := _show(values[n]))]
+            shown.update(words if loop.is_for else words[:1])
+        progress = ", ".join(f"{name} = {text}" for name, text in list(shown.items())[:_MOST_SHOWN])
+        where = {"cell": self._cell, "line": self._line, "progress": progress}
+        return {"partial": where, "within": self._functions}
+
+
+def _show(value: Any) -> str | None:
+    """No code of the user's is run for this, since it is outside the sandbox."""
+    kind = type(value)
+    is_number = kind.__module__ in ("builtins", "numpy") and issubclass(kind, numbers.Real)
+    if kind is int and value.bit_length() > 3 * _LONGEST:
+        return None
+    if is_number or kind.__module__ in ("pathlib", "pathlib._local", "datetime"):
+        text = str(value)
+    elif kind is str:
+        text = repr(value[: _LONGEST + 1])
+    else:
+        return None
+    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 1]}…"
