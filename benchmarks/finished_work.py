@@ -59,26 +59,32 @@ def _forks_cpu(kernel: psutil.Process) -> float:
 
 
 def run_all() -> Iterator[Figure]:
-    for name, pause in (("instant", 0), ("0.4 s", 0.4)):
+    for name, pause, send in (
+        ("instant cells", 0, Connection.submit),
+        ("cells of 0.4 s", 0.4, Connection.submit),
+        ("instant cells sent one by one", 0, Connection.run),
+    ):
         missing = []
         for stock in (False, True):
             with served(stock=stock) as server:
                 client = server.api.start_kernel().connect()
                 for n in range(100):
-                    client.submit(f"import time; time.sleep({pause}); v{n} = [{n}]")
+                    send(client, f"import time; time.sleep({pause}); v{n} = [{n}]")
                 client.submit(CRASH)
                 client.wait_for_status("restarting")
                 count = "sum(globals().get(f'v{n}') != [n] for n in range(100))"
                 missing.append(int(client.kernel.connect().run(count).text))
-        yield Figure(f"of 100 {name} cells, lost", missing[0], "cells", missing[1], target=0)
+        yield Figure(f"of 100 {name}, lost", missing[0], "cells", missing[1], target=0)
     with served() as server:
         client = server.api.start_kernel().connect()
         client.run(f"{ARRAYS}\n{DICTS}")
         for n in range(1, 11):
             time.sleep(3)
             client.run(f"small = {n}")
-        waited = seconds(partial(_kill, client))
+        began = time.perf_counter()
+        _kill(client)
         behind = 10 - int(client.run("globals().get('small', 0)").text)
+        waited = time.perf_counter() - began
         assert behind or client.run("len(arrays), len(dicts)").text == "(8, 2000000)"
         yield Figure("2 GB of arrays and 2 million dicts, lost", behind, "cells", target=0)
         yield Figure("from that kill until all is back", waited, "s")
@@ -163,12 +169,14 @@ def _many(count: int) -> tuple[float, float, float, float]:
         _saved(client, "pass")
         kernel, private = psutil.Process(client.kernel.health()["pid"]), [0]
         before = _forks_cpu(kernel)
-        client.run(f"globals().update({{f'v{{n}}': [n, str(n)] for n in range({count})}})")
-        while forks := kernel.children(recursive=True):
-            rollups = (read_counters(f"/proc/{p.pid}/smaps_rollup") for p in forks)
-            private.append(sum(rollup.get("Private_Dirty", 0) for rollup in rollups))
-            time.sleep(0.02)
-        cpu, size = _forks_cpu(kernel) - before, kernel.memory_info().rss
+        # The second writer also reads what the first one wrote.
+        for cell in (f"globals().update({{f'v{{n}}': [n, str(n)] for n in range({count})}})", "1"):
+            client.run(cell)
+            while forks := kernel.children(recursive=True):
+                rollups = (read_counters(f"/proc/{p.pid}/smaps_rollup") for p in forks)
+                private.append(sum(rollup.get("Private_Dirty", 0) for rollup in rollups))
+                time.sleep(0.02)
+        cpu, size = (_forks_cpu(kernel) - before) / 2, kernel.memory_info().rss
         back = seconds(partial(_kill, client))
         assert client.run(f"v{count - 1}[0]").text == str(count - 1)
         return cpu, max(private) / 1024, size / 2**20, back

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from ..agents.protocol import CellStopped, Failure, Report, Saved, Writing
+from ..agents.protocol import CellStopped, Failure, Loading, Report, Saved, Writing
 from ..core import explain, lifecycle
 from ..core.cell_states import CellStates
 from ..core.enums import Verdict
@@ -290,7 +290,9 @@ class Supervisor:
                 self._taker.on_saved(report)
             case _ if generation is self._stages.generation:
                 self._planner.on_report(report)
-                self._on_change()
+                # There is one for each variable, and health does not show it.
+                if not isinstance(report, Loading):
+                    self._on_change()
 
     def _on_activity(self) -> None:
         self._stages.generation.follow_cells()

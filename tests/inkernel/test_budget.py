@@ -1,11 +1,13 @@
 """The budget, for any run of cells, pauses and forks."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from jupyter_kernel_recovery.agents.python.inkernel.budget import (
     ALLOWANCE,
     LEAST,
+    ROUTINE,
     SHARE,
     Budget,
     shape_of,
@@ -56,3 +58,18 @@ def test_queue_of_like_cells_leaves_enough_for_the_last():
     while budget.allows(0.002, 0, in_a_queue=True):
         budget.pay(0.002)
     assert budget.allows(0.1, 0, in_a_queue=False)
+
+
+def test_routine_copying_is_paid_from_the_allowance_once_its_own_is_spent():
+    budget = Budget()
+    for _ in range(int(ROUTINE * 32)):
+        budget.pay_routine(1 / 32, in_a_queue=False)
+    assert budget.credit == ALLOWANCE
+    budget.pay_routine(1 / 32, in_a_queue=False)
+    assert budget.credit == ALLOWANCE - 1 / 32
+
+
+def test_dear_fork_is_not_routine():
+    budget = Budget()
+    budget.pay_routine(LEAST + 0.25, in_a_queue=False)
+    assert budget.credit == pytest.approx(ALLOWANCE - 0.25)

@@ -11,6 +11,9 @@ import re
 SHARE, ALLOWANCE = 0.1, 0.75
 #: Of the allowance: what a queue of like cells may use, and what one fork's copying may.
 _FOR_LIKE_CELLS, _FOR_COPYING = 0.2, 0.3
+#: Any fork takes a moment, and then the kernel copies the pages of its own code's objects. That has
+#: an allowance of its own, enough for a hundred instant cells that are sent one by one.
+ROUTINE = 3.0
 #: The allowance comes back at this rate while no cell runs.
 _REFILL = 0.02
 #: Copying that any fork may cause. Less could not be measured.
@@ -30,7 +33,7 @@ class Budget:
     def __init__(self) -> None:
         #: All that cells have run for, and how much of that is on disk.
         self.worked = self._saved = 0.0
-        self.credit = ALLOWANCE
+        self.credit, self._routine = ALLOWANCE, ROUTINE
         #: By shape: what a fork is expected to cost while such a cell runs, if that is too much.
         self._dear: dict[int, float] = {}
 
@@ -54,6 +57,12 @@ class Budget:
 
     def rest(self, seconds: float) -> None:
         self._add(_REFILL * seconds)
+        self._routine = min(ROUTINE, self._routine + _REFILL * seconds)
+
+    def pay_routine(self, seconds: float, *, in_a_queue: bool) -> None:
+        part = 0 if in_a_queue else min(seconds, self._routine, LEAST)
+        self._routine -= part
+        self.pay(seconds - part)
 
     def pay(self, seconds: float) -> None:
         # A debt that took hours to work off would be of no use to the user.

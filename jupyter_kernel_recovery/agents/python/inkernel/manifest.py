@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
+import itertools
 import json
 import os
 import re
 import shlex
 import stat
 import sys
-from typing import Any
+from typing import Any, Iterator
 
 VERSION = 1
 CHUNKS = "chunks"
@@ -27,6 +29,7 @@ PYTHON = f"{sys.implementation.name} {sys.version_info[0]}.{sys.version_info[1]}
 _NAME = re.compile(r"\d{10}\.snapshot")
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 _FIELDS = {"as_of": int, "time": str, "bytes": int, "python": str, "process": dict}
+_BATCH = 1000
 _BARE = {"name": "", "pickle": {}, "buffers": ()}
 
 
@@ -62,20 +65,42 @@ def number_of(name: str) -> int:
     return int(name.partition(".")[0])
 
 
-def render(body: dict[str, Any]) -> bytes:
-    data = json.dumps(body, separators=(",", ":")).encode()
-    head = json.dumps({"version": VERSION, "sha256": hashlib.sha256(data).hexdigest()}).encode()
-    return head + b"\n" + data
+def render(body: dict[str, Any]) -> bytearray:
+    content = bytearray(_head(b""))
+    start = len(content)
+    for piece in _pieces(body):
+        content += piece.encode()
+    content[:start] = _head(memoryview(content)[start:])
+    return content
 
 
-def write(folder: str, content: bytes) -> None:
+def _head(data: bytes | memoryview) -> bytes:
+    head = {"version": VERSION, "sha256": hashlib.sha256(data).hexdigest()}
+    return json.dumps(head).encode() + b"\n"
+
+
+def _pieces(body: dict[str, Any]) -> Iterator[str]:
+    """With many variables, each whole copy of the text would be a quarter of the kernel's size."""
+    dump, variables = functools.partial(json.dumps, separators=(",", ":")), iter(body["variables"])
+    rest = {key: value for key, value in body.items() if key != "variables"}
+    yield dump({**rest, "variables": []})[:-2]
+    for index, batch in enumerate(iter(lambda: list(itertools.islice(variables, _BATCH)), [])):
+        yield "," * (index > 0) + dump(batch)[1:-1]
+    yield "]}"
+
+
+def write(folder: str, content: bytearray) -> None:
     """The rename is what makes a snapshot exist, so it is complete or absent."""
     number = max(map(number_of, names(folder)), default=0) + 1
     write_file(os.path.join(folder, name_of(number)), content)
 
 
 def write_file(
-    path: str, data: bytes | memoryview, *, sync: bool = False, partial: str | None = None
+    path: str,
+    data: bytes | bytearray | memoryview,
+    *,
+    sync: bool = False,
+    partial: str | None = None,
 ) -> None:
     """Write to `partial`, then rename it. Writers that share a path each need their own."""
     partial = partial or f"{path}.partial"

@@ -19,6 +19,7 @@ from typing import Any, Callable
 
 from . import manifest, outside
 from .chunks import BlobWriter, ChunkStore, NoSnapshot, OverQuota, blob_size
+from .entries import Entries
 from .libraries import table
 from .libraries.contract import Library, Reducer
 from .memos import Memos
@@ -105,7 +106,7 @@ class Saver:
         self._reducers = table.reducers(self._variables, self._secret, plain=plain)
         #: For each class that is not refused: its library, and the reducer that pickles it.
         self._accepted: dict[type, tuple[Library, Reducer | None]] = {}
-        self._entries: dict[str, dict[str, Any]] = {}
+        self._entries = Entries()
         self._memos = Memos()
         #: id of an object -> the variable whose pickle holds it, or whose value it is.
         self._holders: dict[int, str] = {}
@@ -137,7 +138,7 @@ class Saver:
         return {
             "as_of": self._namespace.as_of,
             "python": manifest.PYTHON,
-            "variables": list(self._entries.values()),
+            "variables": self._entries,
             "lost": lost,
         }
 
@@ -163,7 +164,7 @@ class Saver:
 
     def _dump(self, name: str, value: Any) -> None:
         entry: dict[str, Any] = {"name": name, **self._namespace.origin(name)}
-        entry.update(buffers=(), needs=(), exports=False, copy=False)
+        entry.update(buffers=(), needs=(), copy=False)
         scratch = self._watcher.scratch
         file = _ScratchFreeWriter(self._store, scratch) if scratch else BlobWriter(self._store)
         pickler, objects = self._pickle(entry, value, file)
@@ -174,12 +175,12 @@ class Saver:
         buffers = sum(blob_size(blob, zeros=False) for blob in entry["buffers"])
         entry["memory"] = buffers + 2 * blob_size(entry["pickle"]) + objects * _OBJECT_BYTES
         entry["needs"] = tuple(entry["needs"])
-        self._entries[name] = entry
         self._memos.keep(name, pickler, objects)
         self._holders.update(self._seen)
         if type(value) not in _ATOMS and not _is_small(value) and not self._by_name(value):
             self._roots.setdefault(id(value), name)
             entry["copy"] |= id(value) not in self._fixed and self._belongs_to_a_module(name, value)
+        self._entries.add(entry)
 
     def _make_pickle(self) -> Callable[[dict[str, Any], Any, BlobWriter], tuple[Any, int]]:
         """What it makes returns the pickler, and how many objects that met.
@@ -262,7 +263,7 @@ class Saver:
             holder = self._holders[key]
             if (index := self._memos.index(holder, value)) is None:
                 return None
-            self._entries[holder]["exports"] = True
+            self._entries.exporters.add(holder)
         entry["needs"] = entry["needs"] or {}
         entry["needs"][holder] = None
         return holder, index

@@ -33,8 +33,8 @@ if sys.platform != "win32":
 
 #: The state is written at once after a cell this long, or with this much work unsaved.
 _LONG_CELL, _MUCH_WORK = 0.9, 5.0
-#: A fork measures copying only once it is awake. Until then, each page fault counts for this long.
-_UNMEASURED, _FAULT = 0.05, 3e-6
+#: A fork measures copying only once it is awake. For this long, all time in the system counts.
+_UNMEASURED = 0.05
 #: Seconds before a snapshot that failed for a passing reason is tried again: at first, at most.
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 300.0
 _PASSING = (writer.KILLED, writer.NO_ROOM, holder.TOO_DEAR)
@@ -86,7 +86,9 @@ class Snapshots:
         self._timer_at = math.inf
         self._pause = self._rested_at = self._forked_at = self._last_cell = 0.0
         self._prices = (0.0, 0.0)
-        self._shape, self._faults, self._idle_since = 0, 0, time.monotonic()
+        self._shape, self._idle_since = 0, time.monotonic()
+        #: The kernel's time in the system as of the last fork, if a cell has followed that at once.
+        self._system_before: float | None = None
         self._forks: Forks | None = None
         if cloudpickle and (forker := fork.Forker()).is_possible:
             self._forks = Forks(forker)
@@ -147,7 +149,8 @@ class Snapshots:
         """`count` is None for one that is to have no partial snapshots."""
         if self._forks is not None:
             now = self._forks.gauge.cell_began = time.monotonic()
-            self._faults = _faults() if now - self._forked_at < _UNMEASURED else 0
+            if now - self._forked_at >= _UNMEASURED:
+                self._system_before = None
             if count is not None:
                 self._partials.begin_cell(count)
             self._tender.wake()
@@ -162,8 +165,9 @@ class Snapshots:
     def after_cell(self, msg_id: str, seconds: float, *, is_silent: bool) -> None:
         with self._lock:
             budget, now = self._budget, time.monotonic()
-            if self._faults:
-                budget.pay(min(seconds, _UNMEASURED, (_faults() - self._faults) * _FAULT))
+            if self._system_before is not None:
+                spent, self._system_before = _system_seconds() - self._system_before, None
+                budget.pay_routine(min(_UNMEASURED, spent), in_a_queue=self._is_in_a_queue(msg_id))
             budget.work(seconds, self._shape)
             if not is_silent:
                 quiet = holder.HOLD * (seconds < _LONG_CELL)
@@ -193,14 +197,17 @@ class Snapshots:
     def _is_awaited(self, target: SaveTo) -> bool:
         return target.eager or self._demanded > self._served
 
+    def _is_in_a_queue(self, msg_id: str) -> bool:
+        return self._last_queued not in (None, msg_id)
+
     def _take_if_allowed(self, msg_id: str) -> None:
         """Now, while the user waits."""
         target, budget, shape = self._target, self._budget, self._shape
         if target and self.is_unheld and self._is_idle():
-            in_a_queue = self._last_queued not in (None, msg_id) and not budget.is_new(shape)
+            in_a_queue = self._is_in_a_queue(msg_id) and not budget.is_new(shape)
             if budget.allows(min(self._prices), shape, in_a_queue=in_a_queue):
                 self._take(target)
-                budget.pay(self._prices[-1])
+                budget.pay_routine(self._prices[-1], in_a_queue=self._is_in_a_queue(msg_id))
 
     def _take(self, target: SaveTo) -> None:
         began, is_wanted = time.monotonic(), self._demanded > self._served
@@ -213,6 +220,7 @@ class Snapshots:
                 self._channel.send(Saved(target.folder, self._served, None))
             else:
                 self._fork(self._forks, target, terms, is_wanted=is_wanted)
+                self._system_before = _system_seconds()
         except fork.Unlucky as reason:
             self._channel.send(Saved(target.folder, self._served, str(reason)))
             self._retry()
@@ -319,5 +327,5 @@ class Snapshots:
         self._partials.note_cost(outcome.cost * (2 if outcome.error == holder.TOO_DEAR else 1))
 
 
-def _faults() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+def _system_seconds() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_stime
