@@ -10,10 +10,12 @@ import re
 
 SHARE, ALLOWANCE = 0.1, 0.75
 #: Of the allowance: what a queue of like cells may use, and what one fork's copying may.
-_FOR_LIKE_CELLS, _FOR_COPYING = 0.2, 0.3
+_FOR_LIKE_CELLS, _FOR_COPYING = 0.1, 0.3
 #: Any fork takes a moment, and then the kernel copies the pages of its own code's objects. That has
 #: an allowance of its own, enough for a hundred instant cells that are sent one by one.
 ROUTINE = 3.0
+#: About this much of any cell's time is ipykernel's own.
+_NOT_WORK = 0.002
 #: The allowance comes back at this rate while no cell runs.
 _REFILL = 0.02
 #: Copying that any fork may cause. Less could not be measured.
@@ -52,7 +54,7 @@ class Budget:
 
     def work(self, seconds: float, shape: int) -> None:
         self.worked += seconds
-        self._add(SHARE * seconds)
+        self._add(SHARE * (seconds - min(seconds / 2, _NOT_WORK)))
         self._note(shape, self._dear.get(shape, 0.0))
 
     def rest(self, seconds: float) -> None:

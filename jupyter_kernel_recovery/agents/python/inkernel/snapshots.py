@@ -40,6 +40,8 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 300.0
 _PASSING = (writer.KILLED, writer.NO_ROOM, holder.TOO_DEAR)
 #: A variable may hang on a lock that another thread held at the fork. It gets this many tries.
 _TRIES = 3
+#: More like cells than this, one after another, come from a program's loop and count as a queue.
+_MOST_REPEATS = 100
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ class Snapshots:
         self._timer_at = math.inf
         self._pause = self._rested_at = self._forked_at = self._last_cell = 0.0
         self._prices = (0.0, 0.0)
-        self._shape, self._idle_since = 0, time.monotonic()
+        self._shape, self._repeats, self._idle_since = 0, 0, time.monotonic()
         #: The kernel's time in the system as of the last fork, if a cell has followed that at once.
         self._system_before: float | None = None
         self._forks: Forks | None = None
@@ -142,7 +144,8 @@ class Snapshots:
         """The last chance to keep the state that it finds."""
         with self._lock:
             self._budget.rest(time.monotonic() - self._idle_since)
-            self._shape = shape_of(code)
+            shape = shape_of(code)
+            self._shape, self._repeats = shape, self._repeats + 1 if shape == self._shape else 0
             self._take_if_allowed(msg_id)
 
     def begin_cell(self, count: int | None) -> None:
@@ -198,7 +201,7 @@ class Snapshots:
         return target.eager or self._demanded > self._served
 
     def _is_in_a_queue(self, msg_id: str) -> bool:
-        return self._last_queued not in (None, msg_id)
+        return self._last_queued not in (None, msg_id) or self._repeats > _MOST_REPEATS
 
     def _take_if_allowed(self, msg_id: str) -> None:
         """Now, while the user waits."""
