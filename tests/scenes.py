@@ -10,6 +10,7 @@ import sys
 import psutil
 import pytest
 
+from jupyter_kernel_recovery.agents.python.inkernel.layout import WRITER_NAME
 from jupyter_kernel_recovery.host.processes import find_process, is_alive
 from tests.support.client import eventually
 from tests.support.server import add_kernelspec, free_port
@@ -19,6 +20,13 @@ FOREVER = "import time; time.sleep(1000)"
 GREEDY = "import numpy\na = []\nwhile True: a.append(numpy.ones(2**22))"
 #: Slow enough for the guard to win on a loaded machine. The benchmark has the races.
 GROW = "import time\nwhile True: big.append(b'x' * 2**22); time.sleep(0.01)"
+#: Pickling `slow` waits, busily enough to be no hang, for as long as the file `wait` exists.
+SLOW = """import os, time
+class Slow:
+    def __reduce__(self):
+        while os.path.exists("wait"): sum(range(10**4))
+        return int, ()
+slow = Slow()"""
 #: Jupyter picks a kernel's ports long before it binds them, and a parallel test may take one.
 OWN_PORTS = f"""
 import socket
@@ -59,6 +67,18 @@ def saved(client, code, cell_id=None):
     assert answer.status == "ok", answer.error
     count = answer.replies[0]["execution_count"]
     return client.kernel.until(lambda h: h["snapshot"] and h["snapshot"]["as_of"] == count)
+
+
+def writer_of(kernel):
+    process = psutil.Process(kernel.health()["pid"])
+
+    def look():
+        try:
+            return next((c for c in process.children() if c.name() == WRITER_NAME), None)
+        except psutil.NoSuchProcess:
+            return None
+
+    return eventually(look, "a writer")
 
 
 def survive(client, *cells):

@@ -4,35 +4,13 @@ import importlib.util
 import os
 import signal
 
-import psutil
 import pytest
-from scenes import check, kill_and_recover, lost, saved
+from scenes import SLOW, check, kill_and_recover, lost, saved, writer_of
 
-from jupyter_kernel_recovery.agents.python.inkernel.layout import WRITER_NAME
 from jupyter_kernel_recovery.core import explain
-from tests.support.client import eventually
 
 CRASH = "import ctypes; ctypes.string_at(0)"
 FRAME = "import numpy as np, pandas as pd, threading, time\ndf = pd.DataFrame({'a': range(1000), 'b': 'x'})"
-#: Pickling `slow` waits, busily enough to be no hang, for as long as the file `wait` exists.
-SLOW = """import os, time
-class Slow:
-    def __reduce__(self):
-        while os.path.exists("wait"): sum(range(10**4))
-        return int, ()
-slow = Slow()"""
-
-
-def writer_of(kernel):
-    process = psutil.Process(kernel.health()["pid"])
-
-    def look():
-        try:
-            return next((c for c in process.children() if c.name() == WRITER_NAME), None)
-        except psutil.NoSuchProcess:
-            return None
-
-    return eventually(look, "a writer")
 
 
 @pytest.mark.parametrize(("cells", "pause"), [(25, 0), (8, 0.2)])

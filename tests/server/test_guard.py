@@ -4,7 +4,7 @@ import signal
 import sys
 
 import pytest
-from scenes import FOREVER, GROW, IPYKERNEL, add_language, alive, native, saved
+from scenes import FOREVER, GROW, IPYKERNEL, SLOW, add_language, alive, native, saved, writer_of
 
 from jupyter_kernel_recovery.cli.client import RECOVERY
 from tests.support.client import eventually
@@ -120,6 +120,17 @@ def test_jobs_that_fit_are_never_touched(limited, tmp_path):
     ]
     assert [client.run(job).error for job in jobs] == [""] * len(jobs)
     assert client.kernel.incidents() == []
+
+
+@pytest.mark.parametrize("steps", [1, 60])
+def test_deleted_variable_that_a_writer_still_holds_makes_room(limited, tmp_path, steps):
+    client, wait = limited(), tmp_path / "wait"
+    wait.touch()
+    client.run(f"big = b'x' * {LIMIT // 2}\n{SLOW.replace('wait', str(wait))}")
+    writer_of(client.kernel)
+    piece = f"b'y' * {LIMIT * 2 // 3 // steps}"
+    again = f"del big, slow; new = [({piece}, time.sleep(0.005)) for _ in range({steps})]"
+    assert (client.run(again).error, client.kernel.incidents()) == ("", [])
 
 
 def test_step_that_would_not_fit_is_refused_and_leaves_nothing_behind(limited):

@@ -12,6 +12,7 @@ from jupyter_server.services.kernels.connection.base import (
 from scenes import FOREVER, kill_and_recover, saved
 
 from tests.support.client import eventually
+from tests.support.timeouts import QUICK_PARTIALS
 
 pytestmark = pytest.mark.whole_kernels
 
@@ -30,8 +31,8 @@ def debug(client, command, **arguments):
     return client.wait(client.send("debug_request", content, "control"))
 
 
-def stop_at_a_breakpoint(client):
-    """Returns the value that the debugger sees there."""
+def stop_at_a_breakpoint(client, code="seen = 6 * 7\nseen += 1"):
+    """Returns the value that the debugger sees on the last line."""
     debug(
         client,
         "initialize",
@@ -42,9 +43,9 @@ def stop_at_a_breakpoint(client):
         columnsStartAt1=True,
     )
     debug(client, "attach")
-    code = "seen = 6 * 7\nseen += 1"
+    last = len(code.splitlines())
     path = debug(client, "dumpCell", code=code).replies[0]["body"]["sourcePath"]
-    debug(client, "setBreakpoints", source={"path": path}, breakpoints=[{"line": 2}])
+    debug(client, "setBreakpoints", source={"path": path}, breakpoints=[{"line": last}])
     debug(client, "configurationDone")
     cell = client.submit(code)
     while (event := client.receive()["content"]).get("event") != "stopped":
@@ -124,6 +125,16 @@ def test_debugger_works_after_a_death_too(kernel, client):
     saved(client, "x = 1")
     assert {"seen", "x"} <= set(kill_and_recover(kernel)["variables"]["restored"])
     assert stop_at_a_breakpoint(client) == ("42", "ok")
+
+
+def test_debugger_stops_late_in_a_loop_that_is_due_partial_snapshots(client):
+    client.run(QUICK_PARTIALS)
+    code = """import time
+for seen in range(43):
+    time.sleep(0.04)
+    if seen == 42:
+        time.sleep(0)"""
+    assert stop_at_a_breakpoint(client, code) == ("42", "ok")
 
 
 def test_snapshot_passes_a_breakpoint_in_silence(kernel, client):
