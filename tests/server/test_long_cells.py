@@ -1,7 +1,7 @@
 """Progress inside a cell's loop, in real kernels."""
 
 import pytest
-from scenes import check, kill_and_recover, partial_snapshot, saved
+from scenes import check, kill_and_recover, lost, partial_snapshot, saved
 
 from tests.support.timeouts import QUICK_PARTIALS
 
@@ -36,9 +36,28 @@ def test_state_before_the_cell_is_restored_and_that_between_two_rounds_is_offere
     assert f"cell [2] had reached `{offer['progress']}`" in incident["notice"]
     check(client, "begun == done == []")
     variables = client.kernel.restore()
-    assert ("`train()`" in (variables["note"] or "")) == (loop == "function")
+    assert ("`train_i`" in (variables["note"] or "")) == (loop == "function")
     check(client, "begun == done == list(range(len(done)))")
     assert client.run("print('i =', done[-1])").stream().strip() == offer["progress"]
+
+
+def test_locals_of_running_functions_come_back_under_their_names(client):
+    client.run("token, train_step, __no_snapshot__ = 'hunter2', 'mine', ['token', 'pin']")
+    client.submit("""def train(key, out):
+    history, pin, log = [], 1234, open("log", "w")
+    for step in range(10**9): history.append(step); time.sleep(0.02); out.append(step)
+def main(rate=0.5): train(token, done)
+main()""")
+    partial_snapshot(client.kernel)
+    kill_and_recover(client.kernel)
+    check(client, "'train_history' not in dir()")
+    variables = client.kernel.restore()
+    assert ("`train_history`" in variables["note"], "train_log" in lost(variables)) == (True, True)
+    check(
+        client,
+        "train_out is done and train_history == done == list(range(train_step_ + 1))",
+        "(train_step, main_rate) == ('mine', 0.5) and not {'train_key', 'train_pin'} & set(dir())",
+    )
 
 
 def test_loop_that_seldom_comes_round_gives_way_to_the_one_within(client):

@@ -48,3 +48,4 @@ def test_crash_is_explained_and_variables_come_back(server, tmp_path, version, i
     offer = kill_and_recover(client.kernel)["partial"]
     client.kernel.restore()
     check(client, f"begun == done and {offer['progress']!r} == f'step = {{done[-1]}}'")
+    check(client, "train_step == done[-1]")

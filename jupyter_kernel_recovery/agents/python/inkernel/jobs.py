@@ -43,6 +43,7 @@ class Jobs:
             target,
             more,
             plain=False,
+            prepare=lambda: standing.name_locals(namespace) if standing else None,
             sync=sync,
             pages=own // mmap.PAGESIZE,
             steps_before=threads.steps_before,

@@ -97,10 +97,10 @@ class Restorer:
             namespace.continue_from(as_of, max(as_of, self._order.count))
         if goes_on:
             self._clear_up(body, own)
-        if within := body.get("within"):
-            functions = ", ".join(f"`{function}()`" for function in within)
-            self._notes.append(f"The local variables of {functions} are not in a snapshot.")
         lost = {**self._lost, **dict.fromkeys(kept, _KEPT)}
+        if local := [f"`{n}`" for n in body.get("locals", ()) if n in entries and n not in lost]:
+            names = ", ".join(local[:_MOST_NAMED]) + ", …" * (len(local) > _MOST_NAMED)
+            self._notes.append(f"Local variables are back under their function's name: {names}.")
         named = [
             {"name": n, "reason": lost[n].reason, "cell": e["cell"], "cell_id": e["cell_id"]}
             for n, e in entries.items()

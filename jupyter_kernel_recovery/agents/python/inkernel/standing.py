@@ -10,6 +10,7 @@ from typing import Any, Tuple
 from .chunks import NoSnapshot
 from .fork import Step
 from .loops import Loop
+from .namespace import Namespace
 from .stacks import Call, read_frames
 
 Place = Tuple[FrameType, Loop]
@@ -18,7 +19,7 @@ _MOST_SHOWN, _LONGEST = 3, 40
 
 
 class Standing:
-    """Made on the main thread, which then waits. `describe` is for the fork."""
+    """Made on the main thread, which then waits. `name_locals` and `describe` are for the fork."""
 
     def __init__(self, cell: int, frames: list[FrameType], places: list[Place]) -> None:
         """`frames` are those of the notebook's own code. The last place has just come round."""
@@ -27,13 +28,31 @@ class Standing:
         self._cell, self._line = cell, loop.line if in_cell[-1] is frame else in_cell[-1].f_lineno
         self._loops = [loop for _, loop in places]
         self._frames = [frame for frame, _ in places]
-        functions = (f.f_code for f in frames if f.f_code.co_flags & inspect.CO_OPTIMIZED)
-        self._functions = list(dict.fromkeys(code.co_name for code in functions))
+        self._function_frames = [f for f in frames if f.f_code.co_flags & inspect.CO_OPTIMIZED]
         self._calls: list[Call] = []
-        self.steps: list[Step] = [read_frames(self._frames, self._calls)]
+        self._function_calls: list[Call] = []
+        self._locals: list[str] = []
+        self.steps: list[Step] = [
+            read_frames(self._frames, self._calls),
+            read_frames(self._function_frames, self._function_calls),
+        ]
 
     def move_on(self) -> None:
         self._frames.clear()
+        self._function_frames.clear()
+
+    def name_locals(self, namespace: Namespace) -> None:
+        """Makes `history`, of a running `train()`, the global `train_history`."""
+        user_ns, secret = namespace.shell.user_ns, namespace.opted_out()
+        secret_values = {id(user_ns[name]) for name in secret if name in user_ns}
+        for code, _, its_locals in self._function_calls:
+            for local, value in its_locals.items():
+                name = f"{code.co_name}_{local}"
+                if name.isidentifier() and not (local in secret or id(value) in secret_values):
+                    while name in user_ns:
+                        name += "_"
+                    namespace.bind(name, value, self._cell, None)
+                    self._locals.append(name)
 
     def describe(self, secret: set[str]) -> dict[str, Any]:
         if not self._calls:
@@ -45,7 +64,7 @@ class Standing:
             shown.update(words if loop.is_for else words[:1])
         progress = ", ".join(f"{name} = {text}" for name, text in list(shown.items())[:_MOST_SHOWN])
         where = {"cell": self._cell, "line": self._line, "progress": progress}
-        return {"partial": where, "within": self._functions}
+        return {"partial": where, "locals": self._locals}
 
 
 def _show(value: Any) -> str | None:

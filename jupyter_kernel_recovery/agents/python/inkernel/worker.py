@@ -39,6 +39,8 @@ class Job:
     saver: Callable[[ChunkStore, Watcher], Saver]
     #: The rest of the manifest.
     known: Callable[[], dict[str, Any]]
+    #: For the fork, before all of the above.
+    prepare: Callable[[], None] = lambda: None
     sync: bool = False
     #: It is of the middle of a cell, so no whole snapshot gives way to it.
     is_partial: bool = False

@@ -50,6 +50,7 @@ class Writer:
     def write(self, why_give_up: Callable[[], str | None]) -> str | None:
         """Returns why there is no snapshot, if there is none."""
         self._why_give_up = why_give_up
+        self._job.prepare()
         try:
             return self._run_workers()
         finally:
