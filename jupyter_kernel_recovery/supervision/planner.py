@@ -220,6 +220,11 @@ class RestorePlanner:
             self._offers.offer_again(but=loaded.id if loaded else None)
         if not loaded or outcome.unloaded or timeline.line_holds_more(loaded, self._taker.timeline):
             self._keep_on_offer(automatic=automatic)
+        own = [s for s in self._taker.timeline if s.line == self._taker.line]
+        if automatic and own and all(s.info.partial for s in own):
+            # No cell had finished since the last restore, and this goes on from that state.
+            self._offers.sources |= {own[0].line}
+            self._taker.end_line(Standing.EARLIER)
         if loaded and loaded.line != self._taker.line:
             self._offers.note_restored(loaded.id, outcome)
             base = loaded.id if into_fresh_kernel else base

@@ -17,8 +17,13 @@ SIMPLE += ["x = 1", "call()"]
 LOOPS = [
     "for i@ in range(3):\n    log.append((@, 1))\n#\n    log.append((@, -1))",
     "i@ = 0\nwhile i@ < 3:\n    log.append((@, 1)); i@ += 1\n#\n    log.append((@, -1))",
+    "i@ = 0\nwhile (i@ := i@ + 1) < 4 and not log.append((@, 1)):\n#\n    log.append((@, -1))",
+    "i@ = 0\nwhile i@ < 3 and not log.append((@, 1)):\n    i@ += 1\n#\n    log.append((@, -1))\n    if i@ == 1: continue\n    x = 2",
+    "i@ = 0\nwhile True:\n    log.append((@, 1)); i@ += 1\n#\n    log.append((@, -1))\n    if i@ == 3: break",
     "for i@ in range(3):\n    log.append((@, 1))\n#\n    log.append((@, -1))\n    if i@: continue\n    x = 2",
 ]
+if sys.version_info >= (3, 11):
+    LOOPS.append("i@ = 0\nwhile i@ < 3 and not log.append((@, 1)): i@ += 1; log.append((@, -1))")
 BLOCKS = ["if log is not None:\n#", "with quiet:\n#", "try: 1 / 0\nexcept Exception:\n#", "try:\n#\nfinally: x = 3"]  # fmt: skip
 
 
@@ -58,16 +63,15 @@ def test_trap_springs_once_between_two_rounds_and_leaves_no_trace(program, data)
     if not lines:
         return
     loop, stops = data.draw(st.sampled_from(loops_in(code))), []
-    number = int(loop.counters[0][1:])
+    number, nth = int(loop.counters[0][1:]), data.draw(st.integers(1, 2))
 
     class Log(list):
         def append(self, entry):
             super().append(entry)
-            if entry == (number, 1) and self.count(entry) == 1:
+            if entry == (number, 1) and self.count(entry) == nth:
                 frame = sys._getframe(1)
-                assert frame.f_lasti in loop.body
                 trap = traps.KIND(frame, loop, lambda _: stops.append([n for k, n in self if k == number]))  # fmt: skip
                 trap.set(frame, [sys._getframe()])
 
     exec(code, {"log": Log(), "call": lambda: None, "quiet": contextlib.nullcontext()})
-    assert (stops, sys.gettrace()) == ([[1, -1]], None)
+    assert (stops, sys.gettrace()) == ([[1, -1] * nth], None)

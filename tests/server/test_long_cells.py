@@ -10,6 +10,7 @@ ROUND = "begun.append(i); time.sleep(0.02); done.append(i)"
 LOOPS = {
     "for": f"for i in range(10**9): {ROUND}",
     "while": f"i = -1\nwhile i < 10**9:\n    i += 1; {ROUND}",
+    "testing": "def take(): begun.append(len(done)); return len(done)\nwhile (i := take()) >= 0:\n    time.sleep(0.02); done.append(i)",
     "timed": f"%%time\nfor i in range(10**9): {ROUND}",
     "function": f"def train():\n    for i in range(10**9): {ROUND}\ntrain()",
     "awaiting": "for i in range(10**9):\n    begun.append(i); await asyncio.sleep(0.02); done.append(i)",
@@ -42,11 +43,11 @@ def test_state_before_the_cell_is_restored_and_that_between_two_rounds_is_offere
 
 
 def test_locals_of_running_functions_come_back_under_their_names(client):
-    client.run("token, train_step, __no_snapshot__ = 'hunter2', 'mine', ['token', 'pin']")
-    client.submit("""def train(key, out):
-    history, pin, log = [], 1234, open("log", "w")
+    client.run("train_step = 'mine'")
+    client.submit("""def train(out):
+    history, log = [], open("log", "w")
     for step in range(10**9): history.append(step); time.sleep(0.02); out.append(step)
-def main(rate=0.5): train(token, done)
+def main(rate=0.5): train(done)
 main()""")
     partial_snapshot(client.kernel)
     kill_and_recover(client.kernel)
@@ -56,13 +57,53 @@ main()""")
     check(
         client,
         "train_out is done and train_history == done == list(range(train_step_ + 1))",
-        "(train_step, main_rate) == ('mine', 0.5) and not {'train_key', 'train_pin'} & set(dir())",
+        "(train_step, main_rate) == ('mine', 0.5)",
     )
+    assert "A file that the cell was writing" in variables["note"]
+
+
+def test_no_local_is_saved_while_there_is_a_secret(client):
+    client.run("token, __no_snapshot__ = 'hunter2', ['token']")
+    client.submit(f"def train():\n    header = 'Bearer ' + token\n    {LOOPS['for']}\ntrain()")
+    partial_snapshot(client.kernel)
+    kill_and_recover(client.kernel)
+    assert "Local variables are not saved" in client.kernel.restore()["note"]
+    check(client, "done and 'train_header' not in dir()")
 
 
 def test_loop_that_seldom_comes_round_gives_way_to_the_one_within(client):
     client.submit(f"for epoch in range(47, 99):\n    for i in range(10**9): {ROUND}")
     assert partial_snapshot(client.kernel)["partial"]["progress"].startswith("epoch = 47, i = ")
+    kill_and_recover(client.kernel)
+    assert "in the middle of a round" in client.kernel.restore()["note"]
+
+
+def test_brief_loop_in_a_step_of_something_else_is_not_cut(client):
+    client.run("""import os
+def step(_):
+    for i in range(4): time.sleep(0.005)
+list(map(step, range(100))); os.abort()""")
+    assert client.kernel.incident()["partial"] is None
+
+
+def test_second_run_that_dies_too_offers_its_own_progress(client):
+    for cell in (2, 3):
+        client.submit(f"run = {cell}\n{LOOPS['for']}")
+        partial_snapshot(client.kernel, lambda partial, cell=cell: partial["cell"] == cell)
+        assert kill_and_recover(client.kernel)["partial"]["cell"] == cell
+    client.kernel.restore()
+    check(client, "run == 3 and done and begun == done")
+
+
+def test_time_out_that_falls_while_the_loop_is_looked_at_reaches_the_cell(client):
+    answer = client.run("""import signal
+def ring(_, frame):
+    if frame.f_code.co_name == "_stop":
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        raise RuntimeError("too slow")
+signal.signal(signal.SIGALRM, ring); signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+for _ in range(2000): time.sleep(0.01)""")
+    assert answer.error == "RuntimeError: too slow"
 
 
 def test_restoring_it_keeps_what_the_user_has_bound_since_and_drops_what_the_cell_deleted(client):
@@ -70,7 +111,8 @@ def test_restoring_it_keeps_what_the_user_has_bound_since_and_drops_what_the_cel
     partial_snapshot(client.kernel)
     kill_and_recover(client.kernel)
     client.run("rate, new = 2, len(done)")
-    assert [entry["name"] for entry in client.kernel.restore()["lost"]] == ["rate"]
+    variables = client.kernel.restore()
+    assert (list(lost(variables)), "changed in place" in variables["note"]) == (["rate"], True)
     check(client, "done and (rate, new) == (2, 0) and 'doomed' not in dir()")
     assert kill_and_recover(client.kernel)["variables"]["later_cells"] == []
     check(client, "done and (rate, new) == (2, 0)")

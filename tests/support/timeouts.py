@@ -20,7 +20,7 @@ SHORTER = {
 #: A cell after which partial snapshots come within a second. It leaves no variable.
 QUICK_PARTIALS = """def _(sys=__import__("sys")):
     module = sys.modules["_jupyter_kernel_recovery.partials"]
-    for name in "_FIRST _EVERY _EVERY_SLOW _PATIENCE _LEAST_PATIENCE".split():
+    for name in "_FIRST _EVERY _EVERY_SLOW _PATIENCE _LEAST_PATIENCE _LASTING".split():
         setattr(module, name, getattr(module, name) / 10)
 _(); del _"""
 

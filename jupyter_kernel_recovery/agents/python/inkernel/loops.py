@@ -13,6 +13,7 @@ _NEVER_NEXT = frozenset((
     "JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_ABSOLUTE", "JUMP_BACKWARD_NO_INTERRUPT", "RETURN_VALUE",
     "RETURN_CONST", "RAISE_VARARGS", "RERAISE",
 ))  # fmt: skip
+_IDLE = ("NOP", "EXTENDED_ARG", "NOT_TAKEN")
 _FOR = ("FOR_ITER", "GET_ANEXT")
 #: How a round of a comprehension ends. Its result is in no variable yet.
 _GATHERS = ("LIST_APPEND", "SET_ADD", "MAP_ADD")
@@ -30,6 +31,9 @@ class Loop:
     #: Variables that may say how far it has got, the most telling first.
     counters: tuple[str, ...]
     is_for: bool
+    #: Some versions put a copy of a `while`'s test after its body. A round begins there.
+    retest: int | None = None
+    retest_shares_a_line: bool = False
 
 
 def loops_in(code: CodeType) -> list[Loop]:
@@ -43,12 +47,17 @@ def loops_in(code: CodeType) -> list[Loop]:
             body = flow.with_caches({head} | _reach(ends, flow.before, without=head))
             is_for = flow.first_at(head).opname in _FOR
             line = flow.lines[head] if is_for else min(flow.lines[at] for at in (head, *ends))
-            heads, outer = frozenset([head]), loops[-1] if loops else None
+            retest = None if is_for else flow.retest(head, body)
+            heads, outer = frozenset([head] * (retest is None)), loops[-1] if loops else None
+            if retest == head:
+                # With no columns to tell them apart, only `while True` is known to have no test.
+                heads, retest = frozenset([head] * flow.always_repeats(ends)), None
             # Some versions test a `while` in two places: for `continue`, and after the body.
-            if outer and not (is_for or outer.is_for) and outer.line == line:
+            if outer and not (is_for or outer.is_for) and outer.line == line and head in outer.body:
                 heads, body = heads | outer.heads, body | loops.pop().body
             counters = flow.targets(head) if is_for else flow.counters(body, line)
-            loops.append(Loop(line, heads, body, counters, is_for))
+            is_shared = retest is not None and flow.lines[retest] == flow.lines[head]
+            loops.append(Loop(line, heads, body, counters, is_for, retest, is_shared))
     return loops
 
 
@@ -97,6 +106,22 @@ class _Flow:
         last = [step for step in inside if not step.opname.startswith(closing)][-1:]
         gathers = any(step.opname in _GATHERS and (step.arg or 0) > 1 for step in last)
         return not gathers
+
+    def retest(self, head: int, body: frozenset[int]) -> int | None:
+        """The first of the loop's instructions whose source has also been compiled before it."""
+        earlier = {at: {s for s in sources if s < at} for at, sources in self.before.items()}
+        entry = {self._source(at) for at in _reach(earlier[head], earlier, without=head)}
+        steps = (self._step(at) for at in sorted(body & self._index.keys()))
+        real = (s.offset for s in steps if s.opcode not in _JUMPS and s.opname not in _IDLE)
+        entry.discard(None)
+        return next((at for at in real if self._source(at) in entry), None)
+
+    def always_repeats(self, ends: list[int]) -> bool:
+        return all(self._step(at).opname in _NEVER_NEXT for at in ends)
+
+    def _source(self, offset: int) -> object:
+        span = getattr(self._step(offset), "positions", None)
+        return self.lines[offset] if span is None else span if span.lineno else None
 
     def with_caches(self, offsets: set[int]) -> frozenset[int]:
         """A frame that is in a call may point into the cache that follows an instruction."""

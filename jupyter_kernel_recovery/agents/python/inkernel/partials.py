@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import ctypes
+import math
 import os
-import sys
 import threading
 import time
 import traceback
@@ -15,6 +14,7 @@ from typing import Any, Callable
 
 from . import traps
 from .loops import Loop, loops_in
+from .main_thread import OnMainThread, is_from_outside
 from .standing import Place, Standing
 
 #: Seconds into a cell for the first, and then between two: for quick rounds, and for slow ones.
@@ -22,42 +22,13 @@ _FIRST, _EVERY, _EVERY_SLOW = 5.0, 10.0, 7.0
 #: A loop is given up for one within it this long after the last snapshot, and this long after it
 #: was first waited for. The next gets the last figure. So at most 15 s are lost.
 _PATIENCE, _LEAST_PATIENCE, _INNER_PATIENCE = 13.0, 3.0, 1.0
+#: A call that ends sooner is one step of something else, as of `df.apply`, and is not cut in two.
+_LASTING = 2.0
 #: The cell runs at least this many times as long as a snapshot has kept it waiting.
 _SPACING = 25
 _LOOK, _LONGEST_STOP = 0.25, 10.0
 #: IPython's. For a cell with an `await`, ipykernel makes it a task.
 _RUNS_CELL = "run_cell_async"
-
-_add_pending_call = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.py_object)(
-    ("Py_AddPendingCall", ctypes.pythonapi)
-)
-_IS_TRUE = ctypes.cast(ctypes.pythonapi.PyObject_IsTrue, ctypes.c_void_p)
-
-
-class OnMainThread:
-    """Runs `work` between two bytecodes, with no signal. It must outlive any request.
-
-    Python calls `bool` on it, so an interrupt passes through as it would through the cell's code.
-    """
-
-    def __init__(self, work: Callable[[FrameType | None], None]) -> None:
-        self._work, self._is_asked = work, False
-
-    def ask(self) -> None:
-        if not self._is_asked:
-            self._is_asked = True
-            if _add_pending_call(_IS_TRUE, self):
-                self._is_asked = False
-
-    def forget(self) -> None:
-        """An interrupt may have cut the last call short."""
-        self._is_asked = False
-
-    def __bool__(self) -> bool:
-        __tracebackhide__ = True
-        self._is_asked = False
-        self._work(sys._getframe().f_back)
-        return False
 
 
 class _Cell:
@@ -81,7 +52,7 @@ class Partials:
         self._user_ns, self._hurry, self._pid = user_ns, hurry, os.getpid()
         self._cell: _Cell | None = None
         self._trap: traps.Trap | None = None
-        self._on_main = OnMainThread(lambda frame: safely(self._look, frame))
+        self._on_main = OnMainThread(lambda frame: self._in_cell(self._look, frame))
         self._safely = safely
         self._stops: list[tuple[Standing, threading.Lock]] = []
         self._looked_at = 0.0
@@ -111,6 +82,16 @@ class Partials:
             self._looked_at = now
             self._on_main.ask()
 
+    def _in_cell(self, work: Callable[..., None], *arguments: Any) -> None:
+        """A fault of ours stays out of the cell. A time-out that lands in here belongs to it."""
+        __tracebackhide__ = True
+        try:
+            work(*arguments)
+        except Exception as error:
+            if is_from_outside(error):
+                raise
+            self._safely(_raise, error)
+
     def _look(self, innermost: FrameType | None) -> None:
         cell, now = self._cell, time.monotonic()
         if cell is None or now < cell.due or os.getpid() != self._pid:
@@ -119,14 +100,15 @@ class Partials:
         if any(frame.f_globals.get("__name__") in (__name__, traps.__name__) for frame in stack):
             return
         awaiting = [] if any(f.f_code.co_name == _RUNS_CELL for f in stack) else _awaiting()
-        if not (places := self._places(cell, awaiting or stack)):
+        places = self._places(cell, awaiting or stack)
+        if not (places := [p for p in places if traps.first_seen(p[0], now) <= now - _LASTING]):
             return self._remove_trap()
         if not self._choose_level(cell, places, now):
             return self._remove_trap()
         frame, loop = places[min(cell.level, len(places) - 1)]
         if not (self._trap and self._trap.is_for(frame, loop)):
             self._remove_trap()
-            self._trap = traps.KIND(frame, loop, lambda at: self._safely(self._stop, at, loop))
+            self._trap = traps.KIND(frame, loop, lambda at: self._in_cell(self._stop, at, loop))
             self._trap.set(frame, None if awaiting else stack[stack.index(frame) + 1 :])
 
     def _choose_level(self, cell: _Cell, places: list[Place], now: float) -> bool:
@@ -158,6 +140,7 @@ class Partials:
         cell, now = self._cell, time.monotonic()
         if cell is None or os.getpid() != self._pid:
             return
+        traps.first_seen(frame, -math.inf)
         stack = _stack(frame)
         outer = self._places(cell, stack)
         outer = outer[: outer.index((frame, loop)) + 1]
@@ -179,6 +162,10 @@ class Partials:
         trap, self._trap = self._trap, None
         if trap:
             trap.remove()
+
+
+def _raise(error: Exception) -> None:
+    raise error
 
 
 def _stack(innermost: FrameType | None) -> list[FrameType]:

@@ -98,9 +98,8 @@ class Restorer:
         if goes_on:
             self._clear_up(body, own)
         lost = {**self._lost, **dict.fromkeys(kept, _KEPT)}
-        if local := [f"`{n}`" for n in body.get("locals", ()) if n in entries and n not in lost]:
-            names = ", ".join(local[:_MOST_NAMED]) + ", …" * (len(local) > _MOST_NAMED)
-            self._notes.append(f"Local variables are back under their function's name: {names}.")
+        if midway:
+            self._explain_partial(body, [name for name in entries if name not in lost])
         named = [
             {"name": n, "reason": lost[n].reason, "cell": e["cell"], "cell_id": e["cell_id"]}
             for n, e in entries.items()
@@ -120,6 +119,19 @@ class Restorer:
         }
         unloaded = [n for n in entries if n in lost and not (lost[n].is_final or lost[n] is _KEPT)]
         return Restored(variables, name, unloaded, kept)
+
+    def _explain_partial(self, body: dict[str, Any], restored: list[str]) -> None:
+        notes = self._notes
+        if local := [f"`{name}`" for name in body["locals"] if name in restored]:
+            names = ", ".join(local[:_MOST_NAMED]) + ", …" * (len(local) > _MOST_NAMED)
+            notes.append(f"Local variables are back under their function's name: {names}.")
+        notes += body["cautions"]
+        if self._order.goes_on and self._namespace.as_of > body["partial"]["cell"]:
+            notes.append("What later cells changed in place, in these variables, is undone.")
+        if any(entry["reason"] == "an open file" for entry in body["lost"]):
+            notes.append(
+                "A file that the cell was writing may hold less, or more, than this state."
+            )
 
     def _clear_up(self, body: dict[str, Any], own: dict[str, Any]) -> None:
         """What is left of the state from before a partial snapshot's cell."""

@@ -11,6 +11,7 @@ from .chunks import NoSnapshot
 from .fork import Step
 from .loops import Loop
 from .namespace import Namespace
+from .opt_out import OPT_OUT
 from .stacks import Call, read_frames
 
 Place = Tuple[FrameType, Loop]
@@ -32,6 +33,7 @@ class Standing:
         self._calls: list[Call] = []
         self._function_calls: list[Call] = []
         self._locals: list[str] = []
+        self._cautions = ["An outer loop was in the middle of a round."] * (len(places) > 1)
         self.steps: list[Step] = [
             read_frames(self._frames, self._calls),
             read_frames(self._function_frames, self._function_calls),
@@ -43,12 +45,14 @@ class Standing:
 
     def name_locals(self, namespace: Namespace) -> None:
         """Makes `history`, of a running `train()`, the global `train_history`."""
-        user_ns, secret = namespace.shell.user_ns, namespace.opted_out()
-        secret_values = {id(user_ns[name]) for name in secret if name in user_ns}
+        user_ns = namespace.shell.user_ns
+        # A secret passes into locals whose names the user has had no reason to list.
+        if self._function_calls and namespace.opted_out():
+            self._cautions.append(f"Local variables are not saved while `{OPT_OUT}` lists a name.")
+            return
         for code, _, its_locals in self._function_calls:
             for local, value in its_locals.items():
-                name = f"{code.co_name}_{local}"
-                if name.isidentifier() and not (local in secret or id(value) in secret_values):
+                if (name := f"{code.co_name}_{local}").isidentifier():
                     while name in user_ns:
                         name += "_"
                     namespace.bind(name, value, self._cell, None)
@@ -64,7 +68,7 @@ class Standing:
             shown.update(words if loop.is_for else words[:1])
         progress = ", ".join(f"{name} = {text}" for name, text in list(shown.items())[:_MOST_SHOWN])
         where = {"cell": self._cell, "line": self._line, "progress": progress}
-        return {"partial": where, "locals": self._locals}
+        return {"partial": where, "locals": self._locals, "cautions": self._cautions}
 
 
 def _show(value: Any) -> str | None:

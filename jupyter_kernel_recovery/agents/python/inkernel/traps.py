@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 import sys
 import threading
 from functools import partial
@@ -42,7 +43,7 @@ class Trap:
 
 
 class _Monitor(Trap):
-    """From Python 3.12. Only the jump that is waited for costs anything."""
+    """From Python 3.12. Only the place that is waited for costs anything."""
 
     _api: Any = getattr(sys, "monitoring", None)
 
@@ -54,7 +55,9 @@ class _Monitor(Trap):
                 api.use_tool_id(self._tool, "jupyter-kernel-recovery")
                 self.is_set = True
                 api.register_callback(self._tool, api.events.JUMP, self._on_jump)
-                api.set_local_events(self._tool, self._code, api.events.JUMP)
+                api.register_callback(self._tool, api.events.INSTRUCTION, self._on_instruction)
+                more = 0 if self._loop.retest is None else api.events.INSTRUCTION
+                api.set_local_events(self._tool, self._code, api.events.JUMP | more)
                 return
 
     def remove(self) -> None:
@@ -62,16 +65,24 @@ class _Monitor(Trap):
             self.is_set = False
             self._api.set_local_events(self._tool, self._code, 0)
             self._api.register_callback(self._tool, self._api.events.JUMP, None)
+            self._api.register_callback(self._tool, self._api.events.INSTRUCTION, None)
             self._api.free_tool_id(self._tool)
 
     def _on_jump(self, _code: object, source: int, target: int) -> Any:
         __tracebackhide__ = True
         if target not in self._loop.heads or source not in self._loop.body:
             return self._api.DISABLE
-        if id(frame := sys._getframe(1)) == self._frame_id:
+        return self._spring(sys._getframe(1))
+
+    def _on_instruction(self, _code: object, offset: int) -> Any:
+        __tracebackhide__ = True
+        return self._spring(sys._getframe(1)) if offset == self._loop.retest else self._api.DISABLE
+
+    def _spring(self, frame: FrameType) -> Any:
+        __tracebackhide__ = True
+        if id(frame) == self._frame_id:
             self.remove()
             self._on_round(frame)
-        return None
 
 
 class _Tracer(Trap):
@@ -91,8 +102,8 @@ class _Tracer(Trap):
         # Made of C callables, since an interrupt that came in a finalizer would be lost.
         chosen = map(self._instead.get, iter(_get_trace, 0), iter(_get_trace, 0))
         resume = partial(next, map(_set_trace, chosen))
-        self._token = type("Token", (), {"__del__": resume, "__call__": lambda *_: None})
-        frame.f_trace = self._on_line
+        self._token = type("Token", (_Mark,), {"__del__": resume})
+        frame.f_trace, frame.f_trace_opcodes = self._on_line, self._loop.retest_shares_a_line
         for callee in callees or ():
             if not callee.f_code.co_flags & _RESUMABLE:
                 callee.f_trace = self._token()
@@ -124,7 +135,11 @@ class _Tracer(Trap):
     def _on_line(self, frame: FrameType, event: str, _argument: Any) -> None:
         __tracebackhide__ = True
         self._left -= 1
-        if frame.f_lasti in self._loop.heads and event == "line" and self.is_set:
+        loop, at = self._loop, frame.f_lasti
+        is_round = at in loop.heads if event == "line" else False
+        is_round |= at == loop.retest and event in ("line", "opcode")
+        frame.f_trace_opcodes = False
+        if is_round and self.is_set:
             frame.f_trace = None
             self.remove()
             self._on_round(frame)
@@ -134,10 +149,27 @@ class _Tracer(Trap):
         elif self._left < 0 or not self.is_set:
             frame.f_trace = None
             self._give_up()
+        elif loop.retest_shares_a_line and frame.f_lineno == loop.line:
+            frame.f_trace_opcodes = True
 
     def _give_up(self) -> None:
         self.is_too_dear |= self.is_set
         self.remove()
+
+
+class _Mark:
+    """As a frame's trace function, it tells the frame from one that had its address before."""
+
+    def __call__(self, *_: object) -> None:
+        return None
+
+
+def first_seen(frame: FrameType, now: float) -> float:
+    """When this was first asked of a function's call. Any other frame counts as old."""
+    if frame.f_code.co_flags & (inspect.CO_OPTIMIZED | _RESUMABLE) != inspect.CO_OPTIMIZED:
+        return -math.inf
+    mark = frame.f_trace = frame.f_trace or _Mark()
+    return float(vars(mark).setdefault("seen", now)) if isinstance(mark, _Mark) else -math.inf
 
 
 def stand_back() -> None:
