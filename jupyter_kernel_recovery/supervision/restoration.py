@@ -56,7 +56,7 @@ class Restoration:
             self.skipped |= waited > _STALL
             self.progress, in_all = Progress(0, 0, explain.WRITING), in_all + _LOOK
             on_change()
-            if in_all >= _LONG_WAIT:
+            if in_all >= _LONG_WAIT and not self.skipped:
                 self.is_waiting_openly = True
                 self._tell_cells(told)
         self.is_waiting_openly, self.progress = False, None

@@ -51,7 +51,8 @@ def test_cell_that_waits_for_a_writer_is_told_and_an_interrupt_gives_up(client, 
     client.wait(cell, lambda answer: explain.CELL_WAITS in answer.stream("stderr"))
     client.send("interrupt_request", {}, "control")
     assert client.wait(cell).status == "aborted"
-    assert explain.WAIT_SKIPPED in client.run("y = 2").stream("stderr")
+    told = client.run("y = 2").stream("stderr")
+    assert (explain.WAIT_SKIPPED in told, explain.CELL_WAITS in told) == (True, False)
     (folder / "wait").unlink()
     client.kernel.until(lambda health: health["offer"])
     client.kernel.restore()
