@@ -28,6 +28,7 @@ parser.add_argument("--kernels", type=int, default=10)
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--patience", type=float, default=60, help="seconds to wait for an answer")
 parser.add_argument("--stock", action="store_true", help="with the extension off, which must fail")
+parser.add_argument("--spare-the-disk", action="store_true", help="never fill it")
 options = parser.parse_args()
 done, broken = Counter[str](), list[str]()
 
@@ -60,10 +61,10 @@ def holdings(server: Server) -> dict[str, int]:
 with contextlib.ExitStack() as stack:
     home, menu = stack.enter_context(scratch()), list(faults.ANYWHERE)
     disk = faults.Disk(home / "disk")
-    if stack.enter_context(disk.mounted()):
-        menu.append(disk.fill)
-    else:
+    if not stack.enter_context(disk.mounted()):
         print("No full disk: a file system cannot be mounted here.")
+    elif not options.spare_the_disk:
+        menu.append(disk.fill)
     try:
         cgroups = [stack.enter_context(memory_cgroup(300 * MiB)) for _ in range(options.kernels)]
         menu.append(faults.run_out_of_memory)

@@ -245,6 +245,15 @@ def test_full_or_read_only_disk_costs_only_the_snapshot(serve, stack, tmp_path, 
     assert server.log.count("cannot write to KernelRecovery.state_dir") == (options == "ro")
 
 
+def test_snapshot_is_taken_unasked_once_the_disk_has_room(serve, stack, tmp_path):
+    disk = mount(stack, tmp_path / "disk", "size=64m")
+    client = serve(settings={"snapshot_dir": disk / "s"}).api.start_kernel().connect()
+    client.run("x = 1")
+    client.kernel.until(lambda health: health["snapshot_detail"])
+    subprocess.run(["mount", "-o", "remount,size=3g", disk], check=True)
+    client.kernel.until(lambda health: health["snapshot"], snapshot_detail=None)
+
+
 def test_default_folder_in_memory_turns_snapshots_off(serve, stack):
     if not os.path.isdir("/dev/shm"):
         pytest.skip("there is no /dev/shm")

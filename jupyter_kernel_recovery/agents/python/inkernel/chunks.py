@@ -15,6 +15,8 @@ from . import folders, manifest, unchanged
 CHUNK = 4 * 2**20
 #: Saving a notebook matters more than a snapshot does.
 DISK_RESERVE = 2 * 2**30
+DISK_FULL = "the disk of snapshot_dir has less than 2 GiB free"
+UNWRITABLE = "snapshot_dir cannot be written"
 
 _INLINE = 512
 #: Other kernels write at the same time, so their share is counted again this often.
@@ -47,7 +49,7 @@ class ChunkStore:
         self._known, self._latest = folders.stored_chunks(folder)
         #: What this variable's chunks were last time, and which of them is likely to come next.
         self._before: list[str] = []
-        self._next = 0
+        self._next, self._is_in_file = 0, unchanged.Comparer().is_in_file
         self._room = self._since_count = 0
         self._count()
 
@@ -91,7 +93,7 @@ class ChunkStore:
             try:
                 manifest.write_file(os.path.join(self._chunks, digest), data, sync=self._sync)
             except OSError as error:
-                raise NoSnapshot(f"snapshot_dir cannot be written ({error.strerror})") from None
+                raise NoSnapshot(f"{UNWRITABLE} ({error.strerror})") from None
             self._known[digest], self._fresh[digest] = zlib.crc32(data), len(data)
         return [digest, len(data), self._known[digest]]
 
@@ -112,7 +114,7 @@ class ChunkStore:
         """The place only says where to look. Equal bytes are the proof."""
         likely = "".join(self._before[self._next : self._next + 1])
         self._next += 1
-        if likely in self._known and unchanged.is_in_file(data, os.path.join(self._chunks, likely)):
+        if likely in self._known and self._is_in_file(data, os.path.join(self._chunks, likely)):
             return likely
         digest = hashlib.sha256(data).hexdigest()
         if digest != likely and digest in self._before:
@@ -124,7 +126,7 @@ class ChunkStore:
 
     def _check_disk(self, size: int) -> None:
         if shutil.disk_usage(self._folder).free - size < DISK_RESERVE:
-            raise NoSnapshot("the disk of snapshot_dir has less than 2 GiB free")
+            raise NoSnapshot(DISK_FULL)
 
     def _take_room(self, size: int) -> bool:
         self._check_disk(size)

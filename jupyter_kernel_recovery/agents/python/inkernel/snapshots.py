@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Callable
 
-from . import fork, holder, in_place, room, worker, writer
+from . import chunks, fork, holder, in_place, room, worker, writer
 from .budget import Budget, shape_of
 from .channel import Channel
 from .forks import Forks, Outcome
@@ -37,7 +37,7 @@ _LONG_CELL, _MUCH_WORK = 0.9, 5.0
 _UNMEASURED = 0.05
 #: Seconds before a snapshot that failed for a passing reason is tried again: at first, at most.
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 300.0
-_PASSING = (writer.KILLED, writer.NO_ROOM, holder.TOO_DEAR)
+_PASSING = (writer.KILLED, writer.NO_ROOM, holder.TOO_DEAR, chunks.DISK_FULL, chunks.UNWRITABLE)
 #: A variable may hang on a lock that another thread held at the fork. It gets this many tries.
 _TRIES = 3
 #: More like cells than this, one after another, come from a program's loop and count as a queue.
@@ -282,7 +282,7 @@ class Snapshots:
             self._budget.gave_up(outcome.cost, self._shape)
         elif error is None:
             self._budget.saved(taken.worked)
-        if taken.version == self._version and (may_do_better or error in _PASSING):
+        if taken.version == self._version and (may_do_better or (error or "").startswith(_PASSING)):
             self._retry()
 
     def _learn(self, found: Harms, beside_threads: bool) -> bool:

@@ -1,10 +1,12 @@
-"""Proves that data is what a chunk on disk already holds, at a tenth of the cost of hashing it."""
+"""Proves that data is what a chunk on disk already holds, for less than it costs to hash it."""
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
+import io
 import mmap
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,22 +14,45 @@ from . import linux
 
 #: Pointers' worth of room for a Py_buffer, whose first field is the address.
 _BUFFER_WORDS = 16
+#: What reading from the disk may take. Hashing takes a third of that, but all of it is CPU.
+_GRACE, _SECONDS_A_BYTE = 0.2, 3 / 2**30
+_PIECE = 2**18
 
 
-def is_in_file(data: memoryview, path: str) -> bool:
-    """False also if the file would have to be read from the disk, which is slower than hashing."""
-    if not linux.libc:
-        return False
-    size, pages = ctypes.c_size_t(len(data)), ctypes.create_string_buffer(_pages(len(data)))
-    try:
-        with open(path, "rb", buffering=0) as file:
-            stored = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
-    except (OSError, ValueError):
-        return False
-    with stored, _address(stored) as theirs, _address(data) as ours:
-        if len(stored) != len(data) or linux.libc.mincore(theirs, size, pages) or 0 in pages.raw:
+class Comparer:
+    """For one snapshot. It stops reading from a disk that turns out much slower than hashing."""
+
+    def __init__(self) -> None:
+        self._seconds_left = _GRACE
+
+    def is_in_file(self, data: memoryview, path: str) -> bool:
+        """False may only mean that it was not proved."""
+        try:
+            with open(path, "rb", buffering=0) as file:
+                return bool(linux.libc) and self._compare(data, file)
+        except (OSError, ValueError):
             return False
-        return not linux.libc.memcmp(theirs, ours, size)
+
+    def _compare(self, data: memoryview, file: io.FileIO) -> bool:
+        size, pages = ctypes.c_size_t(len(data)), ctypes.create_string_buffer(_pages(len(data)))
+        stored = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+        with stored, _address(stored) as theirs, _address(data) as ours:
+            if len(stored) != len(data) or linux.libc.mincore(theirs, size, pages):
+                return False
+            # Through the mapping, a disk's error would be a signal.
+            if 0 in pages.raw:
+                return self._seconds_left > 0 and self._read_and_compare(data, file)
+            return not linux.libc.memcmp(theirs, ours, size)
+
+    def _read_and_compare(self, data: memoryview, file: io.FileIO) -> bool:
+        began, same = time.monotonic(), 0
+        while same < len(data):
+            piece = data[same : same + _PIECE]
+            if not file.read(_PIECE).startswith(piece):
+                break
+            same += len(piece)
+        self._seconds_left += same * _SECONDS_A_BYTE - (time.monotonic() - began)
+        return same == len(data)
 
 
 def _pages(size: int) -> int:

@@ -21,7 +21,7 @@ from typing import Any, Callable, Sequence
 
 from . import folders, linux
 from .boards import Shared
-from .chunks import ChunkStore, NoSnapshot
+from .chunks import UNWRITABLE, ChunkStore, NoSnapshot
 from .fork import Step
 from .sandbox import landlock, seccomp
 from .sandbox.policy import Attempt
@@ -65,7 +65,7 @@ class Board(Shared):
 
 def failure(error: BaseException) -> str:
     if isinstance(error, OSError):
-        return f"snapshot_dir cannot be written ({error.strerror})"
+        return f"{UNWRITABLE} ({error.strerror})"
     return str(error) if isinstance(error, (NoSnapshot, ValueError)) else describe(error)
 
 
