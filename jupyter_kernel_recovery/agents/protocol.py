@@ -1,6 +1,7 @@
 """Orders to an agent, and its reports. They are defined where a Python kernel can import them."""
 
 from .python.inkernel.protocol import (
+    AboutToSave,
     AskLargest,
     CellStopped,
     Cgroup,
@@ -27,7 +28,7 @@ from .python.inkernel.protocol import (
 )
 
 __all__ = [
-    "AskLargest", "CellStopped", "Cgroup", "Failure", "Hello", "Largest", "Loaded",
+    "AboutToSave", "AskLargest", "CellStopped", "Cgroup", "Failure", "Hello", "Largest", "Loaded",
     "Loading", "NoCgroup", "Order", "ProofVoid", "Queued", "Report", "Restore",
     "Restored", "SaveNow", "SaveTo", "Saved", "SkipRestore", "StopCell", "StopSaving",
     "WatchSteps", "Writing",

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 
-from ..agents.protocol import Saved, SaveNow, SaveTo, StopSaving, Writing
+from ..agents.protocol import AboutToSave, Saved, SaveNow, SaveTo, StopSaving, Writing
 from ..core.notebook import Notebook
 from ..core.timeline import Resume, Snapshot, Standing, choose
 from ..process.writer import Writer
@@ -102,6 +102,7 @@ class SnapshotTaker:
             self.line = self._catalog.begin_line()
             self.lines = [*filter(self._catalog.has_line, self.lines), self.line]
         self._tend_at = now() + _TEND
+        generation.agent.send(AboutToSave())
         self._tasks.spawn("preparing the snapshot folder", self._aim(generation, is_empty=is_new))
 
     def pause(self, generation: Generation) -> None:

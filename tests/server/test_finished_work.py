@@ -33,6 +33,19 @@ def test_cell_is_safe_once_it_has_its_reply_and_the_dying_cell_changes_nothing(c
     check(client, "data == [0, 1, 2, 3]")
 
 
+def test_first_cell_is_safe_though_the_folder_is_slow_to_prepare(serve):
+    config = """import asyncio
+from jupyter_kernel_recovery.store.catalog import Catalog
+async def slowly(*arguments, prepare=Catalog.prepare, sleep=asyncio.sleep):
+    await sleep(0.4)
+    return await prepare(*arguments)
+Catalog.prepare = slowly"""
+    client = serve(config=config).api.start_kernel().connect()
+    for n in (1, 2):
+        client.run(f"x = {n}")
+        assert kill_and_recover(client.kernel)["variables"]["as_of"] == n
+
+
 def test_last_cell_is_back_though_an_earlier_snapshot_was_still_being_written(client, folder):
     (folder / "wait").touch()
     client.run(SLOW)

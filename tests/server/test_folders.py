@@ -8,7 +8,8 @@ from scenes import GROW, kill_and_recover, mount, saved
 from tests.support.client import eventually
 
 CRASH = "import ctypes\nctypes.string_at(0)"
-SHOUT = "import os, sys; [os.write(n, b'x' * 9000) for n in (2, sys.stderr.fileno()) for _ in range(9)][-1]"
+#: It has no result: IPython's history of outputs races on that with the thread that reads stderr.
+SHOUT = "import os, sys; assert {os.write(n, b'x' * 9000) for n in (2, sys.stderr.fileno()) for _ in range(9)} == {9000}"
 
 
 def fill(disk):
@@ -26,7 +27,7 @@ def test_full_temp_folder_costs_little_and_says_so(serve, stack, tmp_path_factor
     early = server.api.start_kernel().connect()
     saved(early, "x = 1")
     fill(temp)
-    assert early.run(SHOUT).text == "9000"
+    assert early.run(SHOUT).status == "ok"
     assert "temp folder is full" in early.kernel.until(lambda h: h["limitations"])["limitations"][0]
 
     late = server.api.start_kernel().connect()
@@ -41,7 +42,7 @@ def test_kernel_starts_with_no_temp_folder_at_all(serve, tmp_path):
     config = f"from jupyter_kernel_recovery.agents.python import folder; folder._bases = lambda: [{str(only)!r}]"
     server = serve(config=config)
     client = server.api.start_kernel().connect()
-    assert client.run(SHOUT).text == "9000"
+    assert client.run(SHOUT).status == "ok"
     health = client.kernel.health()
     assert health["limitations"] == [health["snapshot_detail"]]
     assert "No temp folder could be written" in health["snapshot_detail"]

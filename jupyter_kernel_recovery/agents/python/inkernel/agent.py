@@ -179,6 +179,7 @@ class Agent:
         """They run on the channel's thread, so they work while a cell does."""
         snapshots = self._snapshots
         return {
+            protocol.AboutToSave: lambda _: snapshots.expect_target(),
             protocol.SaveTo: snapshots.aim,
             protocol.StopSaving: lambda _: snapshots.aim(None),
             protocol.SaveNow: lambda order: self._later(0, lambda: snapshots.demand(order)),

@@ -29,6 +29,11 @@ class SaveTo(Order):
 
 
 @dataclass(frozen=True)
+class AboutToSave(Order):
+    """The folder is being prepared. `SaveTo` follows, unless that fails."""
+
+
+@dataclass(frozen=True)
 class StopSaving(Order):
     pass
 

@@ -40,6 +40,8 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 300.0
 _PASSING = (writer.KILLED, writer.NO_ROOM, holder.TOO_DEAR, chunks.DISK_FULL, chunks.UNWRITABLE)
 #: A variable may hang on a lock that another thread held at the fork. It gets this many tries.
 _TRIES = 3
+#: Seconds that a first cell's reply may wait for the server to prepare the folder.
+_FOLDER_WAIT = 1.0
 #: More like cells than this, one after another, come from a program's loop and count as a queue.
 _MOST_REPEATS = 100
 
@@ -74,6 +76,8 @@ class Snapshots:
         self.process = ProcessState()
         self._jobs = Jobs(namespace, self.process, cloudpickle)
         self._target: SaveTo | None = None
+        self._is_aimed = threading.Event()
+        self._is_aimed.set()
         self.cgroup: Cgroup | None = None
         self._last_queued: str | None = None
         #: The tickets of the last snapshot that was demanded, and of the last that was begun.
@@ -109,9 +113,13 @@ class Snapshots:
 
     def aim(self, target: SaveTo | None) -> None:
         self._target = target
+        self._is_aimed.set()
         if target and target.is_empty and self._due is None and self._version:
             self._due = time.monotonic()
         self._later(0, self.consider)
+
+    def expect_target(self) -> None:
+        self._is_aimed.clear()
 
     def limit_to(self, cgroup: Cgroup | None) -> None:
         self.cgroup = cgroup
@@ -166,6 +174,8 @@ class Snapshots:
                 self._forks.gauge.cell_began = 0
 
     def after_cell(self, msg_id: str, seconds: float, *, is_silent: bool) -> None:
+        if not is_silent and not self._is_aimed.wait(_FOLDER_WAIT):
+            self._is_aimed.set()
         with self._lock:
             budget, now = self._budget, time.monotonic()
             if self._system_before is not None:
