@@ -70,6 +70,8 @@ def test_trap_springs_once_between_two_rounds_and_leaves_no_trace(program, data)
             super().append(entry)
             if entry == (number, 1) and self.count(entry) == nth:
                 frame = sys._getframe(1)
+                is_in_first_test = nth == 1 and loop.retest is not None
+                assert frame.f_lasti in loop.body or is_in_first_test
                 trap = traps.KIND(frame, loop, lambda _: stops.append([n for k, n in self if k == number]))  # fmt: skip
                 trap.set(frame, [sys._getframe()])
 

@@ -49,7 +49,8 @@ class ChunkStore:
         self._known, self._latest = folders.stored_chunks(folder)
         #: What this variable's chunks were last time, and which of them is likely to come next.
         self._before: list[str] = []
-        self._next, self._is_in_file = 0, unchanged.Comparer().is_in_file
+        self._next = 0
+        self._is_in_file = unchanged.Comparer().is_in_file
         self._room = self._since_count = 0
         self._count()
 

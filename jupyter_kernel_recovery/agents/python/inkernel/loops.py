@@ -47,11 +47,8 @@ def loops_in(code: CodeType) -> list[Loop]:
             body = flow.with_caches({head} | _reach(ends, flow.before, without=head))
             is_for = flow.first_at(head).opname in _FOR
             line = flow.lines[head] if is_for else min(flow.lines[at] for at in (head, *ends))
-            retest = None if is_for else flow.retest(head, body)
-            heads, outer = frozenset([head] * (retest is None)), loops[-1] if loops else None
-            if retest == head:
-                # With no columns to tell them apart, only `while True` is known to have no test.
-                heads, retest = frozenset([head] * flow.always_repeats(ends)), None
+            heads, retest = (frozenset([head]), None) if is_for else flow.starts(head, ends, body)
+            outer = loops[-1] if loops else None
             # Some versions test a `while` in two places: for `continue`, and after the body.
             if outer and not (is_for or outer.is_for) and outer.line == line and head in outer.body:
                 heads, body = heads | outer.heads, body | loops.pop().body
@@ -107,7 +104,20 @@ class _Flow:
         gathers = any(step.opname in _GATHERS and (step.arg or 0) > 1 for step in last)
         return not gathers
 
-    def retest(self, head: int, body: frozenset[int]) -> int | None:
+    def starts(
+        self, head: int, ends: list[int], body: frozenset[int]
+    ) -> tuple[frozenset[int], int | None]:
+        """A `while`'s `heads` and `retest`."""
+        retest = self._retest(head, body)
+        if retest is None:
+            return frozenset([head]), None
+        if retest != head:
+            return frozenset(), retest
+        # With no columns to tell them apart, only `while True` is known to have no test.
+        always_repeats = all(self._step(at).opname in _NEVER_NEXT for at in ends)
+        return frozenset([head] if always_repeats else []), None
+
+    def _retest(self, head: int, body: frozenset[int]) -> int | None:
         """The first of the loop's instructions whose source has also been compiled before it."""
         earlier = {at: {s for s in sources if s < at} for at, sources in self.before.items()}
         entry = {self._source(at) for at in _reach(earlier[head], earlier, without=head)}
@@ -115,9 +125,6 @@ class _Flow:
         real = (s.offset for s in steps if s.opcode not in _JUMPS and s.opname not in _IDLE)
         entry.discard(None)
         return next((at for at in real if self._source(at) in entry), None)
-
-    def always_repeats(self, ends: list[int]) -> bool:
-        return all(self._step(at).opname in _NEVER_NEXT for at in ends)
 
     def _source(self, offset: int) -> object:
         span = getattr(self._step(offset), "positions", None)

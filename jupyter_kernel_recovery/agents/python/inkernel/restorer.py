@@ -98,8 +98,9 @@ class Restorer:
         if goes_on:
             self._clear_up(body, own)
         lost = {**self._lost, **dict.fromkeys(kept, _KEPT)}
+        restored = [name for name in entries if name not in lost]
         if midway:
-            self._explain_partial(body, [name for name in entries if name not in lost])
+            self._explain_partial(body, restored)
         named = [
             {"name": n, "reason": lost[n].reason, "cell": e["cell"], "cell_id": e["cell_id"]}
             for n, e in entries.items()
@@ -107,7 +108,7 @@ class Restorer:
         ]
         variables = {
             "as_of": body["as_of"],
-            "restored": [n for n in entries if n not in lost],
+            "restored": restored,
             "lost": body["lost"] + named,
             "copies": [n for n, entry in entries.items() if entry["copy"] and n not in lost],
             "changed": [

@@ -136,7 +136,7 @@ class _Tracer(Trap):
         __tracebackhide__ = True
         self._left -= 1
         loop, at = self._loop, frame.f_lasti
-        is_round = at in loop.heads if event == "line" else False
+        is_round = at in loop.heads and event == "line"
         is_round |= at == loop.retest and event in ("line", "opcode")
         frame.f_trace_opcodes = False
         if is_round and self.is_set:
