@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import sys
 import traceback
+import weakref
 from types import FrameType
 from typing import Callable
 
@@ -12,6 +13,13 @@ _add_pending_call = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.py_o
     ("Py_AddPendingCall", ctypes.pythonapi)
 )
 _IS_TRUE = ctypes.cast(ctypes.pythonapi.PyObject_IsTrue, ctypes.c_void_p)
+
+
+class _Call:
+    pass
+
+
+_OVER = weakref.ref(_Call())
 
 
 class OnMainThread:
@@ -22,21 +30,31 @@ class OnMainThread:
 
     def __init__(self, work: Callable[[FrameType | None], None]) -> None:
         self._work, self._is_asked = work, False
+        #: What only the frame of a call holds, so it outlasts a tracer's last look at that frame.
+        self._under_way = _OVER
 
     def ask(self) -> None:
-        if not self._is_asked:
+        """Not while it runs: Python 3.11 spins for ever if a traced pending call finds another."""
+        if not (self._is_asked or self._under_way()):
             self._is_asked = True
             if _add_pending_call(_IS_TRUE, self):
                 self._is_asked = False
 
     def forget(self) -> None:
         """An interrupt may have cut the last call short."""
-        self._is_asked = False
+        self._is_asked, self._under_way = False, _OVER
 
     def __bool__(self) -> bool:
         __tracebackhide__ = True
+        call = _Call()
+        self._under_way = weakref.ref(call)
         self._is_asked = False
-        self._work(sys._getframe().f_back)
+        try:
+            self._work(sys._getframe().f_back)
+        except BaseException:
+            # The cell may keep the traceback, and so this frame.
+            del call
+            raise
         return False
 
 
