@@ -38,6 +38,8 @@ class SupervisedServerKernelManager(ServerKernelManager, SupervisedKernelManager
         super().__init__(*arguments, **keywords)
         self._direct: weakref.WeakSet[DirectClient] = weakref.WeakSet()
         self._died_at = -_STOCK_POLL
+        # Stock sets these a moment after the kernel is listed, and until then a listing fails.
+        self.execution_state, self.last_activity = "starting", datetime.now(timezone.utc)
 
     @property
     def services(self) -> Services:
@@ -54,10 +56,9 @@ class SupervisedServerKernelManager(ServerKernelManager, SupervisedKernelManager
         outer: Any = self.parent
         metadata = self.kernel_spec.metadata if self.kernel_spec else {}
         timeout = metadata.get("cull_idle_timeout", outer.cull_idle_timeout)
-        since = getattr(self, "last_activity", None)
-        if not (outer.cull_idle_timeout > 0 and since and self.kernel_id in outer):
+        if not (outer.cull_idle_timeout > 0 and self.kernel_id in outer):
             return False
-        is_idle = datetime.now(timezone.utc) - since > timedelta(seconds=timeout)
+        is_idle = datetime.now(timezone.utc) - self.last_activity > timedelta(seconds=timeout)
         connections = outer.kernel_model(self.kernel_id)["connections"]
         return is_idle and (outer.cull_connected or not connections)
 

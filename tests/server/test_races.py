@@ -187,3 +187,24 @@ def test_orphans_setting(serve, policy, left):
         for child in children:
             with contextlib.suppress(psutil.NoSuchProcess):
                 child.kill()
+
+
+def test_kernels_can_be_listed_at_every_moment_of_a_start(serve):
+    config = """
+import asyncio
+from jupyter_server.services.kernels.kernelmanager import MappingKernelManager as Outer
+def pre_start_kernel(self, *arguments, stock=Outer.pre_start_kernel):
+    def look():
+        if not len(self):
+            return asyncio.get_running_loop().call_soon(look)
+        try:
+            self.log.warning("first listed as %s", self.list_kernels()[0]["execution_state"])
+        except Exception as error:
+            self.log.warning("not listed: %s", error)
+    look()
+    return stock(self, *arguments)
+Outer.pre_start_kernel = pre_start_kernel
+"""
+    server = serve(config=config)
+    server.api.start_kernel()
+    assert "first listed as starting" in server.log
