@@ -1,5 +1,6 @@
 """Our folders are optional: full, emptied or read-only, they never cost a kernel."""
 
+import errno
 import shutil
 import subprocess
 
@@ -16,9 +17,24 @@ def fill(disk):
     subprocess.run(["cp", "/dev/zero", disk / "ballast"], capture_output=True)
 
 
+def delete(path):
+    """The server or the kernel may add or drop a file in it meanwhile."""
+
+    def attempt():
+        try:
+            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.ENOENT):
+                raise
+            return False
+        return True
+
+    eventually(attempt, f"{path} to be deleted")
+
+
 def empty(folder):
     for path in folder.iterdir():
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+        delete(path)
 
 
 def test_full_temp_folder_costs_little_and_says_so(serve, stack, tmp_path_factory):
@@ -62,7 +78,7 @@ def test_emptied_folders_are_made_again(serve, tmp_path, tmp_path_factory):
         client.kernel.until(lambda h: h["snapshot"], snapshot_detail=None)
     empty(temp)
     assert client.run("big = []\n" + GROW).error.startswith("MemoryError")
-    shutil.rmtree(root)
+    delete(root)
     saved(client, "del big")
     assert "at line 2 of a cell" in client.run(CRASH).error
     assert client.run("len(x)").text == "1000"
