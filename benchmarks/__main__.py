@@ -5,6 +5,7 @@ import sys
 from tests.support.faults import Unavailable
 
 from . import contact, deaths, finished_work, guard, headless, overhead, snapshots
+from .continuation import cost, measure
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
@@ -16,6 +17,7 @@ BENCHMARKS = {
         *(finished_work.run_all, finished_work.long_loop, finished_work.in_place),
         *(finished_work.unchanged, finished_work.variables),
         *(guard.guard, headless.headless),
+        *(measure.continuation, cost.continuation_cost),
     )
 }
 

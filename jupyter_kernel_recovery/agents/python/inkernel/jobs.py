@@ -7,6 +7,7 @@ from datetime import datetime, timezone
 from typing import Any, Callable
 
 from . import procfs
+from .libraries import table
 from .namespace import Namespace
 from .process_state import ProcessState
 from .protocol import SaveTo
@@ -56,11 +57,14 @@ class Jobs:
     ) -> Job:
         namespace, cloudpickle = self._namespace, self._cloudpickle
         taken, open_files = datetime.now(timezone.utc), self._process.open_files()
+        prepared = table.before_fork()
         return Job(
             folder=target.folder,
             quota=target.quota,
             names=lambda: order(namespace.variables()),
-            saver=lambda store, watcher: Saver(namespace, store, cloudpickle, watcher, plain=plain),
+            saver=lambda store, watcher: Saver(
+                namespace, store, cloudpickle, watcher, plain=plain, prepared=prepared
+            ),
             known=lambda: {
                 "process": self._process.capture(namespace.opted_out(), open_files),
                 "time": taken.isoformat(timespec="microseconds")[:-6] + "Z",

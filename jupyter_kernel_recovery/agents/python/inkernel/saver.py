@@ -21,7 +21,7 @@ from . import manifest, outside
 from .chunks import BlobWriter, ChunkStore, NoSnapshot, OverQuota, blob_size
 from .entries import Entries
 from .libraries import table
-from .libraries.contract import Library, Reducer
+from .libraries.contract import Library, Reducer, Save
 from .memos import Memos
 from .namespace import Namespace
 from .reducers import CannotSave, reduce_code
@@ -95,6 +95,7 @@ class Saver:
         watcher: Watcher,
         *,
         plain: bool = False,
+        prepared: dict[Library, Any] | None = None,
     ) -> None:
         """With `plain`, no code of the user's or of a library's is run to pickle a value."""
         self._namespace, self._store, self._plain = namespace, store, plain
@@ -103,7 +104,10 @@ class Saver:
         self._cloudpickle = cloudpickle
         self._variables = namespace.variables()
         self._secret = namespace.opted_out()
-        self._reducers = table.reducers(self._variables, self._secret, plain=plain)
+        self._changes: list[dict[str, str]] = []
+        self._its_changes: list[str] = []
+        save = Save(self._variables, self._secret, [], self._its_changes.append, prepared or {})
+        self._reducers = table.reducers(save, plain=plain)
         #: For each class that is not refused: its library, and the reducer that pickles it.
         self._accepted: dict[type, tuple[Library, Reducer | None]] = {}
         self._entries = Entries()
@@ -140,6 +144,7 @@ class Saver:
             "python": manifest.PYTHON,
             "variables": self._entries,
             "lost": lost,
+            "changed": self._changes,
         }
 
     def _attempt(self, name: str, value: Any) -> str | None:
@@ -166,6 +171,7 @@ class Saver:
         entry: dict[str, Any] = {"name": name, **self._namespace.origin(name)}
         entry.update(buffers=(), needs=(), copy=False)
         scratch = self._watcher.scratch
+        self._its_changes.clear()
         file = _ScratchFreeWriter(self._store, scratch) if scratch else BlobWriter(self._store)
         pickler, objects = self._pickle(entry, value, file)
         if self._watcher.attempted():
@@ -181,6 +187,7 @@ class Saver:
             self._roots.setdefault(id(value), name)
             entry["copy"] |= id(value) not in self._fixed and self._belongs_to_a_module(name, value)
         self._entries.add(entry)
+        self._changes += ({"name": name, "reason": why} for why in dict.fromkeys(self._its_changes))
 
     def _make_pickle(self) -> Callable[[dict[str, Any], Any, BlobWriter], tuple[Any, int]]:
         """What it makes returns the pickler, and how many objects that met.
@@ -213,7 +220,8 @@ class Saver:
             def reducer_override(self, value: Any) -> Any:
                 kind = type(value)
                 library, reducer = saver._accepted.get(kind) or saver._accept(kind, value)
-                saver._trials.consider(value, saver._index)
+                if not (reducer and reducer.reopens):
+                    saver._trials.consider(value, saver._index)
                 self.plain_so_far &= library.is_plain or kind.__module__ == "__main__"
                 self.may_share &= library.may_share_arrays
                 if reducer:
@@ -244,13 +252,14 @@ class Saver:
         return dump
 
     def _accept(self, kind: type, value: Any) -> tuple[Library, Reducer | None]:
-        tried = self._classes and self._classes.get(key_of(kind))
-        if reason := table.refusal(kind) or outside.why_stale(kind) or tried:
-            raise CannotSave(reason, value)
+        reducer = next((each for each in self._reducers if issubclass(kind, each.types)), None)
+        if not (reducer and reducer.reopens):
+            tried = self._classes and self._classes.get(key_of(kind))
+            if reason := table.refusal(kind) or outside.why_stale(kind) or tried:
+                raise CannotSave(reason, value)
         library = table.library_of(kind)
         if self._plain and not library.is_plain and not issubclass(kind, type):
             raise CannotSave("only plain types could be saved, because a fork was not safe")
-        reducer = next((each for each in self._reducers if issubclass(kind, each.types)), None)
         self._accepted[kind] = library, reducer
         return library, reducer
 

@@ -90,7 +90,9 @@ class Worker(Watcher):
                 store = _HandedStore(job.folder, job.quota, sync=job.sync, tick=self._board.tick)
                 store.hand_over, wanted = self._hand_over, store.wanted
                 body = self._in_sandbox(lambda: job.saver(store, self).save(harms))
-                store.commit({**body, **known})
+                store.commit(
+                    {**body, **known, "changed": body["changed"] + known.get("changed", [])}
+                )
         except SaveAgain:
             again = True
         except BaseException as problem:

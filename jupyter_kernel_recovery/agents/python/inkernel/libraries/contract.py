@@ -7,7 +7,10 @@ snapshot shows to have been in use.
 from __future__ import annotations
 
 import pickle
-from typing import Any, ClassVar, Iterable
+from dataclasses import dataclass
+from typing import Any, Callable, ClassVar, Iterable
+
+from .setting import Setting
 
 
 class Reducer:
@@ -15,6 +18,8 @@ class Reducer:
 
     #: With their subclasses.
     types: tuple[type, ...] = ()
+    #: It opens a handle again, so its types are not refused for being handles.
+    reopens = False
 
     def reduce(self, value: Any, *, may_share: bool) -> tuple[Any, bool]:
         """The reduction or NotImplemented, and whether a view becomes a copy by it.
@@ -65,13 +70,17 @@ class ArrayLikes:
         raise NotImplementedError
 
 
+@dataclass(frozen=True)
 class Save:
     """What a reducer may know about the save that it is made for."""
 
-    def __init__(
-        self, variables: dict[str, Any], secret: set[str], array_likes: list[ArrayLikes]
-    ) -> None:
-        self.variables, self.secret, self.array_likes = variables, secret, array_likes
+    variables: dict[str, Any]
+    secret: set[str]
+    array_likes: list[ArrayLikes]
+    #: Says how the variable that is being pickled will differ when it is back.
+    note_change: Callable[[str], None]
+    #: What each library's `before_fork` gave.
+    prepared: dict[Library, Any]
 
 
 class Library:
@@ -87,6 +96,10 @@ class Library:
     plain_loaders: tuple[str, ...] = ()
     #: Arrays inside its objects may be saved as views of other arrays.
     may_share_arrays = True
+    #: In the order in which they are put back.
+    settings: tuple[Setting, ...] = ()
+    #: As `Setting.covers`: what looks like a setting, but leaves nothing that a later cell can see.
+    harmless: tuple[str, ...] = ()
 
     def refusal(self, kind: type) -> str | None:
         """Asked of every class, whatever its module, since a subclass may be anyone's."""
@@ -108,6 +121,14 @@ class Library:
     def fixed_parts(self, objects: Iterable[Any]) -> list[Any]:
         """Of all that a pickle made: what looks mutable, but is shared freely and never changed."""
         return []
+
+    def is_spent(self, value: Any) -> bool:
+        """It has done its work, as a finished progress bar has, and nobody would miss it."""
+        return False
+
+    def before_fork(self) -> Any:
+        """What a fork could no longer find out. It delays every cell, so it must be quick."""
+        return None
 
     def reducer(self, save: Save) -> Reducer | None:
         return None

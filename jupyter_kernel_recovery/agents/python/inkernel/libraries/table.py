@@ -30,8 +30,10 @@ LIBRARIES: tuple[Library, ...] = (
 )
 
 SINGLETONS = tuple(name for library in LIBRARIES for name in library.singletons)
+SETTINGS = tuple(setting for library in LIBRARIES for setting in library.settings)
 PLAIN_LOADERS = frozenset(name for library in LIBRARIES for name in library.plain_loaders)
 
+_PREPARING = [each for each in LIBRARIES if type(each).before_fork is not Library.before_fork]
 _BY_MODULE = {module: library for library in LIBRARIES for module in library.modules}
 _UNKNOWN = Library()
 
@@ -49,10 +51,13 @@ def has_no_identity(kind: type) -> bool:
     return any(library.has_no_identity(kind) for library in LIBRARIES)
 
 
-def reducers(variables: dict[str, Any], secret: set[str], *, plain: bool) -> list[Reducer]:
+def before_fork() -> dict[Library, Any]:
+    return {library: library.before_fork() for library in _PREPARING}
+
+
+def reducers(save: Save, *, plain: bool) -> list[Reducer]:
     allowed = [library for library in LIBRARIES if library.is_plain or not plain]
-    array_likes = filter(None, (library.array_likes() for library in allowed))
-    save = Save(variables, secret, list(array_likes))
+    save.array_likes.extend(filter(None, (library.array_likes() for library in allowed)))
     return list(filter(None, (library.reducer(save) for library in allowed)))
 
 

@@ -1,0 +1,81 @@
+"""Kills a notebook's kernel after several cells, and judges what followed each kill."""
+
+import enum
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .baseline import CONFIRMATIONS, Baseline, Difference, Unusable
+from .caveats import Caveat, caveats, covering
+from .notebook import Notebook
+from .runs import Run, run
+
+
+class Verdict(str, enum.Enum):
+    IDENTICAL = "identical"
+    WARNED = "warned"
+    #: There was a warning, but of something else. It counts as silent.
+    UNLINKED = "unlinked"
+    SILENT = "silent"
+
+
+@dataclass(frozen=True)
+class Kill:
+    after: int
+    verdict: Verdict
+    differences: list[Difference]
+    caveats: list[Caveat]
+    covering: list[Caveat]
+    #: The code of the first cell that differs.
+    code: str | None
+    notice: str | None
+    variables: dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Trial:
+    notebook: str
+    cells: int
+    kills: list[Kill] = field(default_factory=list)
+    #: Why the notebook was left out.
+    unusable: str | None = None
+    clean_runs: int = 0
+    #: Cells that raise even with no kill.
+    failing_cells: int = 0
+    stable_share: float = 0.0
+
+
+def trial(notebook: Notebook, kills: int, cache: Path) -> Trial:
+    try:
+        baseline = Baseline(notebook, cache)
+        runs = {after: run(notebook, cache, after) for after in notebook.kill_points(kills)}
+        _confirm(baseline, runs)
+    except Unusable as why:
+        return Trial(notebook.name, len(notebook.cells), unusable=str(why))
+    return Trial(
+        notebook.name,
+        len(notebook.cells),
+        [_judge(notebook, baseline, after, killed) for after, killed in runs.items()],
+        clean_runs=baseline.runs,
+        failing_cells=baseline.failing_cells,
+        stable_share=baseline.stable_share(),
+    )
+
+
+def _confirm(baseline: Baseline, runs: dict[int, Run]) -> None:
+    """At least one clean run follows the kills: those before them may agree on today's date."""
+    enough = max(CONFIRMATIONS, baseline.runs + 1)
+    while baseline.runs < enough and any(baseline.differences(runs[n], n) for n in runs):
+        baseline.add_run()
+
+
+def _judge(notebook: Notebook, baseline: Baseline, after: int, killed: Run) -> Kill:
+    differences = baseline.differences(killed, after)
+    warned = caveats(killed.variables) if killed.variables else []
+    verdict, links, code = Verdict.IDENTICAL, [], None
+    if differences:
+        cell = differences[0].cell
+        code = notebook.cells[cell - 1]
+        links = covering(killed.variables, notebook, after, cell) if killed.variables else []
+        verdict = Verdict.WARNED if links else Verdict.UNLINKED if warned else Verdict.SILENT
+    return Kill(after, verdict, differences, warned, links, code, killed.notice, killed.variables)
