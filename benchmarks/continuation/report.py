@@ -49,6 +49,10 @@ def findings(trials: Sequence[Trial]) -> Iterator[str]:
         ]
         if found:
             yield from (f"{heading}:", *found)
+    for trial in trials:
+        for kill in (kill for kill in trial.kills if kill.unrepeated):
+            contrast = _contrast(kill.unrepeated[0])
+            yield f"Put down to chance: {trial.notebook}, killed after [{kill.after}]: {contrast}"
 
 
 def _describe(kill: Kill) -> str:

@@ -24,6 +24,8 @@ class Kill:
     after: int
     verdict: Verdict
     differences: list[Difference]
+    #: Differences, in a notebook whose outputs vary anyway, that the same kill did not cause again.
+    unrepeated: list[Difference]
     caveats: list[Caveat]
     covering: list[Caveat]
     #: The code of the first cell that differs.
@@ -55,7 +57,7 @@ def trial(notebook: Notebook, kills: int, cache: Path) -> Trial:
     return Trial(
         notebook.name,
         len(notebook.cells),
-        [_judge(notebook, baseline, after, killed) for after, killed in runs.items()],
+        [_judge(notebook, baseline, cache, after, killed) for after, killed in runs.items()],
         clean_runs=baseline.runs,
         failing_cells=baseline.failing_cells,
         stable_share=baseline.stable_share(),
@@ -69,8 +71,13 @@ def _confirm(baseline: Baseline, runs: dict[int, Run]) -> None:
         baseline.add_run()
 
 
-def _judge(notebook: Notebook, baseline: Baseline, after: int, killed: Run) -> Kill:
-    differences = baseline.differences(killed, after)
+def _judge(notebook: Notebook, baseline: Baseline, cache: Path, after: int, killed: Run) -> Kill:
+    differences, unrepeated = baseline.differences(killed, after), []
+    if differences and baseline.stable_share() < 1:
+        # A rare event, such as a fit to random data that fails, may miss every clean run.
+        again = {each.cell for each in baseline.differences(run(notebook, cache, after), after)}
+        unrepeated = [each for each in differences if each.cell not in again]
+        differences = [each for each in differences if each.cell in again]
     warned = caveats(killed.variables) if killed.variables else []
     verdict, links, code = Verdict.IDENTICAL, [], None
     if differences:
@@ -78,4 +85,14 @@ def _judge(notebook: Notebook, baseline: Baseline, after: int, killed: Run) -> K
         code = notebook.cells[cell - 1]
         links = covering(killed.variables, notebook, after, cell) if killed.variables else []
         verdict = Verdict.WARNED if links else Verdict.UNLINKED if warned else Verdict.SILENT
-    return Kill(after, verdict, differences, warned, links, code, killed.notice, killed.variables)
+    return Kill(
+        after,
+        verdict,
+        differences,
+        unrepeated,
+        warned,
+        links,
+        code,
+        killed.notice,
+        killed.variables,
+    )
