@@ -88,6 +88,41 @@ def survive(client, *cells):
     return kill_and_recover(client.kernel)["variables"]
 
 
+def goes_on_alike(client, cells, probes, meanwhile=lambda: None):
+    """The probes give after a death what they give in a kernel that had none.
+
+    Returns the incident's variables.
+    """
+
+    def outcomes(its_client):
+        answers = {probe: its_client.run(probe) for probe in probes}
+        assert not (errors := {p: a.error for p, a in answers.items() if a.status != "ok"}), errors
+        return {probe: (answer.text, answer.stream()) for probe, answer in answers.items()}
+
+    api = client.kernel.api
+    path = next(
+        s["path"] for s in api.call("GET", "api/sessions") if s["kernel"]["id"] == client.kernel.id
+    )
+    twin = api.start_kernel(path=f"{path}.twin.ipynb").connect()
+    for cell in cells:
+        for answer in (twin.run(cell), client.run(cell)):
+            assert answer.status == "ok", (cell, answer.error)
+    expected = outcomes(twin)
+    twin.close()
+    client.kernel.save()
+    meanwhile()
+    variables = kill_and_recover(client.kernel)["variables"]
+    print(variables)
+    assert outcomes(client) == expected
+    return variables
+
+
+def warnings_in(variables):
+    """The names of all that is not as it was."""
+    entries = (*variables["lost"], *variables["changed"], *variables["settings"]["lost"])
+    return {entry["name"] for entry in entries} | set(variables["copies"])
+
+
 def partial_snapshot(kernel, condition=bool):
     """Wait for one from the middle of the running cell."""
 

@@ -43,7 +43,7 @@ class Agent(ABC):
     def why_no_snapshots(self) -> str | None: ...
 
     @abstractmethod
-    def environment(self, theirs: Mapping[str, str]) -> dict[str, str]:
+    def environment(self, theirs: Mapping[str, str], hash_seed: int | None) -> dict[str, str]:
         """What to add to the kernel's environment, in order to get in."""
 
     @abstractmethod

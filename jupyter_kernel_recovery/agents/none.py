@@ -16,7 +16,7 @@ class NoAgent(Agent):
     def why_no_snapshots(self) -> str | None:
         return self.limitation or "Snapshots need an IPython kernel on this host."
 
-    def environment(self, theirs: Mapping[str, str]) -> dict[str, str]:
+    def environment(self, theirs: Mapping[str, str], hash_seed: int | None) -> dict[str, str]:
         return {}
 
     def send(self, order: Order) -> None:

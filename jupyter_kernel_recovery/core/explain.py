@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from .enums import Cause
 from .health import Partial, SnapshotInfo, VariableSize
-from .incident import Incident, PartialOffer, Variables
+from .incident import Incident, Lost, LostSetting, PartialOffer, Variables
 from .sizes import format_share, format_size
 from .text import listing, one_line
 
@@ -15,6 +15,7 @@ _ENDINGS = {
     Cause.SERVER_LOST: "its server was lost",
 }
 
+_MOST_REASONS = 10
 _STILL_HERE = "The kernel and its variables are still here."
 
 NOT_RUN = "This cell was not run."
@@ -87,23 +88,36 @@ def describe_variables(variables: Variables) -> str:
     note = f" {variables.note}" if variables.note else ""
     if variables.as_of is None:
         return f"Every global is lost: run the cells that made them again.{note}"
-    count = len(variables.restored)
+    imports, settings = set(variables.imports), variables.settings
+    own = [name for name in variables.restored if name not in imports]
+    count = len(own)
     moment = f"cell [{variables.as_of}]"
     if partial := variables.partial:
         moment = f"the middle of cell [{partial.cell}], at {_place(partial)}"
     text = f"{count} variable{' is' if count == 1 else 's are'} back as of {moment}"
-    text += f" ({listing(map(_quoted, variables.restored), 8)})." if count else "."
+    text += f" ({listing(map(_quoted, own), 8)})." if count else "."
+    if imports:
+        text += f" {len(imports)} import{' was' if len(imports) == 1 else 's were'} made again."
+    if settings.restored:
+        text += f" Also put back: {listing(one_line(name, 80) for name in settings.restored)}."
     if variables.lost:
-        lost = (f"{_quoted(v.name)} ({one_line(v.reason, 160)})" for v in variables.lost)
-        text += f" Lost: {listing(lost, 20)}."
+        text += f" Lost: {listing(map(_loss, variables.lost), 20)}."
+    if settings.lost:
+        text += f" Not as before: {listing(map(_loss, settings.lost), 10)}."
     if variables.copies:
         copies = listing(map(_quoted, variables.copies))
         text += (
             f" Now a copy, no longer shared with the array or module that it came from: {copies}."
         )
-    for reason in dict.fromkeys(change.reason for change in variables.changed):
+    told = {lost.reason for lost in settings.lost}
+    reasons = [r for r in dict.fromkeys(c.reason for c in variables.changed) if r not in told]
+    for reason in reasons[:_MOST_REASONS]:
         names = listing(_quoted(v.name) for v in variables.changed if v.reason == reason)
-        text += f" Check {names}: {one_line(reason, 160)}."
+        text += f" Check {names}: {one_line(reason, 240)}."
+    if rest := dict.fromkeys(
+        c.name for c in variables.changed if c.reason in reasons[_MOST_REASONS:]
+    ):
+        text += f" Check {listing(map(_quoted, rest))} too."
     if variables.later_cells:
         cells = listing(f"[{number}]" for number in variables.later_cells)
         text += f" What ran later is not included: run {cells} again if you need it."
@@ -146,6 +160,11 @@ def _remedy(holder: str | None) -> str:
     if holder:
         return held_elsewhere(holder)
     return "Delete what you no longer need, or work on less data at once."
+
+
+def _loss(lost: Lost | LostSetting) -> str:
+    cell = f"; from cell [{lost.cell}]" if lost.cell else ""
+    return f"{_quoted(lost.name)} ({one_line(lost.reason, 160)}{cell})"
 
 
 def _place(partial: Partial | PartialOffer) -> str:

@@ -35,6 +35,8 @@ class Memory:
 class Unprotected:
     name: str
     reason: str
+    #: The execution count of the cell that made it, where known.
+    cell: int | None = None
 
 
 @dataclass(frozen=True)
@@ -55,12 +57,14 @@ class SnapshotInfo:
     as_of: int
     time: str
     bytes: int
-    #: How many it holds.
+    #: How many it holds, apart from those of `import *`.
     variables: int
-    #: The variables that it leaves out; at most 200.
+    #: The variables that it leaves out, largest first; at most 200.
     unprotected: tuple[Unprotected, ...] = ()
     #: Null for the state between two cells.
     partial: Partial | None = None
+    #: What cells changed outside their variables, and it is known to leave out; at most 200.
+    unprotected_settings: tuple[Unprotected, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -77,12 +77,30 @@ class Changed:
 
 
 @dataclass(frozen=True)
+class LostSetting:
+    name: str
+    reason: str
+    #: The execution count of the cell that changed it, where known.
+    cell: int | None = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What cells changed outside their variables."""
+
+    restored: tuple[str, ...] = ()
+    lost: tuple[LostSetting, ...] = ()
+
+
+@dataclass(frozen=True)
 class Variables:
     """What a restore brought back."""
 
     #: An execution count. Null if nothing was restored.
     as_of: int | None = None
+    #: Data, largest first; then functions and classes; then imports, but none of `import *`.
     restored: tuple[str, ...] = ()
+    #: Largest first.
     lost: tuple[Lost, ...] = ()
     #: Restored with equal values, but no longer shared with an array or a module.
     copies: tuple[str, ...] = ()
@@ -90,10 +108,13 @@ class Variables:
     later_cells: tuple[int, ...] = ()
     #: Why the newest snapshot was not the one used, or why none was.
     note: str | None = None
-    #: Restored, but perhaps not as a cell left them.
+    #: Restored, with a difference that is named.
     changed: tuple[Changed, ...] = ()
     #: Null unless they are from the middle of a cell.
     partial: Partial | None = None
+    #: The names that were imported again, those of `import *` too.
+    imports: tuple[str, ...] = ()
+    settings: Settings = Settings()
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,7 @@ class Snapshot:
     own_bytes: int = 0
     #: When the user acknowledged the death that ended its line, as a Unix time.
     acknowledged: float | None = None
+    hash_seed: int | None = None
 
     @property
     def id(self) -> str:

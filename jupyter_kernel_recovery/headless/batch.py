@@ -89,7 +89,7 @@ class RecoveringKernelManager(HeadlessKernelManager):
         if finished:
             variables = await supervisor.restore_offer()
         differences = (variables.lost, variables.copies, variables.changed, variables.partial)
-        if variables.as_of != finished or any(differences):
+        if variables.as_of != finished or any(differences) or variables.settings.lost:
             return None
         supervisor.clients.post_notice("restart", None)
         notice = explain.restart_notice(incident, supervisor.facts.language, variables)

@@ -22,6 +22,7 @@ class _Parsed:
     names: frozenset[str] = frozenset()
     missing: frozenset[str] = frozenset()
     chunks: dict[str, int] = field(default_factory=dict)
+    hash_seed: int | None = None
 
 
 class Manifests:
@@ -46,6 +47,7 @@ class Manifests:
                 names=parsed.names,
                 missing=parsed.missing,
                 own_bytes=parsed.size + own,
+                hash_seed=parsed.hash_seed,
             )
             found.append(snapshot)
         return found
@@ -73,7 +75,7 @@ class Manifests:
         identity = f"{self._folder.name}-{manifest.number_of(name)}"
         try:
             return _summary(manifest.read(str(self._folder), name, to_load=False), identity, size)
-        except (manifest.Refused, ValueError):
+        except (manifest.Refused, ValueError, KeyError, TypeError):
             return _Parsed(SnapshotInfo(identity, 0, timestamp(modified), 0, 0), size)
 
     def _refusal(self, name: str) -> str | None:
@@ -85,15 +87,20 @@ class Manifests:
 
 
 def _summary(body: Json, identity: str, size: int) -> _Parsed:
-    lost = [Unprotected(entry["name"], str(entry.get("reason"))) for entry in body["lost"]]
+    lost, session = list(map(_unprotected, body["lost"])), body.get("session", {})
+    # Whether a module's other places have changed is known only beside a fresh import.
+    unsaved = (piece for piece in session.get("unsaved", ()) if not piece["quiet"])
+    settings = [_unprotected(piece) for piece in unsaved if (piece["where"] or [""])[0] != "place"]
+    seed = session.get("hash_seed")
     info = SnapshotInfo(
         id=identity,
         as_of=body["as_of"],
         time=body["time"],
         bytes=body["bytes"],
-        variables=len(body["variables"]),
+        variables=sum(entry.get("role") not in manifest.UNCOUNTED for entry in body["variables"]),
         unprotected=tuple(lost[:_MOST_NAMED]),
         partial=from_json(Partial, body["partial"]) if body.get("partial") else None,
+        unprotected_settings=tuple(settings[:_MOST_NAMED]),
     )
     return _Parsed(
         info,
@@ -102,4 +109,10 @@ def _summary(body: Json, identity: str, size: int) -> _Parsed:
         names=frozenset(entry["name"] for entry in body["variables"]),
         missing=frozenset(entry.name for entry in lost if entry.reason != manifest.OPTED_OUT),
         chunks={digest: length for digest, length, _ in manifest.chunks_of(body)},
+        hash_seed=seed if type(seed) is int and 0 < seed < 2**32 else None,
     )
+
+
+def _unprotected(entry: Json) -> Unprotected:
+    name = entry["name"].removeprefix(manifest.SETTING)
+    return from_json(Unprotected, {**entry, "name": name, "reason": str(entry.get("reason"))})

@@ -36,6 +36,8 @@ class Wiring:
     services: Services
     subject: Subject
     snapshots: bool
+    #: Given the path of the notebook, if that is known.
+    hash_seed: Callable[[str | None], int]
     on_exit: Callable[[int], None]
     on_change: Callable[[], None]
     on_report: Callable[["Generation", Report], None]
@@ -170,7 +172,8 @@ class Generation:
         self.agent = self._backend.make_agent(self._on_report, snapshots=self._wiring.snapshots)
         if self.agent.limitation:
             self._services.errors.warn("temp folder", self.agent.limitation)
-        return self.agent.environment(environment)
+        seed = self._wiring.hash_seed(environment.get("JPY_SESSION_NAME"))
+        return self.agent.environment(environment, seed if self._wiring.snapshots else None)
 
     def _on_report(self, report: Report) -> None:
         with self._services.errors.contained("taking a kernel's report"):

@@ -19,6 +19,7 @@ from .generation import Generation
 from .offers import Offers
 from .restoration import Restoration, nothing_restored
 from .saving import SnapshotTaker
+from .seeds import HashSeeds
 
 
 class RestorePlanner:
@@ -33,6 +34,7 @@ class RestorePlanner:
         self._taker, self._catalog, self._relay, self._on_change = taker, catalog, relay, on_change
         self._offers = Offers(kernel_id, taker, catalog)
         self._plan = Plan()
+        self.seeds = HashSeeds(catalog)
         #: What can be loaded, as the last generation to answer said.
         self.runtime: str | None = None
         self._restoration: Restoration | None = None
@@ -146,6 +148,8 @@ class RestorePlanner:
     def start_clean(self, generation: Generation, standing: Standing) -> None:
         """The next generation gets nothing back. `standing` is for a kernel that had it all."""
         self._taker.pause(generation)
+        if self._unless_owed(standing) is Standing.RESTARTED and not self._offered:
+            self.seeds.renew()
         self._leave_line(self._unless_owed(standing))
         self._step(restore_plan.StartClean())
 
@@ -156,6 +160,7 @@ class RestorePlanner:
         self._note_end()
         self._restoration = None
         if event.base:
+            self.seeds.follow(s for s in self._taker.timeline if s.id == event.base)
             self._leave_line(self._unless_owed(standing))
         self._step(event)
 

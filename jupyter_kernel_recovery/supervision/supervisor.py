@@ -67,6 +67,7 @@ class Supervisor:
             services,
             subject,
             snapshots=taker.why_off is None,
+            hash_seed=self._planner.seeds.next,
             on_exit=self._on_exit,
             on_change=self._on_change,
             on_report=self._on_report,

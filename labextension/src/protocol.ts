@@ -32,6 +32,8 @@ export interface Memory {
 export interface Unprotected {
   name: string;
   reason: string;
+  /** The execution count of the cell that made it, where known. */
+  cell: number | null;
 }
 
 /** Where the cell had got to. */
@@ -49,12 +51,14 @@ export interface Snapshot {
   as_of: number;
   time: string;
   bytes: number;
-  /** How many it holds. */
+  /** How many it holds, apart from those of `import *`. */
   variables: number;
-  /** The variables that it leaves out; at most 200. */
+  /** The variables that it leaves out, largest first; at most 200. */
   unprotected: Unprotected[];
   /** Null for the state between two cells. */
   partial: Partial | null;
+  /** What cells changed outside their variables, and it is known to leave out; at most 200. */
+  unprotected_settings: Unprotected[];
 }
 
 export interface Progress {
@@ -103,11 +107,26 @@ export interface Changed {
   reason: string;
 }
 
+export interface LostSetting {
+  name: string;
+  reason: string;
+  /** The execution count of the cell that changed it, where known. */
+  cell: number | null;
+}
+
+/** What cells changed outside their variables. */
+export interface Settings {
+  restored: string[];
+  lost: LostSetting[];
+}
+
 /** What a restore brought back. */
 export interface Variables {
   /** An execution count. Null if nothing was restored. */
   as_of: number | null;
+  /** Data, largest first; then functions and classes; then imports, but none of `import *`. */
   restored: string[];
+  /** Largest first. */
   lost: Lost[];
   /** Restored with equal values, but no longer shared with an array or a module. */
   copies: string[];
@@ -115,10 +134,13 @@ export interface Variables {
   later_cells: number[];
   /** Why the newest snapshot was not the one used, or why none was. */
   note: string | null;
-  /** Restored, but perhaps not as a cell left them. */
+  /** Restored, with a difference that is named. */
   changed: Changed[];
   /** Null unless they are from the middle of a cell. */
   partial: Partial | null;
+  /** The names that were imported again, those of `import *` too. */
+  imports: string[];
+  settings: Settings;
 }
 
 export interface Restored {

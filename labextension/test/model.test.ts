@@ -21,6 +21,7 @@ const snapshot = {
   bytes: 1,
   variables: 2,
   unprotected: [],
+  unprotected_settings: [],
   partial: null
 };
 const memory = {
@@ -40,6 +41,8 @@ const nothing: Variables = {
   later_cells: [],
   note: null,
   changed: [],
+  imports: [],
+  settings: { restored: [], lost: [] },
   partial: null
 };
 const some: Variables = {
@@ -220,7 +223,7 @@ test('the status has the verdict, the memory and the age of the snapshot', () =>
 });
 
 test('the status names what is not saved, and what is off', () => {
-  const unprotected = [{ name: 'db', reason: 'an open file' }];
+  const unprotected = [{ name: 'db', reason: 'an open file', cell: null }];
   const changes = { snapshot: { ...snapshot, unprotected }, limitations: ['The disk is full.'] };
   const status = describeStatus(situation({ health: health(changes) }), trans);
   assert.equal(status?.title, 'The disk is full.\nNot saved: db (an open file)');

@@ -7,10 +7,12 @@ import pytest
 from jupyter_kernel_recovery.agents.python.inkernel import manifest
 from jupyter_kernel_recovery.agents.python.inkernel.chunks import ChunkStore
 from jupyter_kernel_recovery.agents.python.inkernel.namespace import Namespace
+from jupyter_kernel_recovery.agents.python.inkernel.pickling import Pickling, Watcher
 from jupyter_kernel_recovery.agents.python.inkernel.process_state import ProcessState
 from jupyter_kernel_recovery.agents.python.inkernel.protocol import Restore
 from jupyter_kernel_recovery.agents.python.inkernel.restorer import Restorer
-from jupyter_kernel_recovery.agents.python.inkernel.saver import Harms, Saver, Watcher
+from jupyter_kernel_recovery.agents.python.inkernel.saver import Harms, Saver
+from jupyter_kernel_recovery.agents.python.inkernel.session.survey import Session, Survey
 
 
 def namespace(variables):
@@ -37,7 +39,10 @@ def save(snapshot_folder):
         process = ProcessState()
         process.begin()
         store = ChunkStore(str(snapshot_folder), 2**30, sync=False, tick=lambda: None)
-        body = Saver(namespace(variables), store, cloudpickle.cloudpickle, Watcher()).save(Harms())
+        held, watcher = namespace(variables), Watcher()
+        pickling = Pickling(held, store, cloudpickle.cloudpickle, watcher, prepared={}, plain=False)
+        body = Saver(held, Survey([], {}, [], {}), pickling, watcher).save(Harms())
+        del body["session"]
         store.commit({**body, "process": process.capture(set(), process.open_files()), "time": ""})
 
     return save
@@ -48,7 +53,8 @@ def restore(snapshot_folder):
     def restore(into, **order):
         usual = {"automatic": True, "skip": {}, "room": 2**40, "count": 0, "plain": False}
         usual.update(folder=str(snapshot_folder), names=manifest.names(str(snapshot_folder)))
-        report = Restorer(namespace(into), Restore(**{**usual, **order}), lambda _: None).run()
+        held, order = namespace(into), Restore(**{**usual, **order})
+        report = Restorer(held, Session(held, None), order, lambda _: None).run()
         rest = dataclasses.asdict(report)
         return {**rest.pop("variables"), **rest}
 
@@ -56,11 +62,22 @@ def restore(snapshot_folder):
 
 
 @pytest.fixture
-def round_trip(save, restore):
-    def round_trip(variables, **order):
+def round_trip_into(save, restore):
+    """Gives a namespace in which code can go on running."""
+
+    def round_trip_into(variables, meanwhile=lambda: None, **order):
         save(variables)
+        meanwhile()
         restored = {"__name__": "__main__"}
-        result = restore(restored, **order)
+        return restored, restore(restored, **order)
+
+    return round_trip_into
+
+
+@pytest.fixture
+def round_trip(round_trip_into):
+    def round_trip(variables, **order):
+        restored, result = round_trip_into(variables, **order)
         del restored["__name__"]
         return restored, result
 

@@ -75,7 +75,7 @@ def test_plain_restore_loads_plain_data(round_trip):
 def test_plain_restore_calls_nothing_else(round_trip, value):
     restored, result = round_trip({"bad": value, "holder": [value], "x": 1}, plain=True)
     assert (restored, result["unloaded"]) == ({"x": 1}, ["bad", "holder"])
-    assert "only plain data" in result["lost"][0]["reason"]
+    assert "only plain data" in {e["name"]: e["reason"] for e in result["lost"]}["bad"]
 
 
 def test_unloaded_is_what_a_later_try_might_bring(save, restore, monkeypatch):

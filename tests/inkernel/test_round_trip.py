@@ -1,8 +1,7 @@
 """Any namespace comes back equal, with the same objects shared."""
 
 import contextlib
-import copy
-import threading
+import types
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
+
+from jupyter_kernel_recovery.agents.python.inkernel.objects.stand_ins import StandIn
 
 atoms = (
     st.none()
@@ -24,12 +25,12 @@ atoms = (
 
 @st.composite
 def graphs(draw):
-    """Lists, dicts and tuples that hold each other, in cycles too. Some hold a lock."""
+    """Lists, dicts and tuples that hold each other, in cycles too. Some hold a generator."""
     nodes = [draw(st.sampled_from([list, dict]))() for _ in range(draw(st.integers(1, 8)))]
     anything = atoms | st.sampled_from(range(len(nodes))).map(nodes.__getitem__)
     for node in nodes:
         items = draw(st.lists(anything | st.tuples(anything), max_size=3))
-        items += [threading.Lock()] * (draw(st.integers(0, 12)) == 0)
+        items += [(n for n in [1])] * (draw(st.integers(0, 12)) == 0)
         node.extend(items) if isinstance(node, list) else node.update(enumerate(items))
     return {f"v{index}": value for index, value in enumerate(draw(st.lists(anything, max_size=6)))}
 
@@ -45,24 +46,16 @@ def shape(value, numbers):
     return (
         (type(value), [shape(item, numbers) for item in value])
         if isinstance(value, list | tuple)
-        else repr(value)
+        else ("bad" if isinstance(value, types.GeneratorType | StandIn) else repr(value))
     )
-
-
-def can_copy(value):
-    try:
-        copy.deepcopy(value)
-    except TypeError:
-        return False
-    return True
 
 
 @given(graphs())
 def test_graphs(round_trip, variables):
     restored, result = round_trip(variables)
-    good = {name: value for name, value in variables.items() if can_copy(value)}
-    assert shape(restored, {}) == shape(good, {})
-    assert {entry["name"] for entry in result["lost"]} == variables.keys() - good.keys()
+    flawed = {name for name, value in variables.items() if "<generator" in repr(value)}
+    assert shape(restored, {}) == shape(variables, {})
+    assert ({entry["name"] for entry in result["changed"]}, result["lost"]) == (flawed, [])
 
 
 @given(

@@ -36,13 +36,16 @@ class PythonAgent(NoAgent):
         words = "Snapshots are off: the kernel runs in a pid namespace of its own."
         return None if self._shares_our_pids else words
 
-    def environment(self, theirs: Mapping[str, str]) -> dict[str, str]:
+    def environment(self, theirs: Mapping[str, str], hash_seed: int | None) -> dict[str, str]:
         """IPython runs PYTHONSTARTUP, and it passes through wrappers, where arguments would not."""
-        return {
+        ours = {
             layout.FOLDER_VARIABLE: str(self.folder),
             layout.STARTUP_VARIABLE: theirs.get("PYTHONSTARTUP", ""),
             "PYTHONSTARTUP": str(_STARTUP),
         }
+        if hash_seed and (their_seed := theirs.get("PYTHONHASHSEED", "")) in ("", "random"):
+            ours.update({"PYTHONHASHSEED": str(hash_seed), layout.SEED_VARIABLE: f"={their_seed}"})
+        return ours
 
     def send(self, order: Order) -> None:
         self._channel.send(order)

@@ -195,7 +195,7 @@ function ofIncident(situation: Situation, trans: Trans): Banner | null {
     offer &&
     (partialWords(offer, situation, trans) ??
       trans.__('A snapshot as of cell [%1] is on offer.', offer.as_of));
-  const differences = [variables.lost, variables.changed, variables.later_cells];
+  const differences = [variables.lost, variables.changed, variables.settings.lost, variables.later_cells];
   const words = [describeVariables(variables, trans), offered].filter(Boolean).join(' ');
   const possible: [Action, boolean][] = [
     ['restore', Boolean(offer)],
@@ -204,7 +204,7 @@ function ofIncident(situation: Situation, trans: Trans): Banner | null {
     ['go-to-cell', marks.has('died')],
     ['details', incident !== null]
   ];
-  const lost = variables.lost.map(({ name }) => name).join(', ');
+  const lost = [...variables.lost, ...variables.settings.lost].map(({ name }) => name).join(', ');
   return {
     state: allLost ? 'all-lost' : 'recovered',
     tone: allLost || differences.some(list => list.length) ? 'warning' : 'success',

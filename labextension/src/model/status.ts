@@ -1,6 +1,6 @@
 import type { Health } from '../protocol';
 import { restoreProgress, type Situation } from './banner';
-import { formatAge, formatSize, type Trans } from './words';
+import { describeLoss, formatAge, formatSize, type Trans } from './words';
 
 const MOST_NAMED = 10;
 
@@ -29,8 +29,8 @@ export function describeStatus({ health, contact, now }: Situation, trans: Trans
   } else if (health.phase === 'running') {
     parts.push(trans.__('No snapshot'));
   }
-  const unprotected = (snapshot?.unprotected ?? []).map(({ name, reason }) =>
-    trans.__('Not saved: %1 (%2)', name, reason)
+  const unprotected = (snapshot ? [...snapshot.unprotected, ...snapshot.unprotected_settings] : []).map(loss =>
+    trans.__('Not saved: %1', describeLoss(loss, trans))
   );
   if (unprotected.length > MOST_NAMED) {
     unprotected.splice(MOST_NAMED, Infinity, '…');

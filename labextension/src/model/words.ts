@@ -1,5 +1,5 @@
 import type { TranslationBundle } from '@jupyterlab/translation';
-import type { Cause, Incident, Partial, Variables } from '../protocol';
+import type { Cause, Incident, Partial, Unprotected, Variables } from '../protocol';
 
 export type Trans = Pick<TranslationBundle, '__' | '_n'>;
 
@@ -63,8 +63,20 @@ export function describeProgress(partial: Partial, seconds: number | null, trans
       );
 }
 
+/** The restored variables that are the user's own, and no imports. */
+export function ownNames({ restored, imports }: Variables): string[] {
+  const imported = new Set(imports);
+  return restored.filter(name => !imported.has(name));
+}
+
+export function describeLoss({ name, reason, cell }: Unprotected, trans: Trans): string {
+  return cell ? trans.__('%1 (%2; from cell [%3])', name, reason, cell) : `${name} (${reason})`;
+}
+
 export function describeVariables(variables: Variables, trans: Trans): string {
-  const { as_of, restored, lost, changed, partial } = variables;
+  const { as_of, lost, changed, partial, settings } = variables;
+  const restored = ownNames(variables);
+  const checks = new Set(changed.map(({ name }) => name)).size;
   if (as_of === null) {
     return trans.__('Every global is lost.');
   }
@@ -85,7 +97,13 @@ export function describeVariables(variables: Variables, trans: Trans): string {
   const parts = [
     back,
     lost.length && trans._n('%1 was lost', '%1 were lost', lost.length),
-    changed.length && trans._n('%1 needs a check', '%1 need a check', changed.length)
+    checks && trans._n('%1 needs a check', '%1 need a check', checks),
+    settings.lost.length &&
+      trans._n(
+        '%1 setting is not as before',
+        '%1 settings are not as before',
+        settings.lost.length
+      )
   ];
   return `${parts.filter(Boolean).join('; ')}.`;
 }

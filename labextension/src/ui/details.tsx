@@ -2,7 +2,7 @@ import { Clipboard, Dialog } from '@jupyterlab/apputils';
 import type { TranslationBundle } from '@jupyterlab/translation';
 import React from 'react';
 import { writeReport } from '../model/report';
-import { describeVariables, formatSize, headline } from '../model/words';
+import { describeLoss, describeVariables, formatSize, headline, ownNames } from '../model/words';
 import type { Incident, MemoryUse } from '../protocol';
 
 interface Props {
@@ -23,6 +23,10 @@ export async function showDetails(incident: Incident, trans: TranslationBundle):
   if ((await dialog.launch()).button.actions.includes('copy')) {
     Clipboard.copyToSystem(writeReport(incident, trans));
   }
+}
+
+function named(label: string, names: string[]): string[] {
+  return names.length ? [`${label} ${names.join(', ')}`] : [];
 }
 
 function Details({ incident, trans }: Props): JSX.Element {
@@ -56,10 +60,11 @@ function Details({ incident, trans }: Props): JSX.Element {
           <>
             <p>{[describeVariables(variables, trans), variables.note].filter(Boolean).join(' ')}</p>
             {list([
-              ...(variables.restored.length
-                ? [`${trans.__('Back:')} ${variables.restored.join(', ')}`]
-                : []),
-              ...variables.lost.map(v => `${trans.__('Lost:')} ${v.name} (${v.reason})`),
+              ...named(trans.__('Back:'), ownNames(variables)),
+              ...named(trans.__('Imported again:'), variables.imports),
+              ...named(trans.__('Also put back:'), variables.settings.restored),
+              ...variables.lost.map(v => `${trans.__('Lost:')} ${describeLoss(v, trans)}`),
+              ...variables.settings.lost.map(v => `${trans.__('Not as before:')} ${describeLoss(v, trans)}`),
               ...variables.changed.map(v => `${trans.__('Check:')} ${v.name} (${v.reason})`),
               ...variables.copies.map(
                 name => `${trans.__('Now a copy, no longer shared:')} ${name}`

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import json
 import os
@@ -20,17 +21,43 @@ from .channel import Channel, start_thread
 from .last_words import LastWords, mark_c_exit
 from .memory_stop import MemoryStop
 from .namespace import Namespace
+from .pickling import describe, load_cloudpickle
 from .restorer import Restorer
-from .saver import describe, load_cloudpickle
+from .session.survey import Session
 from .snapshots import Snapshots
 
 
 def install(shell: Any) -> None:
-    folder = os.environ[layout.FOLDER_VARIABLE]
-    crash.record_crashes(shell, folder)
+    folder, hash_seed = os.environ[layout.FOLDER_VARIABLE], _take_hash_seed()
+    listeners = [crash.record_crashes(folder)]
+    _follow_code(shell, listeners)
     if not inspect.iscoroutinefunction(shell.kernel.shell_handlers["execute_request"]):
         raise RuntimeError("it needs ipykernel 6 or later")
-    Agent(shell, folder)
+    listeners.append(Agent(shell, folder, hash_seed).note_code)
+
+
+def _take_hash_seed() -> int | None:
+    """Out of the environment, so that the kernel's children choose their own."""
+    if not (theirs := os.environ.pop(layout.SEED_VARIABLE, "")):
+        return None
+    ours = os.environ.pop("PYTHONHASHSEED", "")
+    if theirs[1:]:
+        os.environ["PYTHONHASHSEED"] = theirs[1:]
+    return int(ours) if ours.isdigit() else None
+
+
+def _follow_code(shell: Any, listeners: list[Callable[[str, str], None]]) -> None:
+    """Tell them the file name and the Python of each cell that IPython is about to run."""
+    cache = shell.compile.cache
+
+    @functools.wraps(cache)
+    def cache_and_tell(code: str, *arguments: Any, **keywords: Any) -> Any:
+        name = cache(code, *arguments, **keywords)
+        for listener in listeners:
+            listener(name, code)
+        return name
+
+    shell.compile.cache = cache_and_tell
 
 
 @dataclass(eq=False)
@@ -46,9 +73,10 @@ class _Cell:
 
 
 class Agent:
-    def __init__(self, shell: Any, folder: str) -> None:
+    def __init__(self, shell: Any, folder: str, hash_seed: int | None) -> None:
         self._shell, self._kernel = shell, shell.kernel
         self._namespace = Namespace(shell)
+        self._session = Session(self._namespace, hash_seed)
         self._cell_log = cell_log.CellLog(os.path.join(folder, layout.CELL_LOG), self._void_proof)
         self._cells: list[_Cell] = []
         self._pid = os.getpid()
@@ -65,6 +93,11 @@ class Agent:
         self._kernel.finish_metadata = self._finish_metadata
         self._cell_log.arm()
 
+    def note_code(self, _: str, code: str) -> None:
+        if self._linked:
+            count = self._cells[-1].count if self._cells else self._shell.execution_count
+            self._safely(self._session.transcript.note, code, count)
+
     def _link(self, folder: str) -> None:
         with open(os.path.join(folder, layout.SETUP), encoding="utf-8") as file:
             setup = json.load(file)
@@ -78,6 +111,7 @@ class Agent:
         )
         self._snapshots = Snapshots(
             self._namespace,
+            self._session,
             self._channel,
             load_cloudpickle(setup["cloudpickle"]) if setup["snapshots"] else None,
             is_idle=self._is_idle,
@@ -107,6 +141,8 @@ class Agent:
         code = content.get("code") if isinstance(content.get("code"), str) else None
         if self._linked:
             self._begin()
+            if on_main_thread:
+                self._session.context.begin_cell()
             with _interrupts_put_off(on_main_thread and self._snapshots.is_unheld):
                 self._safely(self._snapshots.before_cell, msg_id, code or "")
         slot, is_silent = self._cell_log.begin(msg_id, count), bool(content.get("silent"))
@@ -137,6 +173,8 @@ class Agent:
         self._snapshots.end_cell(is_last=not self._cells, on_main_thread=on_main_thread)
         if on_main_thread:
             self._memory_stop.end_cell()
+            self._session.context.end_cell()
+        self._safely(self._session.modules.note)
         if cell.code is not None and self._shell.execution_count != cell.count:
             metadata = parent.get("metadata")
             cell_id = metadata.get("cellId") if isinstance(metadata, dict) else None
@@ -149,6 +187,7 @@ class Agent:
         if not self._begun:
             self._begun = True
             self._namespace.begin()
+            self._session.begin()
             self._snapshots.process.begin()
 
     def _after_run(self) -> None:
@@ -202,7 +241,9 @@ class Agent:
         self._channel.send(protocol.Largest(dict(largest.largest(self._namespace.variables()))))
 
     def _begin_restore(self, order: protocol.Restore) -> None:
-        self._restorer = restorer = Restorer(self._namespace, order, self._about_to_load)
+        self._restorer = restorer = Restorer(
+            self._namespace, self._session, order, self._about_to_load
+        )
         self._later(0, lambda: self._restore(restorer, automatic=order.automatic))
 
     def _about_to_load(self, name: str) -> None:
@@ -212,12 +253,12 @@ class Agent:
 
     def _restore(self, restorer: Restorer, *, automatic: bool) -> None:
         def interrupt(*_: object) -> None:
-            if restorer.interruptible:
+            if restorer.is_interruptible:
                 raise KeyboardInterrupt
 
         def report_progress() -> None:
             while not over.wait(0.2):
-                done, total = restorer.done_bytes, restorer.total_bytes
+                done, total = restorer.progress
                 self._channel.send(protocol.Loaded(done, total, len(sys.modules)))
 
         over = threading.Event()
@@ -225,7 +266,10 @@ class Agent:
         before = signal.signal(signal.SIGINT, interrupt)
         try:
             start_thread("restore", report_progress)
-            report = restorer.run()
+            # As in a cell. pandas, for one, takes itself to be in a terminal without `get_ipython`.
+            with self._shell.builtin_trap:
+                report = self._session.context.run(restorer.run)
+            self._session.modules.note()
         except Exception as error:
             note = f"The restore failed part of the way: {describe(error)}."
             report = protocol.Restored({"note": note}, None, [], [])

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import faulthandler
-import functools
 import json
 import os
-from typing import Any
+from typing import Callable
 
 from . import layout
 
 _MOST_SOURCE = 2**20
 
 
-def record_crashes(shell: Any, folder: str) -> None:
+def record_crashes(folder: str) -> Callable[[str, str], None]:
+    """Returns what is to be told each cell's file name and code."""
     flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
     # A file of its own: stderr is a pipe whose reader dies in the same crash.
     # All threads: a crash in a native one, such as OpenMP's, has no Python stack of its own.
@@ -23,15 +23,11 @@ def record_crashes(shell: Any, folder: str) -> None:
         # A worker's crash is not the kernel's.
         os.register_at_fork(after_in_child=faulthandler.disable)
     sources = os.open(os.path.join(folder, layout.SOURCES), flags, 0o600)
-    cache = shell.compile.cache
 
-    @functools.wraps(cache)
-    def cache_and_record(code: str, *arguments: Any, **keywords: Any) -> Any:
-        name = cache(code, *arguments, **keywords)
+    def record(name: str, code: str) -> None:
         with contextlib.suppress(OSError):
             if os.fstat(sources).st_size > _MOST_SOURCE:
                 os.ftruncate(sources, 0)
             os.write(sources, json.dumps([name, code[:_MOST_SOURCE]]).encode() + b"\n")
-        return name
 
-    shell.compile.cache = cache_and_record
+    return record

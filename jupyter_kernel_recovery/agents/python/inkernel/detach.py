@@ -13,6 +13,7 @@ import sys
 from typing import Iterable
 
 from . import linux
+from .libraries.process import displaced
 from .procfs import read_text
 
 if sys.platform != "win32":
@@ -40,7 +41,7 @@ def _default_signals() -> None:
     faulthandler.disable()
     fatal = (signal.SIGTERM, signal.SIGHUP, signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS)
     for number in fatal:
-        signal.signal(number, signal.SIG_DFL)
+        displaced[number] = signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, fatal)
 
 

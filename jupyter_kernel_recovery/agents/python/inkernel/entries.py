@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterator
+from typing import Any, Container, Iterator
 
 _KEYS = ("name", "cell", "cell_id", "buffers", "needs", "copy", "memory")
 
 
 class Entries:
-    def __init__(self) -> None:
+    def __init__(self, exporters: Container[str]) -> None:
+        """`exporters` are the variables into whose memos later ones refer."""
         self._rows: list[tuple[Any, ...]] = []
-        #: The variables into whose memos later ones refer.
-        self.exporters: set[str] = set()
+        self._exporters = exporters
 
-    def add(self, entry: dict[str, Any]) -> None:
+    def add(self, entry: dict[str, Any], role: str | None) -> None:
         pickle = entry["pickle"]
-        self._rows.append((*map(entry.get, _KEYS), pickle.get("inline", pickle)))
+        self._rows.append((*map(entry.get, _KEYS), role, pickle.get("inline", pickle)))
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        for row in self._rows:
-            pickle = {"inline": row[-1]} if type(row[-1]) is str else row[-1]
-            yield dict(zip(_KEYS, row), pickle=pickle, exports=row[0] in self.exporters)
+        for *row, role, pickle in self._rows:
+            entry = dict(zip(_KEYS, row), exports=row[0] in self._exporters)
+            entry["pickle"] = {"inline": pickle} if type(pickle) is str else pickle
+            yield {**entry, "role": role} if role else entry

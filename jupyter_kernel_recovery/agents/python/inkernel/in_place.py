@@ -6,11 +6,12 @@ import time
 
 from . import folders
 from .chunks import ChunkStore
+from .pickling import Watcher
 from .reducers import CannotSave
-from .saver import Harms, Watcher
+from .saver import Harms
 from .worker import Job
 
-_BUDGET = 0.25
+_BUDGET, _SETTING = 0.25, 0.02
 
 
 def write(job: Job, harms: Harms) -> None:
@@ -18,8 +19,7 @@ def write(job: Job, harms: Harms) -> None:
     with folders.locked(job.folder, clock.tick):
         store = ChunkStore(job.folder, job.quota, sync=False, tick=clock.tick)
         try:
-            known = job.known()
-            store.commit({**job.saver(store, clock).save(harms), **known})
+            store.commit(job.begin(clock, harms)(store))
         finally:
             # The kernel cannot wait for room, so it is the next snapshot that gains by it.
             folders.ask_for_room(job.folder, store.wanted)
@@ -33,6 +33,10 @@ class _Clock(Watcher):
         # One large variable must not use up the time of all that follow.
         now = time.monotonic()
         self._limit = now + (self._end - now) / 2
+
+    def begin_setting(self, key: str) -> None:
+        # They are small, and must not all be lost for one large variable.
+        self._limit = time.monotonic() + _SETTING
 
     def tick(self) -> None:
         if time.monotonic() > self._limit:

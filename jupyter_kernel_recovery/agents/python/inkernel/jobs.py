@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
+import contextvars
 import mmap
 from datetime import datetime, timezone
 from typing import Any, Callable
 
 from . import procfs
+from .chunks import ChunkStore
 from .libraries import table
 from .namespace import Namespace
+from .pickling import Pickling, Watcher
 from .process_state import ProcessState
 from .protocol import SaveTo
-from .saver import Saver, order
+from .saver import Harms, Saver, order
+from .session.survey import Session
 from .stacks import IN_USE, OtherThreads
 from .standing import Standing
-from .worker import Job
+from .worker import Job, Save
 
 
 class Jobs:
-    def __init__(self, namespace: Namespace, process: ProcessState, cloudpickle: Any) -> None:
-        self._namespace, self._process, self._cloudpickle = namespace, process, cloudpickle
+    def __init__(
+        self, namespace: Namespace, session: Session, process: ProcessState, cloudpickle: Any
+    ) -> None:
+        self._namespace, self._session = namespace, session
+        self._process, self._cloudpickle = process, cloudpickle
 
     def in_place(self, target: SaveTo) -> Job:
-        return self._job(target, dict, plain=True)
+        return self._job(target, dict, self._session.context.last, plain=True)
 
     def for_a_fork(
         self,
@@ -43,6 +50,7 @@ class Jobs:
         return self._job(
             target,
             more,
+            contextvars.copy_context() if standing else self._session.context.last,
             plain=False,
             prepare=lambda: standing.name_locals(namespace) if standing else None,
             sync=sync,
@@ -53,22 +61,40 @@ class Jobs:
         )
 
     def _job(
-        self, target: SaveTo, more: Callable[[], dict[str, Any]], *, plain: bool, **details: Any
+        self,
+        target: SaveTo,
+        more: Callable[[], dict[str, Any]],
+        context: contextvars.Context,
+        *,
+        plain: bool,
+        **details: Any,
     ) -> Job:
-        namespace, cloudpickle = self._namespace, self._cloudpickle
+        namespace, session = self._namespace, self._session
         taken, open_files = datetime.now(timezone.utc), self._process.open_files()
         prepared = table.before_fork()
-        return Job(
-            folder=target.folder,
-            quota=target.quota,
-            names=lambda: order(namespace.variables()),
-            saver=lambda store, watcher: Saver(
-                namespace, store, cloudpickle, watcher, plain=plain, prepared=prepared
-            ),
-            known=lambda: {
+
+        def begin(watcher: Watcher, harms: Harms) -> Save:
+            def why_not(key: str) -> str | None:
+                watcher.begin_setting(key)
+                return harms.variables.get(key)
+
+            known = {
                 "process": self._process.capture(namespace.opted_out(), open_files),
                 "time": taken.isoformat(timespec="microseconds")[:-6] + "Z",
                 **more(),
-            },
-            **details,
+            }
+            settings = session.read_settings(context, why_not)
+
+            def save(store: ChunkStore) -> dict[str, Any]:
+                survey = session.survey(settings, why_not, search=not plain)
+                pickling = Pickling(
+                    namespace, store, self._cloudpickle, watcher, prepared=prepared, plain=plain
+                )
+                body = Saver(namespace, survey, pickling, watcher).save(harms)
+                return {**body, **known, "changed": body["changed"] + known.get("changed", [])}
+
+            return save
+
+        return Job(
+            target.folder, target.quota, lambda: order(namespace.variables()), begin, **details
         )

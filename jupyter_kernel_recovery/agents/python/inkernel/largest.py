@@ -9,6 +9,7 @@ import time
 from typing import Any
 
 from .libraries.table import library_of
+from .objects import instances
 
 _SAMPLE = 24
 _SECONDS = 1.0
@@ -20,8 +21,7 @@ def largest(variables: dict[str, Any], most: int = 5) -> list[tuple[str, int]]:
     for name, value in variables.items():
         if time.monotonic() > deadline:
             break
-        with contextlib.suppress(Exception):
-            sizes.setdefault(id(value), (name, _size(value, depth=3)))
+        sizes.setdefault(id(value), (name, size_of(value)))
     ranked = sorted(sizes.values(), key=lambda pair: -pair[1])
     return [pair for pair in ranked[:most] if pair[1] >= 2**20]
 
@@ -31,13 +31,20 @@ def describe(sizes: list[tuple[str, int]]) -> str:
     return f" The largest variables: {named}." if named else ""
 
 
+def size_of(value: Any) -> int:
+    with contextlib.suppress(Exception):
+        return _size(value, depth=3)
+    return 0
+
+
 def _size(value: Any, depth: int) -> int:
     kind = type(value)
     if (size := library_of(kind).size(value)) is not None:
         return size
     module = str(kind.__module__).partition(".")[0]
     if module == "__main__" and depth and not isinstance(value, type):
-        return _size(object.__getattribute__(value, "__dict__"), depth - 1)
+        own = instances.native_base(kind).__sizeof__(value)
+        return int(own) + _size(instances.attributes(value), depth - 1)
     if module not in ("builtins", "collections"):
         return 0
     own = sys.getsizeof(value)

@@ -6,6 +6,8 @@ import signal
 FOLDER_VARIABLE = "JUPYTER_KERNEL_RECOVERY"
 #: Carries the user's own PYTHONSTARTUP past ours.
 STARTUP_VARIABLE = "JUPYTER_KERNEL_RECOVERY_STARTUP"
+#: Says that PYTHONHASHSEED is ours. After an `=`, it has what the user's was.
+SEED_VARIABLE = "JUPYTER_KERNEL_RECOVERY_SEED"
 
 SETUP = "setup.json"
 SOCKET = "socket"

@@ -24,6 +24,10 @@ RETIRED = "retired"
 WANTED = "wanted"
 #: The reason of a variable that the user keeps off the disk. No older snapshot is kept for it.
 OPTED_OUT = "listed in __no_snapshot__"
+#: It begins the name of an entry that is no variable, but a piece of the session.
+SETTING = "setting:"
+#: The `role` of a variable that nobody counts: one from `import *`, or one that nobody would miss.
+UNCOUNTED = ("star", "spent")
 PYTHON = f"{sys.implementation.name} {sys.version_info[0]}.{sys.version_info[1]}"
 
 _NAME = re.compile(r"\d{10}\.snapshot")
@@ -190,11 +194,22 @@ def chunks_of(body: dict[str, Any]) -> list[list[Any]]:
     """
     return [
         chunk
-        for variable in body["variables"]
+        for variable in (*body["variables"], *body.get("settings", ()))
         for blob in (*variable["buffers"], variable["pickle"])
         for chunk in blob.get("chunks", ())
         if chunk[0] is not None
     ]
+
+
+def size_of(entry: dict[str, Any]) -> int:
+    """The bytes of a variable's pickle and buffers, near enough for the small ones."""
+    blobs = (*entry["buffers"], entry["pickle"])
+    return sum(size for blob in blobs for _, size, _ in blob.get("chunks", ()))
+
+
+def rank(size: int) -> int:
+    """The largest first. Small things stay in the order in which they were made."""
+    return -size if size > 2**10 else 0
 
 
 def folder_size(folder: str) -> int:

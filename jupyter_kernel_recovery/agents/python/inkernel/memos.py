@@ -17,6 +17,10 @@ class Memos:
         self._small: dict[str, tuple[Any, ...]] = {}
         self._picklers: dict[str, Any] = {}
         self._copied: dict[str, dict[int, tuple[int, Any]]] = {}
+        self._kept: list[Any] = []
+
+    def keep_alive(self, value: Any) -> None:
+        self._kept.append(value)
 
     def keep(self, name: str, pickler: Any, objects: int) -> None:
         if objects > _FEW:

@@ -14,16 +14,35 @@ _DEPTH = 4
 #: A write to one of these goes to a stream that is open already, which no saved object holds.
 _STREAM = re.compile(r"_*(std(out|err)|fp|file|stream|buf(fer)?)_*")
 _INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\]")
+_OURS = __name__.partition(".")[0] + "."
 _STANDARD = sysconfig.get_path("stdlib")
 
 
 def is_users(module: object) -> bool:
     """By its name: the notebook, or a file that is not installed."""
-    file = vars(sys.modules.get(str(module), sys)).get("__file__")
+    file = getattr(sys.modules.get(str(module)), "__dict__", {}).get("__file__")
     in_project = isinstance(file, str) and not (
         _INSTALLED.search(file) or file.startswith(_STANDARD)
     )
-    return module == "__main__" or in_project
+    return module == "__main__" or (in_project and not str(module).startswith(_OURS))
+
+
+def is_standard(module: str) -> bool:
+    """It is loaded, and part of Python."""
+    top = sys.modules.get(module.partition(".")[0])
+    file = getattr(top, "__dict__", {}).get("__file__")
+    if not isinstance(file, str):
+        return module.partition(".")[0] in sys.builtin_module_names
+    return file.startswith(_STANDARD) and not _INSTALLED.search(file)
+
+
+def is_importable(definition: Any) -> bool:
+    """A class or function that a pickle can find by its name."""
+    module = getattr(definition, "__module__", None)
+    found: Any = sys.modules.get(module) if type(module) is str and module != "__main__" else None
+    for part in str(getattr(definition, "__qualname__", "")).split("."):
+        found = getattr(found, part, None)
+    return found is definition
 
 
 def definitions(kind: type, name: str) -> Iterator[Any]:

@@ -80,6 +80,10 @@ class Namespace:
                 self.origins[name] = (identity, count, cell_id)
         return mentioned
 
+    def cell_of(self, name: str) -> int | None:
+        """None if no cell has mentioned it."""
+        return self.origins.get(name, (0, None))[1]
+
     def origin(self, name: str) -> dict[str, Any]:
         _, count, cell_id = self.origins.get(name, (0, None, None))
         return {"cell": count, "cell_id": cell_id}

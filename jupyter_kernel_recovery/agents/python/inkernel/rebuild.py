@@ -10,6 +10,9 @@ import types
 import warnings
 from typing import Any
 
+#: The file of all code in snapshots of the first release.
+_NO_FILE = "<dynamic-code>"
+
 
 def module(name: str, submodules: list[str]) -> types.ModuleType:
     """`import a.b` binds `a`, so its submodules have to come along."""
@@ -28,9 +31,17 @@ def fill_function(target: Any, state: tuple[dict[str, Any], list[str] | None]) -
     attributes, source = state
     for name, value in attributes.items():
         setattr(target, name, value)
+    if source and target.__code__.co_filename == _NO_FILE:
+        name = f"<restored cell {hash(tuple(source)) & 0xFFFFFFFF:x}>"
+        target.__code__ = _in_file(target.__code__, name)
     if source:
         file = target.__code__.co_filename
         linecache.cache.setdefault(file, (sum(map(len, source)), None, source, file))
+
+
+def _in_file(code: types.CodeType, name: str) -> types.CodeType:
+    inner = (_in_file(c, name) if type(c) is types.CodeType else c for c in code.co_consts)
+    return code.replace(co_filename=name, co_consts=tuple(inner))
 
 
 def cell() -> Any:

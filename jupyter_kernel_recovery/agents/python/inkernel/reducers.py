@@ -1,55 +1,55 @@
-"""How to pickle code, which a plain pickle would get wrong."""
+"""Chooses how the objects of a class are pickled, or why they are not."""
 
 from __future__ import annotations
 
-import functools
-import linecache
+import copyreg
 import sys
 import types
-from typing import Any
+from functools import partial
+from typing import Any, Callable
 
 from . import rebuild
+from .mentions import is_importable, is_users
+from .objects import caches, classes, functions, instances
 
 
 class CannotSave(Exception):
-    """The message is the reason that the user reads."""
+    """The message is the reason that the user reads. The value that it is about may follow."""
 
 
-_CACHED = type(functools.lru_cache(maxsize=1)(len))
-_FUNCTION_ATTRIBUTES = (
-    "__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__",
-    "__annotations__", "__dict__",
-)  # fmt: skip
-
-
-def reduce_code(value: Any, namespace: dict[str, Any], secret: set[str]) -> Any:
-    """Modules, closures and the user's functions, which must see the live globals again."""
-    kind = type(value)
-    if kind is types.FunctionType and value.__globals__ is namespace:
-        attributes = {name: getattr(value, name) for name in _FUNCTION_ATTRIBUTES}
-        source = linecache.cache.get(value.__code__.co_filename, ())
-        lines = source[2] if len(source) == 4 else None
-        # The source is that of its whole cell, which may spell out a secret's value.
-        if lines and any(name in line for name in secret for line in lines):
-            lines = None
-        state = (attributes, lines)
-        arguments = (value.__code__, namespace, value.__closure__)
-        return rebuild.function, arguments, state, None, None, rebuild.fill_function
+def reducer(
+    kind: type, namespace: dict[str, Any], secret: set[str], note_change: Callable[[str], None]
+) -> Callable[[Any], Any] | None:
+    """For what no library's file answers for. It may still return NotImplemented."""
+    if kind is types.FunctionType:
+        return partial(functions.reduce_function, namespace=namespace, secret=secret)
+    if kind is types.CodeType:
+        return functions.reduce_code
     if kind is types.CellType:
-        # The cell itself is pickled, so that closures which shared it still do.
-        try:
-            contents: tuple[Any, ...] = (value.cell_contents,)
-        except ValueError:
-            contents = ()
-        return rebuild.cell, (), contents, None, None, rebuild.fill_cell
-    if kind is _CACHED and value.__module__ == "__main__":
-        parameters = getattr(value, "cache_parameters", None)
-        size = {"maxsize": value.cache_info().maxsize}
-        return rebuild.cached, (value.__wrapped__, parameters() if parameters else size)
-    if issubclass(kind, types.ModuleType) and id(sys.modules.get(value.__name__)) == id(value):
-        prefix = value.__name__ + "."
-        public = [
-            name for name in sys.modules.copy() if name.startswith(prefix) and "._" not in name
-        ]
-        return rebuild.module, (value.__name__, public)
-    return NotImplemented
+        return functions.reduce_cell
+    if issubclass(kind, type):
+        return _reduce_class
+    if issubclass(kind, types.ModuleType):
+        return _reduce_module
+    return instances.reducer(kind, note_change)
+
+
+def reduce_cached(value: Any, *, with_results: bool) -> Any:
+    if is_importable(value):
+        return NotImplemented
+    return caches.reduce(value, with_results=with_results)
+
+
+def _reduce_class(kind: type) -> Any:
+    if registered := copyreg.dispatch_table.get(type(kind)):
+        return registered(kind)
+    is_copied = is_users(kind.__module__) and not is_importable(kind)
+    return classes.reduce(kind) if is_copied else NotImplemented
+
+
+def _reduce_module(module: Any) -> Any:
+    if id(sys.modules.get(module.__name__)) != id(module):
+        return NotImplemented
+    prefix = module.__name__ + "."
+    public = [name for name in sys.modules.copy() if name.startswith(prefix) and "._" not in name]
+    return rebuild.module, (module.__name__, public)

@@ -1,70 +1,54 @@
-"""Loads a snapshot into the namespace. Every byte is checked before the first is unpickled."""
+"""Loads a snapshot into the kernel. Every byte is checked before the first is unpickled."""
 
 from __future__ import annotations
 
-import pickle
+import sys
 from dataclasses import replace
-from functools import partial
-from typing import Any, Callable, NamedTuple
+from typing import Any, Callable
 
 from . import manifest, process_state
 from .descriptors import StaleNumbers
+from .loading import Loader, Loss
 from .merging import Merge
 from .namespace import Namespace
 from .protocol import Restore, Restored
-from .reading import Reader
-from .reducers import CannotSave
-from .saver import describe
-from .unpicklers import NotPlain, PlainUnpickler, Unpickler, WaryUnpickler
+from .session.reviving import Reviver
+from .session.survey import Session
 
-_ENDS_IN_A_NAME = pickle.STACK_GLOBAL + pickle.MEMOIZE + pickle.STOP
 _MOST_NAMED = 20
-
-
-class _Loss(NamedTuple):
-    reason: str
-    #: No later try could bring the variable.
-    is_final: bool = False
-
-
-_SKIPPED = _Loss("the restore was skipped")
-_KEPT = _Loss("the kernel already has this name, and it was kept")
-_NOT_PLAIN = _Loss("only plain data was loaded, because earlier restores crashed the kernel")
+_KEPT = Loss("the kernel already has this name, and it was kept")
+_ROLES = {None: 0, "definition": 1, "import": 2}
 
 
 class Restorer:
     def __init__(
-        self, namespace: Namespace, order: Restore, on_variable: Callable[[str], None]
+        self,
+        namespace: Namespace,
+        session: Session,
+        order: Restore,
+        on_entry: Callable[[str], None],
     ) -> None:
-        """`on_variable` is told each name before it is loaded, so that a crash can be blamed."""
-        self._namespace, self._order, self._on_variable = namespace, order, on_variable
-        self._folder = order.folder
-        self._reader = Reader(self._folder, lambda: self._skipped)
-        self._merge = Merge({})
-        self._loaded: dict[str, Any] = {}
-        self._memos: dict[str, dict[int, Any]] = {}
-        self._lost: dict[str, _Loss] = {}
+        self._namespace, self._session, self._order = namespace, session, order
+        self._loader = Loader(order, namespace.singleton, on_entry)
         self._notes: list[str] = []
-        self._skipped = False
-        #: An interrupt may be raised now; at other times it would tear our own records.
-        self.interruptible = False
 
     @property
-    def done_bytes(self) -> int:
-        return self._reader.done_bytes
+    def progress(self) -> tuple[int, int]:
+        """The bytes that are done, and all."""
+        return self._loader.reader.done_bytes, self._loader.reader.total_bytes
 
     @property
-    def total_bytes(self) -> int:
-        return self._reader.total_bytes
+    def is_interruptible(self) -> bool:
+        return self._loader.interruptible
 
     def skip(self) -> None:
-        self._skipped = True
+        self._loader.is_skipped = True
 
     def run(self) -> Restored:
         result = Restored({}, None, [], [])
         for name in self._order.names:
             try:
-                body = manifest.read(self._folder, name)
+                body = manifest.read(self._order.folder, name)
                 if body["python"] != manifest.PYTHON:
                     raise manifest.Refused(f"{name} was written by {body['python']}")
                 result = self._restore(body, name)
@@ -77,49 +61,73 @@ class Restorer:
 
     def _restore(self, body: dict[str, Any], name: str) -> Restored:
         entries, process = {entry["name"]: entry for entry in body["variables"]}, body["process"]
-        self._lost = self._leave_out(entries)
+        namespace, loader, midway = self._namespace, self._loader, body.get("partial") or {}
+        everything = [*body["variables"], *body.get("settings", ())]
+        loader.lost = self._leave_out(everything)
         # The first release recorded no descriptors.
         numbers = StaleNumbers(process.get("descriptors", {}))
         process_state.apply_imports(process)
-        data = self._reader.read([entries[n] for n in entries if n not in self._lost], name)
-        namespace, midway = self._namespace, body.get("partial") or {}
         goes_on = bool(midway) and self._order.goes_on
         untouched = namespace.as_of <= (body["as_of"] if goes_on else 0)
         apply = process_state.apply_surroundings if untouched else process_state.name_differences
-        if problem := apply(process):
-            self._notes.append(problem)
+        # Before the read, whose import of NumPy must see the environment.
+        problem = apply(process)
+        loader.read(everything, name)
+        self._notes += filter(None, [problem])
         own = namespace.bound_since(midway["cell"]) if goes_on else namespace.variables()
-        self._merge = Merge({} if self._order.automatic else own)
-        kept = self._load_all(entries, data, numbers, wary="descriptors" not in process)
+        merge = Merge({} if self._order.automatic else own)
+        reviver = Reviver(self._session, body, loader, may_write=untouched)
+        closed = {*reviver.replaced, *(() if untouched else sys.modules)}
+        loader.prepare(merge, closed, is_wary="descriptors" not in process)
+        reviver.before_variables()
+        kept = self._load_all(entries, merge, numbers)
         if untouched:
-            process_state.apply_libraries(process)
             as_of = midway["cell"] if midway else body["as_of"]
             namespace.continue_from(as_of, max(as_of, self._order.count))
+        settings = reviver.after_variables()
+        if untouched:
+            process_state.apply_libraries(process)
         if goes_on:
             self._clear_up(body, own)
-        lost = {**self._lost, **dict.fromkeys(kept, _KEPT)}
-        restored = [name for name in entries if name not in lost]
+        lost = {n: loss for n, loss in loader.lost.items() if n in entries}
+        lost.update(dict.fromkeys(kept, _KEPT))
+        variables = self._account(body, lost, reviver.replaced)
         if midway:
-            self._explain_partial(body, restored)
-        named = [
-            {"name": n, "reason": lost[n].reason, "cell": e["cell"], "cell_id": e["cell_id"]}
-            for n, e in entries.items()
-            if n in lost
-        ]
-        variables = {
-            "as_of": body["as_of"],
-            "restored": restored,
-            "lost": body["lost"] + named,
-            "copies": [n for n, entry in entries.items() if entry["copy"] and n not in lost],
-            "changed": [
-                change
-                for change in body.get("changed", ())
-                if change["name"] in entries and change["name"] not in lost
-            ],
-            "partial": midway or None,
-        }
+            self._explain_partial(body, variables["restored"])
         unloaded = [n for n in entries if n in lost and not (lost[n].is_final or lost[n] is _KEPT)]
+        variables.update(settings=settings, partial=midway or None)
         return Restored(variables, name, unloaded, kept)
+
+    def _account(
+        self, body: dict[str, Any], lost: dict[str, Loss], replaced: dict[str, str]
+    ) -> dict[str, Any]:
+        """The user's data comes first, and the largest of it."""
+
+        def rank(entry: dict[str, Any]) -> tuple[int, int]:
+            size = entry["bytes"] if "bytes" in entry else manifest.size_of(entry)
+            return _ROLES.get(entry.get("role"), 0), manifest.rank(size)
+
+        loader, entries = self._loader, body["variables"]
+        back = {entry["name"]: entry for entry in entries if entry["name"] not in lost}
+        counted = [e for e in back.values() if e.get("role") not in manifest.UNCOUNTED]
+        failed = [{**e, "reason": lost[e["name"]].reason} for e in entries if e["name"] in lost]
+        missed = [{"bytes": 0, **entry} for entry in body["lost"]]
+        missed += (entry for entry in failed if entry.get("role") != "spent")
+        changed = [change for change in body.get("changed", ()) if change["name"] in back]
+        for module, reason in replaced.items():
+            users = (e["name"] for e in counted if module in loader.modules.get(e["name"], ()))
+            changed += ({"name": name, "reason": reason} for name in users)
+        return {
+            "as_of": body["as_of"],
+            "restored": [entry["name"] for entry in sorted(counted, key=rank)],
+            "imports": [n for n, entry in back.items() if entry.get("role") in ("import", "star")],
+            "lost": [
+                {key: entry[key] for key in ("name", "reason", "cell", "cell_id")}
+                for entry in sorted(missed, key=rank)
+            ],
+            "copies": [e["name"] for e in counted if e["copy"] or e["name"] in loader.copies],
+            "changed": changed,
+        }
 
     def _explain_partial(self, body: dict[str, Any], restored: list[str]) -> None:
         notes = self._notes
@@ -136,100 +144,43 @@ class Restorer:
 
     def _clear_up(self, body: dict[str, Any], own: dict[str, Any]) -> None:
         """What is left of the state from before a partial snapshot's cell."""
-        failed = {*self._lost, *(entry["name"] for entry in body["lost"])}
+        failed = {*self._loader.lost, *(entry["name"] for entry in body["lost"])}
         older = [name for name in self._namespace.variables() if name not in own]
         for name in older:
-            if name not in failed and name not in self._loaded:
+            if name not in failed and name not in self._loader.values:
                 self._namespace.unbind(name, {})
         if left := [f"`{name}`" for name in older if name in failed]:
             self._notes.append(f"Still as before that cell: {', '.join(left[:_MOST_NAMED])}.")
 
-    def _leave_out(self, entries: dict[str, dict[str, Any]]) -> dict[str, _Loss]:
-        lost = {name: _Loss(why) for name, why in self._order.skip.items() if name in entries}
-        sizes = {name: entry["memory"] for name, entry in entries.items() if name not in lost}
+    def _leave_out(self, entries: list[dict[str, Any]]) -> dict[str, Loss]:
+        lost = {name: Loss(why) for name, why in self._order.skip.items()}
+        sizes = {entry["name"]: entry["memory"] for entry in entries if entry["name"] not in lost}
         excess = sum(sizes.values()) - self._order.room
         for name in sorted(sizes, key=lambda name: -sizes[name]):
             if excess > 0 and sizes[name] >= 2**20:
                 excess -= sizes[name]
-                lost[name] = _Loss(f"it would not fit in memory ({sizes[name] / 2**20:.0f} MiB)")
+                lost[name] = Loss(f"it would not fit in memory ({sizes[name] / 2**20:.0f} MiB)")
         return lost
 
     def _load_all(
-        self,
-        entries: dict[str, dict[str, Any]],
-        data: dict[str, list[Any] | str],
-        numbers: StaleNumbers,
-        *,
-        wary: bool,
+        self, entries: dict[str, dict[str, Any]], merge: Merge, numbers: StaleNumbers
     ) -> list[str]:
         """Returns the names of which the kernel keeps another value."""
-        namespace, merge, kept = self._namespace, self._merge, []
+        namespace, loader, kept = self._namespace, self._loader, []
         before = namespace.shell.user_ns.copy()
         for name, entry in entries.items():
-            loss = self._lost.get(name) or self._load(entry, data.pop(name), wary=wary)
-            if not loss and (stale := numbers.why_lost(name, self._loaded[name])):
-                loss = _Loss(stale, is_final=True)
-            if loss:
-                self._lost[name] = loss
+            loss = loader.load(entry)
+            if not loss and (stale := numbers.why_lost(name, loader.values[name])):
+                loss = loader.lost[name] = Loss(stale, is_final=True)
             if not merge.has(name):
                 if not loss:
                     # At once, since the loader of a later variable may use it as a global.
-                    namespace.bind(name, self._loaded[name], entry["cell"], entry["cell_id"])
-            elif loss or not merge.agrees(name, self._loaded[name]):
+                    namespace.bind(name, loader.values[name], entry["cell"], entry["cell_id"])
+            elif loss or not merge.agrees(name, loader.values[name]):
                 kept.append(name)
-        for name, cause in merge.mixed(kept, self._loaded, self._memos).items():
-            if name not in self._lost:
+        for name, cause in merge.mixed(kept, loader.values, loader.memos).items():
+            if name not in loader.lost:
                 reason = f"it is tied to the snapshot's `{cause}`, and the kernel has its own"
-                self._lost[name] = _Loss(reason)
+                loader.lost[name] = Loss(reason)
                 namespace.unbind(name, before)
         return kept
-
-    def _load(self, entry: dict[str, Any], blobs: list[Any] | str, *, wary: bool) -> _Loss | None:
-        name = entry["name"]
-        if self._skipped:
-            return _SKIPPED
-        if isinstance(blobs, str):
-            return _Loss(blobs)
-        if missing := [other for other in entry["needs"] if other not in self._loaded]:
-            is_final = any(self._lost[other].is_final for other in missing)
-            return _Loss(f"it shares an object with `{missing[0]}`, which was lost", is_final)
-        self._on_variable(name)
-        unpickler = self._unpickler(name, blobs, wary=wary)
-        try:
-            try:
-                self.interruptible = True
-                value = unpickler.load()
-            finally:
-                self.interruptible = False
-        except KeyboardInterrupt:
-            return _SKIPPED if self._skipped else _Loss("loading it hangs")
-        except NotPlain:
-            return _NOT_PLAIN
-        except CannotSave as reason:
-            return _Loss(str(reason), is_final=True)
-        except BaseException as error:
-            return _Loss(f"it could not be loaded: {describe(error)}")
-        self._loaded[name] = value
-        if entry["exports"]:
-            self._memos[name] = unpickler.memo.copy()
-        return None
-
-    def _unpickler(self, name: str, blobs: list[Any], *, wary: bool) -> Unpickler:
-        kind = Unpickler
-        if self._order.plain:
-            kind = PlainUnpickler
-        # A pickle that ends as it names a class has made no object of it.
-        elif wary and not blobs[0].endswith(_ENDS_IN_A_NAME):
-            kind = WaryUnpickler
-        unpickler = kind(self._reader.as_file(blobs[0]), buffers=blobs[1:])
-        unpickler.resolve = partial(self._resolve, name)
-        unpickler.own_classes = self._merge.own_classes
-        return unpickler
-
-    def _resolve(self, name: str, reference: Any) -> Any:
-        if isinstance(reference, str):
-            return self._namespace.singleton(reference)
-        holder, index = reference
-        value = self._loaded[holder] if index is None else self._memos[holder][index]
-        self._merge.note(name, holder, value)
-        return value

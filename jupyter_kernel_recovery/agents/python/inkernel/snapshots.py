@@ -24,6 +24,7 @@ from .partials import Partials
 from .process_state import ProcessState
 from .protocol import Cgroup, Queued, Saved, SaveNow, SaveTo, Writing
 from .saver import Harms
+from .session.survey import Session
 from .stacks import OtherThreads
 from .standing import Standing
 from .tender import Tender
@@ -64,6 +65,7 @@ class Snapshots:
     def __init__(
         self,
         namespace: Namespace,
+        session: Session,
         channel: Channel,
         cloudpickle: Any,
         *,
@@ -74,7 +76,7 @@ class Snapshots:
         self._namespace, self._channel = namespace, channel
         self._is_idle, self._later = is_idle, later
         self.process = ProcessState()
-        self._jobs = Jobs(namespace, self.process, cloudpickle)
+        self._jobs = Jobs(namespace, session, self.process, cloudpickle)
         self._target: SaveTo | None = None
         self._is_aimed = threading.Event()
         self._is_aimed.set()

@@ -12,22 +12,30 @@ import json
 import os
 import signal
 import socket
+import sys
 import tempfile
 from _thread import stack_size, start_new_thread
 from dataclasses import dataclass
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Dict, Sequence
 
 from . import folders, linux
 from .boards import Shared
 from .chunks import UNWRITABLE, ChunkStore, NoSnapshot
 from .fork import Step
+from .pickling import Watcher, describe
 from .sandbox import landlock, seccomp
 from .sandbox.policy import Attempt
-from .saver import Harms, SaveAgain, Saver, Watcher, describe
+from .saver import Harms, SaveAgain
 
-_STACK = 64 * 2**20
+#: The pickling thread's stack, and the calls that fit in it. Each object that is nested takes some.
+_STACK, _DEPTH = 128 * 2**20, 100_000
+
+_LONGEST_KEY = 256
+
+#: Writes the chunks, and returns the manifest.
+Save = Callable[[ChunkStore], Dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -36,9 +44,8 @@ class Job:
     quota: int
     #: The names of the variables, in the order in which they are saved.
     names: Callable[[], list[str]]
-    saver: Callable[[ChunkStore, Watcher], Saver]
-    #: The rest of the manifest.
-    known: Callable[[], dict[str, Any]]
+    #: For the thread that ran the cells. What it returns is for the sandbox.
+    begin: Callable[[Watcher, Harms], Save]
     #: For the fork, before all of the above.
     prepare: Callable[[], None] = lambda: None
     sync: bool = False
@@ -54,7 +61,11 @@ class Job:
 class Board(Shared):
     """How far the worker has got and what it has tried, in memory that its writer shares."""
 
-    _fields_ = tuple((name, ctypes.c_long) for name in ("index", "ticks", "attempt", "on_trial"))
+    _fields_ = (
+        *((name, ctypes.c_long) for name in ("index", "ticks", "attempt", "on_trial")),
+        # The key of the setting that it is at, if it is at no variable.
+        ("setting", ctypes.c_wchar * _LONGEST_KEY),
+    )
 
     def note(self, attempt: Attempt) -> None:
         self.attempt |= attempt
@@ -84,15 +95,14 @@ class Worker(Watcher):
         wanted: list[int] = []
         try:
             os.nice(10)
-            known = job.known()
+            save = job.begin(self, harms)
+            self.begin_variable(-1)
             os.environ["TMPDIR"] = tempfile.tempdir = self.scratch
             with folders.locked(job.folder, self._board.tick):
                 store = _HandedStore(job.folder, job.quota, sync=job.sync, tick=self._board.tick)
                 store.hand_over, wanted = self._hand_over, store.wanted
-                body = self._in_sandbox(lambda: job.saver(store, self).save(harms))
-                store.commit(
-                    {**body, **known, "changed": body["changed"] + known.get("changed", [])}
-                )
+                body = self._in_sandbox(partial(save, store))
+                store.commit(body)
         except SaveAgain:
             again = True
         except BaseException as problem:
@@ -102,7 +112,12 @@ class Worker(Watcher):
 
     def begin_variable(self, index: int) -> None:
         self._board.index, self._board.attempt, self._board.on_trial = index, 0, False
+        self._board.setting = ""
         self._board.tick()
+
+    def begin_setting(self, key: str) -> None:
+        self.begin_variable(-1)
+        self._board.setting = key[:_LONGEST_KEY]
 
     def begin_trial(self, index: int) -> None:
         self.begin_variable(index)
@@ -110,6 +125,9 @@ class Worker(Watcher):
 
     def attempted(self) -> Attempt:
         return Attempt(self._board.attempt)
+
+    def forget_attempt(self) -> None:
+        self._board.attempt = 0
 
     def _in_sandbox(self, work: Callable[[], Any]) -> Any:
         outcome: list[tuple[Any, BaseException | None]] = []
@@ -120,6 +138,7 @@ class Worker(Watcher):
             if (listener := seccomp.hold_calls()) is not None:
                 self._hand_over(partial(self._send_listener, listener))
             self.is_enforced = listener is not None or seccomp.fail_calls(has_landlock=has_landlock)
+            sys.setrecursionlimit(_DEPTH)
             return work()
 
         def second_thread() -> None:

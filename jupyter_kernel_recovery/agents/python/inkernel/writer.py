@@ -69,13 +69,14 @@ class Writer:
         for _ in range(_MOST_WORKERS):
             outcome = self._run_worker()
             self._harms.classes.update(outcome.get("classes", {}))
-            if "harm" in outcome and self._board.index >= 0:
+            if "harm" in outcome and (self._board.index >= 0 or self._board.setting):
                 attempt = policy.Attempt(self._board.attempt)
                 words = f"would {policy.describe(attempt)}" if attempt else outcome["harm"]
                 doing = (
                     "a trial of loading and closing it" if self._board.on_trial else "pickling it"
                 )
-                self._harms.variables[self._job.names()[self._board.index]] = f"{doing} {words}"
+                name = self._board.setting or self._job.names()[self._board.index]
+                self._harms.variables[name] = f"{doing} {words}"
             elif not (outcome.get("again") or self._is_given_room(outcome.get("wanted", []))):
                 return outcome.get("error", f"writing it {outcome.get('harm')}")  # type: ignore[no-any-return]
         return "too many variables crash or hang when they are pickled"

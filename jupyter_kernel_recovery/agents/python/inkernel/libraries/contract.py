@@ -81,6 +81,8 @@ class Save:
     note_change: Callable[[str], None]
     #: What each library's `before_fork` gave.
     prepared: dict[Library, Any]
+    #: The execution count of the cell that bound a variable.
+    cell_of: Callable[[str], int | None] = lambda _: None
 
 
 class Library:
@@ -98,7 +100,9 @@ class Library:
     may_share_arrays = True
     #: In the order in which they are put back.
     settings: tuple[Setting, ...] = ()
-    #: As `Setting.covers`: what looks like a setting, but leaves nothing that a later cell can see.
+    #: As `Setting.covers`, for what `capture_state` or `process_state` has.
+    covers: tuple[str, ...] = ()
+    #: Calls that look like a setter's, but leave nothing that is not saved in some other way.
     harmless: tuple[str, ...] = ()
 
     def refusal(self, kind: type) -> str | None:
@@ -126,6 +130,9 @@ class Library:
         """It has done its work, as a finished progress bar has, and nobody would miss it."""
         return False
 
+    def begin(self) -> None:
+        """The kernel's start-up is over, and no cell has run."""
+
     def before_fork(self) -> Any:
         """What a fork could no longer find out. It delays every cell, so it must be quick."""
         return None
@@ -133,7 +140,7 @@ class Library:
     def reducer(self, save: Save) -> Reducer | None:
         return None
 
-    def array_likes(self) -> ArrayLikes | None:
+    def array_likes(self, save: Save) -> ArrayLikes | None:
         return None
 
     def allocate(self, blob: dict[str, Any]) -> tuple[Any, memoryview] | None:

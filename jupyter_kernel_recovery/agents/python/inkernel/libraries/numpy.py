@@ -10,12 +10,47 @@ from typing import Any
 from .. import rebuild
 from .contract import Library, Reducer, Save, nbytes
 from .numpy_arrays import Arrays
+from .setting import Setting, accessors
+
+
+def _read_errors(numpy: Any) -> tuple[Any, Any]:
+    return numpy.geterr(), numpy.geterrcall()
+
+
+def _write_errors(numpy: Any, state: tuple[Any, Any]) -> None:
+    numpy.seterr(**state[0])
+    numpy.seterrcall(state[1])
+
+
+def _read_generator(random: Any) -> Any:
+    """`capture_state` has the usual one."""
+    generator = random.get_bit_generator()
+    return None if type(generator) is random.MT19937 else generator
 
 
 class NumPy(Library):
     modules = ("numpy",)
     #: What `from numpy.random import rand` and the like are bound to.
     singletons = ("numpy.random.mtrand._rand",)
+    harmless = ("numpy.random.*",)
+    settings = (
+        Setting(
+            "NumPy's print options",
+            "numpy",
+            lambda numpy: numpy.get_printoptions(),
+            lambda numpy, options: numpy.set_printoptions(**options),
+            ("numpy.set_printoptions",),
+        ),
+        Setting("NumPy's error handling", "numpy", _read_errors, _write_errors, ("numpy.seterr*",)),
+        accessors("NumPy's buffer size", "numpy", {"setbufsize": "getbufsize"}),
+        Setting(
+            "NumPy's bit generator",
+            "numpy.random",
+            _read_generator,
+            lambda random, generator: random.set_bit_generator(generator),
+            ("numpy.random.set_bit_generator",),
+        ),
+    )
     is_plain = True
     plain_loaders = (
         "numpy.dtype",

@@ -7,15 +7,55 @@ Loaded as they are, a write to one would change the others.
 from __future__ import annotations
 
 import contextlib
+import importlib
 import sys
+from functools import reduce
 from typing import Any, Iterable
 
 from .contract import Library, Reducer, Save
+from .setting import Setting, options
+
+
+def _read_options(_: Any) -> dict[str, Any]:
+    """To ask for each would warn of those that are deprecated."""
+    config = sys.modules["pandas._config.config"]
+    tree = config._global_config
+    return {
+        key: reduce(dict.__getitem__, key.split("."), tree) for key in config._registered_options
+    }
+
+
+def _has_converters(units: Any) -> bool | None:
+    return (
+        any(type(each).__module__.startswith("pandas") for each in units.registry.values()) or None
+    )
+
+
+def _add_converters(*_: Any) -> None:
+    importlib.import_module("pandas.plotting").register_matplotlib_converters()
 
 
 class Pandas(Library):
     modules = ("pandas",)
     may_share_arrays = False
+    #: An accessor is found where pandas put it.
+    harmless = ("pandas.api.extensions.register_*",)
+    settings = (
+        options(
+            "pandas options",
+            "pandas",
+            _read_options,
+            lambda pandas, key, value: pandas.set_option(key, value),
+            ("pandas.*set_option", "pandas.options.*", "pandas.set_eng_*", "pandas._config.*"),
+        ),
+        Setting(
+            "pandas' date converters",
+            "matplotlib.units",
+            _has_converters,
+            _add_converters,
+            ("pandas.plotting.*register_matplotlib_converters",),
+        ),
+    )
 
     def size(self, value: Any) -> int | None:
         if not hasattr(type(value), "memory_usage"):

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import concurrent.futures
 import datetime
 import decimal
 import io
 import random
 from typing import Any, ClassVar
 
-from .contract import Library
+from ..objects import sets
+from ..reducers import CannotSave
+from .contract import Library, Reducer, Save
 
 _VALUES = (
     datetime.tzinfo, datetime.date, datetime.time, datetime.timedelta, decimal.Decimal, type(...),
@@ -27,6 +30,7 @@ _PLAIN_LOADERS = {
     "pathlib._local": _PATHS,
     "types": "SimpleNamespace",
     "uuid": "UUID",
+    sets.__name__: "fill frozen",
 }
 
 
@@ -48,6 +52,9 @@ class Standard(Library):
         "sqlite3.Cursor": "a database connection",
         "multiprocessing.connection._ConnectionBase": "an open connection",
         "multiprocessing.managers.BaseProxy": "an open connection",
+        "weakref.ReferenceType": "a weak reference",
+        "builtins.weakref": "a weak reference",
+        "_asyncio.Future": "a task or future of asyncio",
         "weakref.finalize": "a finalizer",
         "mmap.mmap": "a memory mapping",
         "multiprocessing.shared_memory.SharedMemory": "shared memory",
@@ -55,6 +62,8 @@ class Standard(Library):
     }
     #: The last is what `from random import randint` and the like are bound to.
     singletons = ("os.environ", "sys.path", "sys.modules", "dataclasses.MISSING", "random._inst")
+    covers = ("os.environ", "os.environ.*", "sys.path", "sys.path.*")
+    harmless = ("random.*", "sys.modules.*")
     is_plain = True
     plain_loaders = tuple(
         f"{module}.{name}" for module, names in _PLAIN_LOADERS.items() for name in names.split()
@@ -74,9 +83,21 @@ class Standard(Library):
             kind.__module__.startswith(("datetime", "decimal", "fractions", "pathlib"))
         )
 
+    def reducer(self, save: Save) -> Reducer:
+        return _Futures()
+
     def capture_state(self) -> dict[str, Any]:
         return {"random": random.getstate()}
 
     def apply_state(self, process: dict[str, Any]) -> None:
         version, keys, gauss = process["random"]
         random.setstate((version, tuple(keys), gauss))
+
+
+class _Futures(Reducer):
+    types = (concurrent.futures.Future,)
+
+    def reduce(self, value: Any, *, may_share: bool) -> tuple[Any, bool]:
+        if not value._state.startswith(("FINISHED", "CANCELLED")):
+            raise CannotSave("a future whose work is not done", value)
+        return NotImplemented, False

@@ -3,22 +3,36 @@
 from __future__ import annotations
 
 import functools
+import re
 from typing import Any
 
 from .comm import Comm
 from .contract import Library, Reducer, Save
 from .cupy import CuPy
+from .ipython import IPython
+from .jax import Jax
+from .logging import Logging
+from .matplotlib import Matplotlib
+from .numba import Numba
 from .numpy import NumPy
 from .pandas import Pandas
+from .plotly import Plotly
 from .polars import Polars
+from .process import Process
 from .pyarrow import PyArrow
+from .seaborn import Seaborn
+from .sklearn import ScikitLearn
+from .spent import Spent
 from .standard import Standard
+from .sympy import SymPy
 from .torch import Torch
+from .tqdm import Tqdm
 from .xarray import Xarray
 
-#: Where two have an answer, the first one's counts.
+#: Where two have an answer, the first one's counts. Settings are put back in this order.
 LIBRARIES: tuple[Library, ...] = (
     Standard(),
+    IPython(),
     Pandas(),
     NumPy(),
     Torch(),
@@ -27,6 +41,18 @@ LIBRARIES: tuple[Library, ...] = (
     Xarray(),
     CuPy(),
     Comm(),
+    Matplotlib(),
+    Seaborn(),
+    ScikitLearn(),
+    SymPy(),
+    Plotly(),
+    Jax(),
+    Numba(),
+    Tqdm(),
+    Logging(),
+    Spent(),
+    # It has the settings that come last.
+    Process(),
 )
 
 SINGLETONS = tuple(name for library in LIBRARIES for name in library.singletons)
@@ -34,12 +60,34 @@ SETTINGS = tuple(setting for library in LIBRARIES for setting in library.setting
 PLAIN_LOADERS = frozenset(name for library in LIBRARIES for name in library.plain_loaders)
 
 _PREPARING = [each for each in LIBRARIES if type(each).before_fork is not Library.before_fork]
+_SPENDING = [each for each in LIBRARIES if type(each).is_spent is not Library.is_spent]
 _BY_MODULE = {module: library for library in LIBRARIES for module in library.modules}
 _UNKNOWN = Library()
 
 
 def library_of(kind: type) -> Library:
     return _BY_MODULE.get(str(kind.__module__).partition(".")[0], _UNKNOWN)
+
+
+def knows(module: str) -> bool:
+    return module.partition(".")[0] in _BY_MODULE
+
+
+def covers(dotted: str, *, is_call: bool = False) -> bool:
+    """A library's file accounts for this place or call."""
+    return bool(_covered(is_call).match(dotted))
+
+
+@functools.lru_cache(maxsize=None)
+def _covered(is_call: bool) -> re.Pattern[str]:
+    patterns = [pattern for setting in SETTINGS for pattern in setting.covers]
+    for library in LIBRARIES:
+        patterns += library.covers + library.harmless * is_call
+    return re.compile("|".join(re.escape(each).replace(r"\*", ".*") + "$" for each in patterns))
+
+
+def is_spent(value: Any) -> bool:
+    return any(library.is_spent(value) for library in _SPENDING)
 
 
 def refusal(kind: type) -> str | None:
@@ -57,7 +105,7 @@ def before_fork() -> dict[Library, Any]:
 
 def reducers(save: Save, *, plain: bool) -> list[Reducer]:
     allowed = [library for library in LIBRARIES if library.is_plain or not plain]
-    save.array_likes.extend(filter(None, (library.array_likes() for library in allowed)))
+    save.array_likes.extend(filter(None, (library.array_likes(save) for library in allowed)))
     return list(filter(None, (library.reducer(save) for library in allowed)))
 
 

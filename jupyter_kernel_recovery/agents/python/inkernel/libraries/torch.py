@@ -9,11 +9,15 @@ from typing import Any
 from .. import rebuild
 from ..opt_out import OPT_OUT
 from ..reducers import CannotSave
-from .contract import ArrayLikes, Library, nbytes
+from .contract import ArrayLikes, Library, Save, nbytes
+from .torch_settings import SETTINGS
 
 
 class Torch(Library):
     modules = ("torch",)
+    #: A hook is found where torch put it.
+    harmless = ("torch.nn.*", "torch.enable_grad")
+    settings = SETTINGS
 
     def size(self, value: Any) -> int | None:
         return nbytes(value)
@@ -24,16 +28,16 @@ class Torch(Library):
     def is_immutable(self, value: Any) -> bool:
         return type(value).__name__ in ("device", "Size")
 
-    def array_likes(self) -> ArrayLikes | None:
+    def array_likes(self, save: Save) -> ArrayLikes | None:
         torch = sys.modules.get("torch")
-        return _Tensors(torch, sys.modules.get("numpy")) if hasattr(torch, "Tensor") else None
+        return _Tensors(torch, sys.modules.get("numpy"), save) if hasattr(torch, "Tensor") else None
 
 
 class _Tensors(ArrayLikes):
-    def __init__(self, torch: Any, numpy: Any) -> None:
+    def __init__(self, torch: Any, numpy: Any, save: Save) -> None:
         """`numpy` is None if it is not loaded."""
         self.types = (torch.Tensor,)
-        self._torch, self._numpy = torch, numpy
+        self._torch, self._numpy, self._note_change = torch, numpy, save.note_change
         self._usable = bool(numpy and hasattr(torch.Tensor, "untyped_storage"))
         self._storages: dict[tuple[int, int], _Storage] = {}
         #: Arrays that may contain a storage, in the order of their addresses.
@@ -85,7 +89,10 @@ class _Tensors(ArrayLikes):
         if value.device.type not in ("cpu", "meta"):
             raise CannotSave("GPU memory")
         if value.grad_fn is not None:
-            raise CannotSave("a tensor in the middle of an autograd graph")
+            self._note_change("it has, or holds, a tensor that is back without its autograd graph")
+            return rebuild.same, (value.detach(),)
+        if value._backward_hooks:
+            self._note_change("it has, or holds, a tensor that is back without its hooks")
         if any(getattr(value, "names", ())):
             raise CannotSave("a tensor with named dimensions")
         exact = type(value) is self._torch.Tensor

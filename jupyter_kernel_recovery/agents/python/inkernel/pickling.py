@@ -1,0 +1,467 @@
+"""Writes one value after another, each as a pickle of its own.
+
+An object that an earlier pickle holds is written as a reference to that pickle's memo. So identity
+holds across values, while one that fails costs only what needs it.
+"""
+
+from __future__ import annotations
+
+import enum
+import errno
+import gc
+import importlib.util
+import math
+import os
+import pickle
+import re
+import sys
+import types
+from dataclasses import dataclass
+from typing import Any, Callable
+
+from . import outside, reducers
+from .chunks import BlobWriter, ChunkStore, NoSnapshot, OverQuota, blob_size
+from .libraries import table
+from .libraries.contract import Library, Reducer, Save
+from .manifest import OPTED_OUT
+from .memos import Memos
+from .namespace import Namespace
+from .objects import caches, handles, sets, stand_ins
+from .objects.recipe import Recipe
+from .reducers import CannotSave
+from .sandbox import policy
+from .trials import Trials, key_of
+
+#: Values with no identity worth keeping.
+_ATOMS = frozenset((type(None), bool, int, float, complex, types.CodeType, pickle.PickleBuffer))
+#: Immutable: shared only when they are named, or large enough to matter.
+_IMMUTABLE = frozenset((str, bytes, tuple, frozenset))
+_DEFINITIONS = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType)
+#: What a Python object takes beyond its pickle, for the estimate of a restore's memory.
+_OBJECT_BYTES = 40
+#: The objects that are searched for a part that comes back changed.
+_MOST_SEARCHED = 10_000
+_UNPICKLABLE = re.compile(r"(cannot|can't|unable to) (be )?pickle|no default __reduce__", re.I)
+
+TOO_LARGE = "it is large, and no variable held it"
+UNWANTED = "it is part of a plot"
+
+Reduce = Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class Terms:
+    #: A part that cannot be saved gives way to a stand-in.
+    may_mend: bool = False
+    most_bytes: float = math.inf
+    #: Packages whose objects are not worth the time.
+    but: tuple[str, ...] = ()
+
+
+class Watcher:
+    """Follows a save. This one has no sandbox, so no user's or library's code may be run."""
+
+    #: The folder that pickling code may write to.
+    scratch: str | None = None
+    #: The system holds native code to that too.
+    is_enforced = False
+
+    def begin_variable(self, index: int) -> None:
+        pass
+
+    def begin_setting(self, key: str) -> None:
+        pass
+
+    def begin_trial(self, index: int) -> None:
+        """Of an object that this variable holds."""
+
+    def attempted(self) -> policy.Attempt:
+        """What was refused since the variable began, or since `forget_attempt`."""
+        return policy.Attempt.NONE
+
+    def forget_attempt(self) -> None:
+        pass
+
+
+def load_cloudpickle(path: str) -> Any:
+    """Load the server's copy under a name of ours, so that the user's own is not shadowed."""
+    name = "_jupyter_kernel_recovery_cloudpickle"
+    if name not in sys.modules:
+        spec: Any = importlib.util.spec_from_file_location(name, path)
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+    return sys.modules[name]
+
+
+class Pickling:
+    def __init__(
+        self,
+        namespace: Namespace,
+        store: ChunkStore,
+        cloudpickle: Any,
+        watcher: Watcher,
+        *,
+        prepared: dict[Library, Any],
+        plain: bool,
+    ) -> None:
+        self._user_ns, self._store, self._watcher = namespace.shell.user_ns, store, watcher
+        self._secret, self._plain = namespace.opted_out(), plain
+        save = Save(
+            namespace.variables(), self._secret, [], self._note_change, prepared, namespace.cell_of
+        )
+        self._reducers = table.reducers(save, plain=plain)
+        self.trials = Trials()
+        #: Why a class is refused, by `trials.key_of`.
+        self.tried: dict[str, str] = {}
+        #: The index of the variable that is being saved.
+        self.index = -1
+        #: The values into whose memos later ones refer.
+        self.exporters: set[str] = set()
+        self._needed: set[str] = set()
+        #: For each class that is not refused: its library, that one's reducer, and our own.
+        self._accepted: dict[type, tuple[Library, Reducer | None, Reduce | None]] = {}
+        self._memos = Memos()
+        #: id of an object -> the entry whose pickle holds it, or whose value it is.
+        self._holders: dict[int, str] = {}
+        self._roots: dict[int, str] = {}
+        #: id of an object -> the persistent id that it is always written as.
+        self._fixed: dict[int, Any] = {id(v): key for key, v in namespace.singletons().items()}
+        #: id of an object -> how it will differ when it is back.
+        self._flawed: dict[int, str] = {}
+        self._slots_left = 0 if plain else sets.MOST_IN_ALL
+        # The rest is about the pickle that is being made.
+        self._entry: dict[str, Any] = {}
+        self._root = self._current = None
+        self._seen: dict[int, str] = {}
+        self._changes: dict[str, None] = {}
+        self._replaced: list[int] = []
+        self._objects, self._may_share, self._plain_so_far = 0, True, True
+        self._is_mending, self._terms, self._bytes_left = False, Terms(), 0.0
+        self._make_picklers(cloudpickle.Pickler)
+
+    def write_as(self, value: Any, recipe: Recipe) -> None:
+        self._fixed.setdefault(id(value), (recipe,))
+
+    def keep_secret(self, value: Any) -> None:
+        """From now on, what holds this object is refused."""
+        if self.has_identity(value) and not self.holds(value):
+            self.write_as(value, Recipe(_refuse_secret, value))
+
+    def is_fixed(self, value: Any) -> bool:
+        return id(value) in self._fixed
+
+    def holds(self, value: Any) -> bool:
+        """It is saved already, so it would take no more room."""
+        return id(value) in self._roots or id(value) in self._holders
+
+    def is_needed(self, name: str) -> bool:
+        """A later pickle refers to this one."""
+        return name in self._needed
+
+    def forget(self) -> None:
+        """No later pickle will refer to an earlier one."""
+        self._holders.clear()
+        self._roots.clear()
+
+    def is_whole_so_far(self) -> bool:
+        """No part of this value has had to give way."""
+        return not self._is_mending
+
+    def dump(self, entry: dict[str, Any], value: Any, terms: Terms) -> list[str]:
+        """Completes the entry, and returns how the value will differ. Raises CannotSave."""
+        self._terms = terms
+        kind: type = type(value)
+        may_mend = terms.may_mend and not self._plain and not stand_ins.is_indivisible(kind)
+        for self._is_mending in (False, True):
+            self._store.begin_variable(entry["name"])
+            try:
+                self._dump(entry, value)
+                break
+            except NoSnapshot:
+                raise
+            except BaseException as error:
+                self._store.abandon_variable()
+                reason = self._explain(error, value)
+                if self._is_mending or not may_mend or isinstance(error, OverQuota):
+                    raise CannotSave(reason) from None
+        return list(self._changes)
+
+    def has_identity(self, value: Any) -> bool:
+        kind = type(value)
+        is_small = kind in (str, bytes, tuple) and len(value) <= (kind is not tuple)
+        return kind not in _ATOMS and not is_small and not self._by_name(value)
+
+    def _dump(self, entry: dict[str, Any], value: Any) -> None:
+        name, scratch = entry["name"], self._watcher.scratch
+        entry.update(buffers=(), needs=(), copy=False)
+        self._entry, self._root, self._may_share, self._plain_so_far = entry, value, True, True
+        for record in (self._seen, self._changes, self._replaced):
+            record.clear()
+        self._bytes_left = self._terms.most_bytes
+        file = _Checked(self._store, scratch, self._count)
+        pickler, objects = self._pickle(value, file)
+        if self._watcher.attempted():
+            # It got past the refusal, and may have left out what it could not reach.
+            raise CannotSave
+        entry["pickle"] = file.finish()
+        buffers = sum(blob_size(blob, zeros=False) for blob in entry["buffers"])
+        entry["memory"] = buffers + 2 * blob_size(entry["pickle"]) + objects * _OBJECT_BYTES
+        entry["needs"] = tuple(entry["needs"])
+        self._memos.keep(name, pickler, objects)
+        for key in self._replaced:
+            self._seen.pop(key, None)
+        self._holders.update(self._seen)
+        if handles.is_closed_file(value):
+            self._holders.pop(id(value), None)
+        elif self.has_identity(value):
+            self._roots.setdefault(id(value), name)
+            if self._changes:
+                self._flawed.setdefault(id(value), next(iter(self._changes)))
+
+    def _make_picklers(self, base: Any) -> None:
+        """`persistent_id` runs for each object, so it reads closures and not attributes."""
+        holders, roots, seen, fixed = self._holders, self._roots, self._seen, self._fixed
+        pickling, name, objects = self, "", 0
+
+        class Pickler(base):  # type: ignore[misc]
+            def persistent_id(self, value: Any) -> Any:
+                nonlocal objects
+                objects += 1
+                kind = type(value)
+                if kind in _ATOMS:
+                    return None
+                key = id(value)
+                if key in fixed:
+                    return fixed[key]
+                if key in roots or key in holders:
+                    return pickling._refer(value)
+                if (kind is set or kind is frozenset) and pickling._keeps_order(value):
+                    return fixed[key]
+                if kind not in _IMMUTABLE or len(value) > 1024:
+                    seen[key] = name
+                return None
+
+            def reducer_override(self, value: Any) -> Any:
+                if pickling._is_mending and value is not pickling._root:
+                    return pickling._reduce_part(self, value)
+                reduction = pickling._reduce(value)
+                return super().reducer_override(value) if reduction is NotImplemented else reduction
+
+        class Prober(base):  # type: ignore[misc]
+            """Finds whether all of a part can be saved, and writes nothing."""
+
+            def persistent_id(self, value: Any) -> Any:
+                key = id(value)
+                is_known = key in fixed or key in roots or key in holders or key in seen
+                return 0 if is_known and value is not self.part else None
+
+            def reducer_override(self, value: Any) -> Any:
+                reduction = pickling._reduce(value)
+                return super().reducer_override(value) if reduction is NotImplemented else reduction
+
+        def dump(value: Any, file: BlobWriter) -> tuple[Any, int]:
+            nonlocal name, objects
+            name, objects = self._entry["name"], 0
+            pickler = Pickler(file, protocol=5, buffer_callback=self._store_buffer)
+            pickler.dump(value)
+            return pickler, objects
+
+        def probe(part: Any) -> None:
+            file = types.SimpleNamespace(write=lambda _: self._store.tick())
+            prober = Prober(file, protocol=5, buffer_callback=lambda b: not self._describe(b))
+            prober.part = part
+            prober.dump(part)
+
+        self._pickle, self._probe, self._usual = dump, probe, base.reducer_override
+
+    def _reduce(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is Recipe:
+            return value.reduction()
+        if kind in handles.KINDS and (
+            made := handles.reduce(value, is_variable=value is self._root)
+        ):
+            return made
+        library, reducer, ours = self._accepted.get(kind) or self._accept(kind, value)
+        self._current = value
+        if self._terms.but and str(kind.__module__).startswith(self._terms.but):
+            raise CannotSave(UNWANTED)
+        if not (reducer and reducer.reopens):
+            self.trials.consider(value, self.index)
+        self._plain_so_far &= library.is_plain or kind.__module__ == "__main__"
+        self._may_share &= library.may_share_arrays
+        if not reducer:
+            return ours(value) if ours else NotImplemented
+        reduction, copied = reducer.reduce(value, may_share=self._may_share)
+        # How a library arranges its own arrays is not worth a word to the user.
+        self._entry["copy"] |= copied and (self._plain_so_far or reducer.is_named(value))
+        return reduction
+
+    def _reduce_part(self, pickler: Any, value: Any) -> Any:
+        """As `_reduce`, but it goes on as the pickler would, to see whether that fails."""
+        kind: type = type(value)
+        try:
+            if kind is not Recipe and stand_ins.is_indivisible(kind):
+                self._probe(value)
+            reduction = self._reduce(value)
+            if reduction is NotImplemented:
+                reduction = self._usual(pickler, value)
+            if reduction is NotImplemented and not issubclass(kind, (type, types.FunctionType)):
+                registered = pickler.dispatch_table.get(kind)
+                reduction = registered(value) if registered else value.__reduce_ex__(5)
+            if self._watcher.attempted():
+                raise CannotSave
+        except (NoSnapshot, RecursionError, MemoryError):
+            raise
+        except BaseException as error:
+            is_closed = handles.is_closed_file(value)
+            reason = "a closed file" if is_closed else self._explain(error, value)
+            self._current = value
+            if not table.is_spent(value):
+                self._note_change(stand_ins.change(kind.__name__, reason))
+            self._replaced.append(id(value))
+            return stand_ins.StandIn, (kind.__name__, reason)
+        return reduction
+
+    def _accept(self, kind: type, value: Any) -> tuple[Library, Reducer | None, Reduce | None]:
+        reducer = next((each for each in self._reducers if issubclass(kind, each.types)), None)
+        if not (reducer and reducer.reopens):
+            tried = self.tried and self.tried.get(key_of(kind))
+            if reason := table.refusal(kind) or outside.why_stale(kind) or tried:
+                raise CannotSave(reason, value)
+        library = table.library_of(kind)
+        if self._plain and not library.is_plain and not issubclass(kind, type):
+            raise CannotSave("only plain types could be saved, because a fork was not safe")
+        ours = reducers.reducer(kind, self._user_ns, self._secret, self._note_change)
+        if kind is stand_ins.StandIn:
+            ours = self._reduce_stand_in
+        elif kind is caches.CACHED:
+            ours = self._reduce_cached
+        self._accepted[kind] = library, reducer, ours
+        return library, reducer, ours
+
+    def _reduce_stand_in(self, value: Any) -> Any:
+        if value is not self._root:
+            self._note_change(stand_ins.change_of(value))
+        return NotImplemented
+
+    def _reduce_cached(self, value: Any) -> Any:
+        """A result that is left out is computed again, which a stand-in would prevent."""
+        return reducers.reduce_cached(value, with_results=not self._is_mending)
+
+    def _keeps_order(self, value: Any) -> bool:
+        size = sets.table_size(value)
+        if not 0 < size <= min(sets.MOST_SLOTS, self._slots_left):
+            return False
+        self._slots_left -= size
+        self.write_as(value, Recipe(sets.reduce, value))
+        return True
+
+    def _describe(self, buffer: pickle.PickleBuffer) -> dict[str, Any]:
+        described: dict[str, Any] = {"array": None}
+        for reducer in self._reducers:
+            described.update(reducer.describe_buffer(buffer))
+        return described
+
+    def _store_buffer(self, buffer: pickle.PickleBuffer) -> None:
+        described, entry = self._describe(buffer), self._entry
+        if buffer.raw().nbytes > 4 * self._store.quota:
+            raise OverQuota
+        self._count(buffer.raw().nbytes)
+        entry["buffers"] = entry["buffers"] or []
+        entry["buffers"].append({**self._store.put(buffer.raw()), **described})
+
+    def _count(self, size: int) -> None:
+        self._bytes_left -= size
+        if self._bytes_left < 0:
+            raise CannotSave(TOO_LARGE)
+
+    def _note_change(self, reason: str) -> None:
+        self._changes[reason] = None
+        self._flawed[id(self._current)] = reason
+        self._memos.keep_alive(self._current)
+
+    def _refer(self, value: Any) -> tuple[str, int | None] | None:
+        key, index, entry = id(value), None, self._entry
+        holder = self._roots.get(key)
+        if holder is None:
+            if self._by_name(value):
+                return None
+            holder = self._holders[key]
+            if (index := self._memos.index(holder, value)) is None:
+                return None
+            self.exporters.add(holder)
+        entry["needs"] = entry["needs"] or {}
+        entry["needs"][holder] = None
+        self._needed.add(holder)
+        if self._flawed and (flaw := self._flaw_in(value)):
+            self._changes[flaw] = None
+        return holder, index
+
+    def _flaw_in(self, value: Any) -> str | None:
+        layer, searched = [value], 0
+        while layer and searched < _MOST_SEARCHED:
+            if flaw := next(filter(None, map(self._flawed.get, map(id, layer))), None):
+                return flaw
+            parts = [part for part in layer if not issubclass(type(part), _DEFINITIONS)]
+            layer = gc.get_referents(*parts)[:_MOST_SEARCHED]
+            searched += max(len(layer), _MOST_SEARCHED // 10)
+        return None
+
+    def _by_name(self, value: Any) -> bool:
+        """It loads as the same object anyway, so sharing it would only tie variables together."""
+        kind: Any = type(value)
+        if issubclass(kind, (*_DEFINITIONS, enum.Enum)):
+            if kind is types.FunctionType and value.__globals__ is self._user_ns:
+                return False
+            local = "<" in str(getattr(value, "__qualname__", ""))
+            return getattr(value, "__module__", None) != "__main__" and not local
+        return table.has_no_identity(kind)
+
+    def _explain(self, error: BaseException, value: Any) -> str:
+        attempt = self._watcher.attempted()
+        self._watcher.forget_attempt()
+        if attempt:
+            return f"pickling it would {policy.describe(attempt)}"
+        if isinstance(error, OSError) and error.errno == errno.EBADF:
+            return "pickling it would use a file or connection that the kernel has open"
+        if isinstance(error, OverQuota):
+            return "it does not fit in snapshot_quota"
+        if isinstance(error, RecursionError):
+            return "its objects are nested too deeply"
+        if isinstance(error, CannotSave):
+            whole = len(error.args) > 1 and error.args[1] is not value
+            return f"it holds {error.args[0]}" if whole else str(error.args[0])
+        if _UNPICKLABLE.search(describe(error)):
+            kind = type(self._current)
+            owner = str(kind.__module__).partition(".")[0].lstrip("_").replace("builtins", "Python")
+            words = f"a {kind.__name__}, which {owner} has no way to save"
+            if kind.__module__ != "__main__":
+                return words if self._current is value else f"it holds {words}"
+        return f"it cannot be pickled: {describe(error)}"
+
+
+class _Checked(BlobWriter):
+    def __init__(
+        self, store: ChunkStore, scratch: str | None, count: Callable[[int], None]
+    ) -> None:
+        super().__init__(store)
+        self._scratch, self._count = scratch and os.fsencode(scratch), count
+
+    def write(self, data: Any) -> None:
+        self._count(memoryview(data).nbytes)
+        # Larger pieces are single values, and a format such as zip may note where it was made.
+        if self._scratch and type(data) is bytes and len(data) < 2**17 and self._scratch in data:
+            raise CannotSave("its pickle refers to a temporary file")
+        super().write(data)
+
+
+def _refuse_secret(_: Any) -> Any:
+    raise CannotSave(f"it holds a variable that is {OPTED_OUT}")
+
+
+def describe(error: BaseException) -> str:
+    try:
+        return f"{type(error).__name__}: {error}"[:200]
+    except Exception:
+        return type(error).__name__
