@@ -79,7 +79,7 @@ mapped = numpy.memmap("mapped", mode="w+", shape=8); mapped[0] = 1
 db = sqlite3.connect("db"); db.execute("create table t (x)"); db.execute("insert into t values (1)");""",
             "db.commit(); buffered.flush(); mapped[1] = 2; db.execute('select * from t').fetchall()",
         ),
-        unprotected="buffered db log mapped packed",
+        unprotected="buffered log mapped packed",
     ),
     "pickling code with effects": Program(
         (

@@ -140,20 +140,18 @@ def test_what_cannot_come_back_is_named_and_no_file_changes(client, folder):
     saved(client, "n = 5; out = open('log.txt', 'w'); out.write('kept'); out.flush()", "opener")
     variables = survive(
         client,
-        """import mmap, multiprocessing, socket, sqlite3, threading, numpy
+        """import mmap, multiprocessing, socket, threading, numpy
 with open("a.csv", "w") as f: f.write("x")
-gen = (i for i in [1]); lock = threading.Lock(); conn = sqlite3.connect("db"); sock = socket.socket()
+gen = (i for i in [1]); lock = threading.Lock(); sock = socket.socket()
 thread = threading.Thread(); shared = mmap.mmap(-1, 9); pipe = multiprocessing.Pipe()
-mapped = numpy.memmap("m", mode="w+", shape=9); reading = open("a.csv")
+mapped = numpy.memmap("m", mode="w+", shape=9)
 fine = [1]; holder = {"fine": fine, "lock": lock}; later = [fine]
 password = "hunter2"; __no_snapshot__ = ["password"]""",
     )
     assert lost(variables) == {
         "out": "an open file",
-        "reading": "an open file",
         "gen": "a generator",
         "lock": "a lock",
-        "conn": "a database connection",
         "sock": "a socket",
         "thread": "a thread",
         "shared": "a memory mapping",

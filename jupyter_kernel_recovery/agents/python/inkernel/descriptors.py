@@ -1,4 +1,7 @@
-"""Numbers of open files. A variable that holds one must not come to mean some other file."""
+"""The kernel's open files, of which a fork has only the numbers.
+
+A variable that holds such a number must not come to mean some other file.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,7 @@ import os
 import re
 import stat
 import sys
-from typing import Any
+from typing import Any, Iterator, NamedTuple
 
 if sys.platform != "win32":
     import fcntl
@@ -17,17 +20,60 @@ _MOST_RECORDED, _MOST_HELD = 1024, 32
 _TELLING_NAME = re.compile(r"(^|_)(fd\d*|fileno|descriptor|handle)(_|$)", re.IGNORECASE)
 
 
+class OpenFile(NamedTuple):
+    path: str
+    status: os.stat_result
+    position: int
+    is_read_only: bool
+
+
+_regular: dict[int, OpenFile] = {}
+
+
 def open_now() -> set[int]:
-    with contextlib.suppress(OSError):
-        return set(filter(_mode, map(int, os.listdir("/dev/fd"))))
-    return set()
+    return set(filter(_status, _listed()))
 
 
 def opened_since(before: set[int]) -> dict[str, list[int]]:
-    """Sockets are listed apart, because the kernel's own come and go with its clients."""
-    numbers = sorted(open_now() - before)[:_MOST_RECORDED]
-    sockets = [number for number in numbers if stat.S_ISSOCK(_mode(number))]
-    return {"files": sorted(set(numbers) - set(sockets)), "sockets": sockets}
+    """Sockets are listed apart, because the kernel's own come and go with its clients.
+
+    It also renews `regular_files`. Beside a busy thread each system call costs a turn of the GIL,
+    so the descriptors are gone through only once.
+    """
+    found: dict[str, list[int]] = {"files": [], "sockets": []}
+    _regular.clear()
+    for number in sorted(_listed() - before)[:_MOST_RECORDED]:
+        if status := _status(number):
+            found["sockets" if stat.S_ISSOCK(status.st_mode) else "files"].append(number)
+            if stat.S_ISREG(status.st_mode):
+                _note_regular(number, status)
+    return found
+
+
+def regular_files() -> dict[int, OpenFile]:
+    """Those that the kernel had opened, as they were when the snapshot was taken."""
+    return _regular
+
+
+@contextlib.contextmanager
+def replaced(numbers: list[int], by: int) -> Iterator[None]:
+    """For a fork: these numbers stand for another file meanwhile. It closes `by`."""
+    dead = os.dup(numbers[0]) if numbers else None
+    try:
+        for number in numbers:
+            os.dup2(by, number)
+        yield
+    finally:
+        os.close(by)
+        if dead is not None:
+            for number in numbers:
+                os.dup2(dead, number)
+            os.close(dead)
+
+
+def failing_quietly() -> contextlib.AbstractContextManager[None]:
+    """For a fork: to use a file of the kernel's still fails, but does not cost the variable."""
+    return replaced(list(_regular), os.open(os.devnull, os.O_PATH))
 
 
 class StaleNumbers:
@@ -50,11 +96,24 @@ class StaleNumbers:
         return None
 
 
-def _mode(number: int) -> int:
+def _listed() -> set[int]:
+    with contextlib.suppress(OSError):
+        return set(map(int, os.listdir("/dev/fd")))
+    return set()
+
+
+def _status(number: int) -> os.stat_result | None:
     try:
-        return os.fstat(number).st_mode or 1
+        return os.fstat(number)
     except OSError:
-        return 0
+        return None
+
+
+def _note_regular(number: int, status: os.stat_result) -> None:
+    with contextlib.suppress(OSError):
+        path, position = os.readlink(f"/proc/self/fd/{number}"), os.lseek(number, 0, os.SEEK_CUR)
+        access = fcntl.fcntl(number, fcntl.F_GETFL) & os.O_ACCMODE
+        _regular[number] = OpenFile(path, status, position, access == os.O_RDONLY)
 
 
 def _hold(number: int) -> bool:

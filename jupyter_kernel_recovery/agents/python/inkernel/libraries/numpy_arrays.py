@@ -8,8 +8,8 @@ import types
 from typing import Any
 
 from .. import rebuild
-from ..reducers import CannotSave
 from .contract import ArrayLikes, Reducer, Save
+from .numpy_maps import reduce_mapped
 
 
 class Arrays(Reducer):
@@ -42,7 +42,7 @@ class Arrays(Reducer):
         owner = self._owner(value)
         source = owner.base.obj if isinstance(owner.base, memoryview) else owner.base
         if isinstance(source, mmap.mmap):
-            raise CannotSave("a memory-mapped array")
+            return reduce_mapped(self._numpy, value, owner), False
         exact = type(value) is type(owner) is self._numpy.ndarray and not value.dtype.hasobject
         is_view = owner is not value and id(owner) in self._shared
         if is_view and exact and may_share and owner.flags.forc and value.size:

@@ -9,6 +9,9 @@ from typing import Any
 from .comm import Comm
 from .contract import Library, Reducer, Save
 from .cupy import CuPy
+from .duckdb import DuckDB
+from .files import Files
+from .h5py import H5py
 from .ipython import IPython
 from .jax import Jax
 from .logging import Logging
@@ -23,6 +26,8 @@ from .pyarrow import PyArrow
 from .seaborn import Seaborn
 from .sklearn import ScikitLearn
 from .spent import Spent
+from .sqlalchemy import SQLAlchemy
+from .sqlite import Sqlite
 from .standard import Standard
 from .sympy import SymPy
 from .torch import Torch
@@ -51,6 +56,11 @@ LIBRARIES: tuple[Library, ...] = (
     Tqdm(),
     Logging(),
     Spent(),
+    Files(),
+    Sqlite(),
+    DuckDB(),
+    SQLAlchemy(),
+    H5py(),
     # It has the settings that come last.
     Process(),
 )
