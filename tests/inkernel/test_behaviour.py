@@ -31,7 +31,7 @@ BASES = {
     "ValueError": ("'bad', 2", "x.args"),
     "OSError": ("2, 'gone', 'file'", "(x.errno, x.filename)"),
     "abc.ABC": ("", "None"),
-    "typing.Generic[typing.TypeVar('T')]": ("", "type(x).__parameters__[0].__name__"),
+    "typing.Generic[typing.TypeVar('T')]": ("", "C.__parameters__[0].__name__"),
 }
 #: For each feature: what it adds to the class's body, and what shows it.
 FEATURES = {

@@ -29,8 +29,8 @@ _EFFECT = re.compile(
 )
 #: A bare `release` is a lock's.
 _FREEING = re.compile("free|destroy|dispose|delete|.release|release.", re.IGNORECASE)
-#: A library's loader that mentions one of these may write through it.
-_MAY_WRITE = re.compile(r"atexit|[A-Z]\w*(Handler|Writer|File)")
+#: A library's loader that mentions one of these may write through it, or connect.
+_MAY_WRITE = re.compile(r"atexit|_*(re|create_)?connect(ion)?|[A-Z]\w*(Handler|Writer|File)")
 
 
 @functools.lru_cache(maxsize=None)

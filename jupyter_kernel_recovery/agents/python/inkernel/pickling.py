@@ -72,8 +72,8 @@ class Watcher:
     def begin_setting(self, key: str) -> None:
         pass
 
-    def begin_trial(self, index: int) -> None:
-        """Of an object that this variable holds."""
+    def begin_trial(self, owner: int | str) -> None:
+        """Of an object that this variable or setting holds."""
 
     def attempted(self) -> policy.Attempt:
         """What was refused since the variable began, or since `forget_attempt`."""
@@ -113,8 +113,8 @@ class Pickling:
         self.trials = Trials()
         #: Why a class is refused, by `trials.key_of`.
         self.tried: dict[str, str] = {}
-        #: The index of the variable that is being saved.
-        self.index = -1
+        #: The index of the variable that is being saved, or the key of the setting.
+        self.owner: int | str = -1
         #: The values into whose memos later ones refer.
         self.exporters: set[str] = set()
         self._needed: set[str] = set()
@@ -287,7 +287,7 @@ class Pickling:
         if self._terms.but and str(kind.__module__).startswith(self._terms.but):
             raise CannotSave(UNWANTED)
         if not (reducer and reducer.reopens):
-            self.trials.consider(value, self.index)
+            self.trials.consider(value, self.owner)
         self._plain_so_far &= library.is_plain or kind.__module__ == "__main__"
         self._may_share &= library.may_share_arrays
         if not reducer:

@@ -72,10 +72,10 @@ class Saver:
         for piece in (piece for piece in pieces if piece.is_early):
             self._save_piece(piece, skip)
         pickling.forget()
-        for pickling.index, name in enumerate(order(self._variables)):
-            watcher.begin_variable(pickling.index)
+        for index, name in enumerate(order(self._variables)):
+            watcher.begin_variable(index)
+            pickling.owner = index
             self._save_variable(name, skip.get(name))
-        pickling.index = -1
         for name in self._secret & self._variables.keys():
             pickling.keep_secret(self._variables[name])
         for piece in (piece for piece in pieces if not piece.is_early):
@@ -143,6 +143,7 @@ class Saver:
 
     def _save_piece(self, piece: Piece, skip: dict[str, str]) -> None:
         self._watcher.begin_setting(piece.key)
+        self._pickling.owner = piece.key
         harm = skip.get(piece.key)
         reason = harm or skip.get(piece.name) or piece.reason
         is_result = bool(piece.where and piece.where[0] == "result")
@@ -172,7 +173,10 @@ class Saver:
         changes = self._pickling.dump(entry, value, terms)
         if is_result:
             self._results_room -= manifest.size_of(entry)
+        elif changes and entry["where"][0] == "setting":
+            entry["changes"] = changes
         elif changes:
+            # The module's own may be whole.
             raise CannotSave(changes[0])
 
     def _would_be_missed(self, result: Piece, reason: str) -> bool:

@@ -30,19 +30,19 @@ def key_of(kind: type) -> str:
 
 class Trials:
     def __init__(self) -> None:
-        #: For each class, objects and the index of the variable that holds each.
-        self._samples: dict[type, list[tuple[Any, int]]] = {}
+        #: For each class, objects and the variable or setting that holds each.
+        self._samples: dict[type, list[tuple[Any, int | str]]] = {}
 
-    def consider(self, value: Any, index: int) -> None:
+    def consider(self, value: Any, owner: int | str) -> None:
         kind: type = type(value)
         if outside.closers(kind) or outside.may_write_when_loaded(kind):
             sample = self._samples.setdefault(kind, [])
             if len(sample) < _SAMPLE:
-                sample.append((value, index))
+                sample.append((value, owner))
 
     def run(
         self,
-        begin_trial: Callable[[int], None],
+        begin_trial: Callable[[int | str], None],
         attempted: Callable[[], Attempt],
         known: dict[str, str],
     ) -> dict[str, str]:
@@ -53,8 +53,8 @@ class Trials:
 
         def attempts(kind: type, action: Callable[[Any], object]) -> Attempt:
             found, deadline = Attempt.NONE, time.monotonic() + _SLOW
-            for value, index in self._samples[kind]:
-                begin_trial(index)
+            for value, owner in self._samples[kind]:
+                begin_trial(owner)
                 with contextlib.suppress(BaseException):
                     action(value)
                 found |= attempted()
@@ -68,9 +68,13 @@ class Trials:
         for kind in filter(outside.may_write_when_loaded, self._samples):
             if key_of(kind) in known:
                 continue
-            # To connect again, or to lock a file that it reads, is what a loader is for.
-            effects = attempts(kind, loader.load) & ~(Attempt.CONNECT | Attempt.LOCK)
-            if loader.has_written() or effects:
+            # To open a local database again, or to lock a file, is what a loader is for.
+            effects = attempts(kind, loader.load) & ~(Attempt.DATABASE | Attempt.LOCK)
+            if effects & Attempt.CONNECT:
+                verdicts[key_of(kind)] = (
+                    f"an object that would connect as it is loaded ({kind.__name__})"
+                )
+            elif loader.has_written() or effects:
                 words = (
                     f"an object that acts outside the kernel when it is loaded ({kind.__name__})"
                 )

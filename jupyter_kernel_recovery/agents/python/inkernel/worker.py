@@ -119,8 +119,11 @@ class Worker(Watcher):
         self.begin_variable(-1)
         self._board.setting = key[:_LONGEST_KEY]
 
-    def begin_trial(self, index: int) -> None:
-        self.begin_variable(index)
+    def begin_trial(self, owner: int | str) -> None:
+        if isinstance(owner, str):
+            self.begin_setting(owner)
+        else:
+            self.begin_variable(owner)
         self._board.on_trial = True
 
     def attempted(self) -> Attempt:

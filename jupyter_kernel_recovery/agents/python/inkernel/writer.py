@@ -165,8 +165,10 @@ class _Watchdog:
         self._asleep = self._asleep + elapsed if self._sleeps() else 0
         if board.index != self._index:
             self._index, self._cpu_at_variable = board.index, cpu
-        if board.ticks != self._ticks:
-            self._ticks, self._cpu_at_tick, self._asleep, self._stalled = board.ticks, cpu, 0, 0
+        # A database is copied into the scratch folder by one long call.
+        ticks = board.ticks + read_counters(f"/proc/{self._pid}/io").get("wchar", 0) // 2**20
+        if ticks != self._ticks:
+            self._ticks, self._cpu_at_tick, self._asleep, self._stalled = ticks, cpu, 0, 0
         spins = cpu - self._cpu_at_tick > _SPINNING
         if spins or self._asleep > _ASLEEP or self._stalled > _STALLED:
             return HANGS

@@ -53,8 +53,6 @@ class _Default:
 
 
 def _set_default(duckdb: Any, connection: Any) -> None:
-    if connection is None:
-        return
     if not hasattr(duckdb, "set_default_connection"):
         raise CannotSave("this version of DuckDB cannot be given a default connection")
     duckdb.set_default_connection(connection)
@@ -69,6 +67,7 @@ class DuckDB(Library):
             read=lambda duckdb: _Default(),
             write=_set_default,
             covers=tuple(f"duckdb.{call}" for call in _DEFAULT_CALLS),
+            is_compared=False,
         ),
     )
 

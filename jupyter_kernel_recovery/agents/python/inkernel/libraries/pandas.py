@@ -12,6 +12,7 @@ import sys
 from functools import reduce
 from typing import Any, Iterable
 
+from ..objects.handles import is_closed_file
 from .contract import Library, Reducer, Save
 from .setting import Setting, options
 
@@ -62,6 +63,12 @@ class Pandas(Library):
             return None
         usage = value.memory_usage()
         return int(usage.sum() if hasattr(usage, "sum") else usage)
+
+    def is_spent(self, value: Any) -> bool:
+        """A reader of chunks closes its file at the end, and a writer at the end of its block."""
+        is_io = type(value).__module__.startswith("pandas.io.")
+        handles = is_io and (vars(value).get("handles") or vars(value).get("_handles"))
+        return bool(handles and is_closed_file(handles.handle))
 
     def has_no_identity(self, kind: type) -> bool:
         return kind.__name__ in ("NAType", "NaTType")

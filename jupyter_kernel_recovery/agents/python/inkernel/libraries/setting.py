@@ -43,6 +43,8 @@ class Setting:
     #: It differs between untouched kernels, as a random state does. So it is put back, but is
     #: worth a word only if a cell used something that it covers.
     drifts: bool = False
+    #: Otherwise `read` gives only a token for a reducer, which loads as None if nothing changed.
+    is_compared: bool = True
 
 
 def options(

@@ -30,6 +30,8 @@ _IS_SPENT: dict[str, Callable[[Any], object]] = {
 
 
 class Spent(Library):
+    modules = tuple({name.partition(".")[0] for name in _IS_SPENT})
+
     def is_spent(self, value: Any) -> bool:
         kind = type(value)
         test = _IS_SPENT.get(f"{kind.__module__}.{kind.__qualname__}")

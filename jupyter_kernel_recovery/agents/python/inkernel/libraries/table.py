@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 from typing import Any
@@ -70,7 +71,6 @@ SETTINGS = tuple(setting for library in LIBRARIES for setting in library.setting
 PLAIN_LOADERS = frozenset(name for library in LIBRARIES for name in library.plain_loaders)
 
 _PREPARING = [each for each in LIBRARIES if type(each).before_fork is not Library.before_fork]
-_SPENDING = [each for each in LIBRARIES if type(each).is_spent is not Library.is_spent]
 _BY_MODULE = {module: library for library in LIBRARIES for module in library.modules}
 _UNKNOWN = Library()
 
@@ -97,7 +97,9 @@ def _covered(is_call: bool) -> re.Pattern[str]:
 
 
 def is_spent(value: Any) -> bool:
-    return any(library.is_spent(value) for library in _SPENDING)
+    with contextlib.suppress(Exception):
+        return library_of(type(value)).is_spent(value)
+    return False
 
 
 def refusal(kind: type) -> str | None:
@@ -116,7 +118,12 @@ def before_fork() -> dict[Library, Any]:
 def reducers(save: Save, *, plain: bool) -> list[Reducer]:
     allowed = [library for library in LIBRARIES if library.is_plain or not plain]
     save.array_likes.extend(filter(None, (library.array_likes(save) for library in allowed)))
-    return list(filter(None, (library.reducer(save) for library in allowed)))
+    found = []
+    for library in allowed:
+        # As while a cell is still importing it. Its objects then pickle themselves, or are refused.
+        with contextlib.suppress(AttributeError, KeyError):
+            found.append(library.reducer(save))
+    return list(filter(None, found))
 
 
 def allocate(blob: dict[str, Any]) -> tuple[Any, memoryview] | None:

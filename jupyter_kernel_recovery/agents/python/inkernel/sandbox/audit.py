@@ -79,7 +79,7 @@ class AuditHook:
         if event == "sqlite3.connect":
             name = _path(first)
             in_memory = not name or ":memory:" in name or "mode=memory" in name
-            return Attempt.NONE if in_memory else judge_path(scratch, name, Attempt.CONNECT)
+            return Attempt.NONE if in_memory else judge_path(scratch, name, Attempt.DATABASE)
         attempt, places = _ON_PATHS[event]
         paths = (_path(arguments[path], folder and arguments[folder]) for path, folder in places)
         return max(judge_path(scratch, path, attempt) for path in paths)

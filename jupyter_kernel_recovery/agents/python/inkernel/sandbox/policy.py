@@ -16,10 +16,13 @@ class Attempt(enum.IntFlag):
     CONNECT = 8
     START = 16
     SIGNAL = 32
+    #: To open one that is a local file.
+    DATABASE = 64
 
 
 _WORDS = {
     Attempt.CONNECT: "open a connection",
+    Attempt.DATABASE: "open a connection",
     Attempt.START: "start a program",
     Attempt.SIGNAL: "signal another process",
     Attempt.DESTROY: "overwrite or remove a file",

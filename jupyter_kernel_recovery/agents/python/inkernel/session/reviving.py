@@ -87,13 +87,16 @@ class Reviver:
             return None
         if loss := loader.load(piece):
             return loss if differs else None
-        if not (differs or piece["needs"]):
+        is_blank = piece["where"][0] == "setting" and loader.values[key] is None
+        if is_blank or not (differs or piece["needs"]):
             return None
         left_out = loader.attempt(key, partial(write, loader.values[key]))
         if isinstance(left_out, Loss):
             return left_out if differs else None
         for name, reason in (left_out or {}).items():
             self._lose(name, reason, piece["cell"])
+        for reason in piece.get("changes", ()):
+            self._lose(key[len(SETTING) :], reason, piece["cell"])
         if differs and not piece["quiet"] and piece["where"][0] != "result":
             self._restored.append(key[len(SETTING) :])
         return None

@@ -46,7 +46,7 @@ def _setting(name: str) -> Target:
             return Missing
         return value.value if isinstance(value, Partly) else value
 
-    return Target(read, partial(setting.write, module))
+    return Target(read if setting.is_compared else None, partial(setting.write, module))
 
 
 def _put_items(registries: Registries, place: Place, items: list[tuple[Any, Any]]) -> None:
