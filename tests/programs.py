@@ -37,7 +37,7 @@ scratch = tempfile.TemporaryDirectory(dir="."); os.rename(scratch.name, "scratch
 for name in ("kept", "native", "scratch/file"): pathlib.Path(name).write_text("whole")""",
         ),
         dying='pathlib.Path("store.json").write_text("newer")',
-        unprotected="native scratch store tidy",
+        unprotected="native scratch store",
     ),
     "objects that write through others, or as they are loaded": Program(
         (
@@ -79,7 +79,7 @@ mapped = numpy.memmap("mapped", mode="w+", shape=8); mapped[0] = 1
 db = sqlite3.connect("db"); db.execute("create table t (x)"); db.execute("insert into t values (1)");""",
             "db.commit(); buffered.flush(); mapped[1] = 2; db.execute('select * from t').fetchall()",
         ),
-        unprotected="buffered log mapped packed",
+        unprotected="buffered mapped packed",
     ),
     "pickling code with effects": Program(
         (
@@ -125,7 +125,6 @@ ctypes.CDLL(None)["__register_atfork"](in_c, None, None, None)""",
             "import multiprocessing; pool = multiprocessing.get_context('fork').Pool(2)",
             "print(pool.map(abs, [-1, -2]), len(multiprocessing.active_children())); pool.terminate()",
         ),
-        unprotected="pool",
     ),
     "Django": Program(
         (

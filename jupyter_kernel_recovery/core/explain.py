@@ -88,8 +88,8 @@ def describe_variables(variables: Variables) -> str:
     note = f" {variables.note}" if variables.note else ""
     if variables.as_of is None:
         return f"Every global is lost: run the cells that made them again.{note}"
-    imports, settings = set(variables.imports), variables.settings
-    own = [name for name in variables.restored if name not in imports]
+    imports, settings = variables.imports, variables.settings
+    own = variables.restored if variables.own is None else variables.own
     count = len(own)
     moment = f"cell [{variables.as_of}]"
     if partial := variables.partial:

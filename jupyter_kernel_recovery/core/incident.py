@@ -98,7 +98,7 @@ class Variables:
 
     #: An execution count. Null if nothing was restored.
     as_of: int | None = None
-    #: Data, largest first; then functions and classes; then imports, but none of `import *`.
+    #: All but those of `import *`, and those that nobody would miss.
     restored: tuple[str, ...] = ()
     #: Largest first.
     lost: tuple[Lost, ...] = ()
@@ -112,6 +112,9 @@ class Variables:
     changed: tuple[Changed, ...] = ()
     #: Null unless they are from the middle of a cell.
     partial: Partial | None = None
+    #: Of `restored`, all but imports: data, largest first, and then functions and classes.
+    #: Null in an incident that the first release recorded.
+    own: tuple[str, ...] | None = None
     #: The names that were imported again, those of `import *` too.
     imports: tuple[str, ...] = ()
     settings: Settings = Settings()

@@ -124,7 +124,7 @@ export interface Settings {
 export interface Variables {
   /** An execution count. Null if nothing was restored. */
   as_of: number | null;
-  /** Data, largest first; then functions and classes; then imports, but none of `import *`. */
+  /** All but those of `import *`, and those that nobody would miss. */
   restored: string[];
   /** Largest first. */
   lost: Lost[];
@@ -138,6 +138,11 @@ export interface Variables {
   changed: Changed[];
   /** Null unless they are from the middle of a cell. */
   partial: Partial | null;
+  /**
+   * Of `restored`, all but imports: data, largest first, and then functions and classes. Null in an
+   * incident that the first release recorded.
+   */
+  own: string[] | null;
   /** The names that were imported again, those of `import *` too. */
   imports: string[];
   settings: Settings;

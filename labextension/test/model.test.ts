@@ -41,6 +41,7 @@ const nothing: Variables = {
   later_cells: [],
   note: null,
   changed: [],
+  own: null,
   imports: [],
   settings: { restored: [], lost: [] },
   partial: null

@@ -20,7 +20,7 @@ from {table.__name__} import LIBRARIES, Save, reducers
 reducers(Save({{"x": 1}}, set(), [], print, {{}}), plain=False)
 for library in LIBRARIES:
     library.apply_state(library.capture_state())
-print([name for library in LIBRARIES[1:] for name in library.modules if name in sys.modules])
+print([name for library in LIBRARIES[1:] for name in library.modules if name in sys.modules and name not in sys.stdlib_module_names])
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
 

@@ -63,6 +63,7 @@ spilled = sqlite3.connect(""); spilled.execute("create table s as select randomb
     assert changed(variables) == {
         "endless": ["its unread rows are lost"],
         "pending": [KEPT],
+        "writer": [KEPT],
         "extended": [
             "some of the SQL functions and collations that were added to it are lost (shout)"
         ],
@@ -102,6 +103,16 @@ with ThreadPoolExecutor() as pool:
     )
 
 
+def test_default_connection_of_duckdb_comes_back_and_is_not_mentioned_if_unused(client):
+    unused = survive(client, "import duckdb")["settings"]
+    variables = survive(client, "duckdb.sql('create table t as select 7 x')")
+    assert (unused["restored"], variables["settings"]) == (
+        [],
+        {"restored": ["DuckDB's default connection"], "lost": []},
+    )
+    check(client, "duckdb.sql('from t').fetchall() == [(7,)]")
+
+
 def test_database_files_are_opened_again_and_saving_does_not_touch_them(client, folder):
     saved(
         client,
@@ -130,7 +141,9 @@ make("engine_gone.db").close(); engine_gone = sa.create_engine("sqlite:///engine
 os.mkdir("sub"); os.chdir("sub")""",
     )
     before = on_disk(folder)
-    locks = "sorted(l.split()[1:] for l in open('/proc/locks') if str(os.getpid()) in l.split())"
+    # Only the user's files: IPython's history locks its own after each cell.
+    inodes = tuple(f":{file.stat().st_ino}" for file in folder.iterdir())
+    locks = f"sorted(w[1:] for w in map(str.split, open('/proc/locks')) if str(os.getpid()) in w and w[5].endswith({inodes}))"
     saved(client, f"locks = {locks}")
     saved(client, f"assert locks and locks == {locks} and busy.in_transaction")
     assert on_disk(folder) == before

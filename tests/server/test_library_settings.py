@@ -95,7 +95,7 @@ def test_sklearn_sympy_polars_plotly_and_xarray(client):
     ]
     variables = goes_on_alike(client, cells, probes)
     assert warnings_in(variables) == set()
-    assert {*variables["restored"]} - {*variables["imports"]} == {"x", "f", "kept", "e"}
+    assert {*variables["own"]} == {"x", "f", "kept", "e"}
 
 
 def test_torch_and_jax(client):

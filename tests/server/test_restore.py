@@ -156,17 +156,16 @@ password = "hunter2"; __no_snapshot__ = ["password"]""",
         "thread": "a thread",
         "shared": "a memory mapping",
         "mapped": "a memory-mapped array",
-        "pipe": "it holds an open connection",
-        "holder": "it holds a lock",
         "password": "listed in __no_snapshot__",
     }
+    assert {change["name"] for change in variables["changed"]} == {"pipe"}
     assert variables["lost"][0] == {
         "name": "out",
         "reason": "an open file",
         "cell": 1,
         "cell_id": "opener",
     }
-    check(client, "n == 5 and later[0] is fine and 'out' not in dir()")
+    check(client, "n == 5 and later[0] is fine is holder['fine'] and 'out' not in dir()")
     assert ((folder / "log.txt").read_text(), (folder / "a.csv").read_text()) == ("kept", "x")
 
 
@@ -194,7 +193,7 @@ from config import settings
 inside = {"whole": numpy.zeros(4)}; inside["view"] = inside["whole"][:2]
 backwards = [(hidden := numpy.zeros(4))[:2], hidden]; del hidden
 get_ipython().push({"as_pylab_does": 1}, interactive=False)"""
-    assert survive(client, code)["copies"] == ["settings", "backwards"]
+    assert survive(client, code)["copies"] == ["backwards"]
     check(
         client,
         "random.seed(0); numpy.random.seed(0); drawn = randint(0, 10**9), rand()\n"

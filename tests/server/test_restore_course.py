@@ -132,7 +132,7 @@ def test_large_kernel_killed_while_idle_is_restored_at_the_next_cell(serve):
     assert kill_and_recover(kernel)["variables"]["as_of"] is None
     assert kernel.until(lambda health: health["memory"])["memory"]["used_bytes"] < 2**27
     answer = client.run("int(big.sum())")
-    assert (answer.text, "2 variables are back" in answer.stream("stderr")) == (str(2**25), True)
+    assert (answer.text, "1 variable is back" in answer.stream("stderr")) == (str(2**25), True)
     assert kernel.incident()["variables"]["restored"] == ["numpy", "big"]
 
 

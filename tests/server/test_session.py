@@ -233,7 +233,8 @@ def test_notice_puts_the_users_data_first_and_leaves_out_what_nobody_would_miss(
         saved(client, cell)
     unprotected = kernel.route("GET", "snapshots")["snapshots"][0]["unprotected"]
     variables = kill_and_recover(kernel)["variables"]
-    assert variables["restored"] == ["large", "small", "n", "f", "Big", "os", "socket", "dumps"]
+    assert variables["own"] == ["large", "small", "n", "f", "Big"]
+    assert {*variables["restored"]} - {*variables["own"]} == {"os", "socket", "dumps"}
     assert unprotected == [{k: e[k] for k in ("name", "reason", "cell")} for e in variables["lost"]]
     assert [(entry["name"], entry["cell"]) for entry in unprotected] == [("big", 4), ("sock", 3)]
     notice = client.run("assert sqrt(4) == 2 and file.closed").stream("stderr")

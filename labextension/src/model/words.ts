@@ -64,9 +64,8 @@ export function describeProgress(partial: Partial, seconds: number | null, trans
 }
 
 /** The restored variables that are the user's own, and no imports. */
-export function ownNames({ restored, imports }: Variables): string[] {
-  const imported = new Set(imports);
-  return restored.filter(name => !imported.has(name));
+export function ownNames({ own, restored }: Variables): string[] {
+  return own ?? restored;
 }
 
 export function describeLoss({ name, reason, cell }: Unprotected, trans: Trans): string {

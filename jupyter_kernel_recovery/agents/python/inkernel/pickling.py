@@ -300,6 +300,9 @@ class Pickling:
     def _reduce_part(self, pickler: Any, value: Any) -> Any:
         """As `_reduce`, but it goes on as the pickler would, to see whether that fails."""
         kind: type = type(value)
+        if self._watcher.attempted():
+            # By the whole value's own code, so no part is to blame.
+            raise CannotSave
         try:
             if kind is not Recipe and stand_ins.is_indivisible(kind):
                 self._probe(value)

@@ -17,7 +17,6 @@ from .session.survey import Session
 
 _MOST_NAMED = 20
 _KEPT = Loss("the kernel already has this name, and it was kept")
-_ROLES = {None: 0, "definition": 1, "import": 2}
 
 
 class Restorer:
@@ -102,14 +101,10 @@ class Restorer:
         self, body: dict[str, Any], lost: dict[str, Loss], replaced: dict[str, str]
     ) -> dict[str, Any]:
         """The user's data comes first, and the largest of it."""
-
-        def rank(entry: dict[str, Any]) -> tuple[int, int]:
-            size = entry["bytes"] if "bytes" in entry else manifest.size_of(entry)
-            return _ROLES.get(entry.get("role"), 0), manifest.rank(size)
-
         loader, entries = self._loader, body["variables"]
         back = {entry["name"]: entry for entry in entries if entry["name"] not in lost}
         counted = [e for e in back.values() if e.get("role") not in manifest.UNCOUNTED]
+        own = [entry for entry in counted if entry.get("role") != "import"]
         failed = [{**e, "reason": lost[e["name"]].reason} for e in entries if e["name"] in lost]
         missed = [{"bytes": 0, **entry} for entry in body["lost"]]
         missed += (entry for entry in failed if entry.get("role") != "spent")
@@ -119,11 +114,12 @@ class Restorer:
             changed += ({"name": name, "reason": reason} for name in users)
         return {
             "as_of": body["as_of"],
-            "restored": [entry["name"] for entry in sorted(counted, key=rank)],
+            "restored": [entry["name"] for entry in counted],
+            "own": [entry["name"] for entry in sorted(own, key=lambda e: ("role" in e, _rank(e)))],
             "imports": [n for n, entry in back.items() if entry.get("role") in ("import", "star")],
             "lost": [
                 {key: entry[key] for key in ("name", "reason", "cell", "cell_id")}
-                for entry in sorted(missed, key=rank)
+                for entry in sorted(missed, key=_rank)
             ],
             "copies": [e["name"] for e in counted if e["copy"] or e["name"] in loader.copies],
             "changed": changed,
@@ -184,3 +180,7 @@ class Restorer:
                 loader.lost[name] = Loss(reason)
                 namespace.unbind(name, before)
         return kept
+
+
+def _rank(entry: dict[str, Any]) -> int:
+    return manifest.rank(entry["bytes"] if "bytes" in entry else manifest.size_of(entry))
