@@ -10,8 +10,8 @@ from tests.support.server import Server
 
 IMAGES = Path(__file__).with_name("images")
 CELLS = [
-    "import ctypes, sqlite3, time\nimport numpy as np\n\nreadings = np.ones(30_000_000); time.sleep(3)",
-    'conn = sqlite3.connect("sales.db"); time.sleep(3)',
+    "import ctypes, time\nimport numpy as np\n\nreadings = np.ones(30_000_000); time.sleep(3)",
+    'log = open("sales.log", "w"); time.sleep(3)',
     "def load():\n    return ctypes.c_int.from_address(0).value\n\nload()",
     "readings.mean()",
 ]

@@ -7,12 +7,13 @@ import pytest
 from jupyter_kernel_recovery.agents.python.inkernel import manifest
 from jupyter_kernel_recovery.agents.python.inkernel.chunks import ChunkStore
 from jupyter_kernel_recovery.agents.python.inkernel.namespace import Namespace
-from jupyter_kernel_recovery.agents.python.inkernel.pickling import Pickling, Watcher
+from jupyter_kernel_recovery.agents.python.inkernel.pickling import Pickling
 from jupyter_kernel_recovery.agents.python.inkernel.process_state import ProcessState
 from jupyter_kernel_recovery.agents.python.inkernel.protocol import Restore
 from jupyter_kernel_recovery.agents.python.inkernel.restorer import Restorer
 from jupyter_kernel_recovery.agents.python.inkernel.saver import Harms, Saver
 from jupyter_kernel_recovery.agents.python.inkernel.session.survey import Session, Survey
+from jupyter_kernel_recovery.agents.python.inkernel.watcher import Watcher
 
 
 def namespace(variables):

@@ -105,7 +105,7 @@ with ThreadPoolExecutor() as pool:
 
 def test_default_connection_of_duckdb_comes_back_and_is_not_mentioned_if_unused(client):
     unused = survive(client, "import duckdb")["settings"]
-    variables = survive(client, "duckdb.sql('create table t as select 7 x')")
+    variables = survive(client, "duckdb.sql('create table t as select 7 x');")
     assert (unused["restored"], variables["settings"]) == (
         [],
         {"restored": ["DuckDB's default connection"], "lost": []},

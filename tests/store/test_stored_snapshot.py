@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from scenes import IPYKERNEL
+from scenes import IPYKERNEL, check, warnings_in
 
 from tests.support.faults import Unavailable
 from tests.support.pythons import environment_with
@@ -25,10 +25,11 @@ def python_that_wrote_it(folder):
         raise
 
 
-def test_format_1_is_offered_and_restored(serve, tmp_path):
+def offered(serve, tmp_path, sample):
+    """A kernel that has the sample on offer."""
     add_kernelspec(tmp_path, "python3", [python_that_wrote_it(tmp_path / "env"), *IPYKERNEL[1:]])
     folder = tmp_path / "snapshots" / "kept"
-    shutil.copytree(Path(__file__).with_name("format-1") / "snapshot", folder)
+    shutil.copytree(Path(__file__).with_name("format-1") / sample, folder)
     for path in (folder.parent, folder, *folder.rglob("*")):
         path.chmod(0o700)
     owner = folder / "owner.json"
@@ -36,6 +37,25 @@ def test_format_1_is_offered_and_restored(serve, tmp_path):
     (folder / "retired").touch()
     kernel = serve(settings={"snapshot_dir": folder.parent}).api.start_kernel(path="a.ipynb")
     kernel.until(lambda health: health["offer"])
+    return kernel
+
+
+def test_format_1_is_offered_and_restored(serve, tmp_path):
+    kernel = offered(serve, tmp_path, "snapshot")
     assert [lost["name"] for lost in kernel.restore()["lost"]] == ["lock"]
     claim = "p == Point(1) and both == [p, inner] and both[1] is inner and view.base is array and scaled(2) == 598"
     assert kernel.connect().run(claim).text == "True"
+    assert kernel.connect().run("import inspect; inspect.getsource(scaled)").status == "ok"
+
+
+def test_format_1_with_a_session_is_offered_and_restored(serve, tmp_path):
+    kernel = offered(serve, tmp_path, "session")
+    variables = kernel.restore()
+    assert warnings_in(variables) == {"job"}
+    check(
+        kernel.connect(),
+        "decimal.getcontext().prec == 50 and math.answer() == 42 and Out[2] == [42] and pi == math.pi",
+        "Colour(1).label == 'RED' and table == {'a': 2} and 'stand-in' in repr(job[0]) and f.closed",
+        "list(numbers) == order and square.cache_info().currsize == 1 and show(1) == 'int'",
+        "db.execute('select * from t').fetchall() == [(1,)] and list(done) == [] and handler.level == 30",
+    )

@@ -195,7 +195,12 @@ function ofIncident(situation: Situation, trans: Trans): Banner | null {
     offer &&
     (partialWords(offer, situation, trans) ??
       trans.__('A snapshot as of cell [%1] is on offer.', offer.as_of));
-  const differences = [variables.lost, variables.changed, variables.settings.lost, variables.later_cells];
+  const differences = [
+    variables.lost,
+    variables.changed,
+    variables.settings.lost,
+    variables.later_cells
+  ];
   const words = [describeVariables(variables, trans), offered].filter(Boolean).join(' ');
   const possible: [Action, boolean][] = [
     ['restore', Boolean(offer)],

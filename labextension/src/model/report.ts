@@ -29,7 +29,9 @@ export function writeReport(incident: Incident, trans: Trans): string {
       trans.__('Variables'),
       [
         describeVariables(variables, trans),
-        ...[...variables.lost, ...variables.changed, ...variables.settings.lost].map(v => `${v.name}: ${v.reason}`)
+        ...[...variables.lost, ...variables.changed, ...variables.settings.lost].map(
+          v => `${v.name}: ${v.reason}`
+        )
       ]
     ],
     [

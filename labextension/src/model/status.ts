@@ -29,9 +29,9 @@ export function describeStatus({ health, contact, now }: Situation, trans: Trans
   } else if (health.phase === 'running') {
     parts.push(trans.__('No snapshot'));
   }
-  const unprotected = (snapshot ? [...snapshot.unprotected, ...snapshot.unprotected_settings] : []).map(loss =>
-    trans.__('Not saved: %1', describeLoss(loss, trans))
-  );
+  const unprotected = (
+    snapshot ? [...snapshot.unprotected, ...snapshot.unprotected_settings] : []
+  ).map(loss => trans.__('Not saved: %1', describeLoss(loss, trans)));
   if (unprotected.length > MOST_NAMED) {
     unprotected.splice(MOST_NAMED, Infinity, '…');
   }

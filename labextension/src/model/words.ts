@@ -98,11 +98,7 @@ export function describeVariables(variables: Variables, trans: Trans): string {
     lost.length && trans._n('%1 was lost', '%1 were lost', lost.length),
     checks && trans._n('%1 needs a check', '%1 need a check', checks),
     settings.lost.length &&
-      trans._n(
-        '%1 setting is not as before',
-        '%1 settings are not as before',
-        settings.lost.length
-      )
+      trans._n('%1 setting is not as before', '%1 settings are not as before', settings.lost.length)
   ];
   return `${parts.filter(Boolean).join('; ')}.`;
 }

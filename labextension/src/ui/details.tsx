@@ -64,7 +64,9 @@ function Details({ incident, trans }: Props): JSX.Element {
               ...named(trans.__('Imported again:'), variables.imports),
               ...named(trans.__('Also put back:'), variables.settings.restored),
               ...variables.lost.map(v => `${trans.__('Lost:')} ${describeLoss(v, trans)}`),
-              ...variables.settings.lost.map(v => `${trans.__('Not as before:')} ${describeLoss(v, trans)}`),
+              ...variables.settings.lost.map(
+                v => `${trans.__('Not as before:')} ${describeLoss(v, trans)}`
+              ),
               ...variables.changed.map(v => `${trans.__('Check:')} ${v.name} (${v.reason})`),
               ...variables.copies.map(
                 name => `${trans.__('Now a copy, no longer shared:')} ${name}`

@@ -21,7 +21,8 @@ from .channel import Channel, start_thread
 from .last_words import LastWords, mark_c_exit
 from .memory_stop import MemoryStop
 from .namespace import Namespace
-from .pickling import describe, load_cloudpickle
+from .pickling import load_cloudpickle
+from .reasons import describe
 from .restorer import Restorer
 from .session.survey import Session
 from .snapshots import Snapshots

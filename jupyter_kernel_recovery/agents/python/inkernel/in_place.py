@@ -6,9 +6,9 @@ import time
 
 from . import folders
 from .chunks import ChunkStore
-from .pickling import Watcher
 from .reducers import CannotSave
 from .saver import Harms
+from .watcher import Watcher
 from .worker import Job
 
 _BUDGET, _SETTING = 0.25, 0.02

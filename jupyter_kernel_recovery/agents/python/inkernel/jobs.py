@@ -11,13 +11,14 @@ from . import procfs
 from .chunks import ChunkStore
 from .libraries import table
 from .namespace import Namespace
-from .pickling import Pickling, Watcher
+from .pickling import Pickling
 from .process_state import ProcessState
 from .protocol import SaveTo
 from .saver import Harms, Saver, order
 from .session.survey import Session
 from .stacks import IN_USE, OtherThreads
 from .standing import Standing
+from .watcher import Watcher
 from .worker import Job, Save
 
 

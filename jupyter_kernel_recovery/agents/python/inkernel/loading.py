@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any, Callable, Container, TypeVar
 
 from .merging import Merge
-from .pickling import describe
 from .protocol import Restore
 from .reading import Reader
+from .reasons import describe
 from .reducers import CannotSave
 from .unpicklers import NotPlain, PlainUnpickler, Unpickler, WaryUnpickler
 

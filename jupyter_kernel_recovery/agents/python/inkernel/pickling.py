@@ -7,13 +7,11 @@ holds across values, while one that fails costs only what needs it.
 from __future__ import annotations
 
 import enum
-import errno
 import gc
 import importlib.util
 import math
 import os
 import pickle
-import re
 import sys
 import types
 from dataclasses import dataclass
@@ -26,11 +24,12 @@ from .libraries.contract import Library, Reducer, Save
 from .manifest import OPTED_OUT
 from .memos import Memos
 from .namespace import Namespace
-from .objects import caches, handles, sets, stand_ins
+from .objects import caches, inert, sets, stand_ins
 from .objects.recipe import Recipe
+from .reasons import why_not_saved
 from .reducers import CannotSave
-from .sandbox import policy
 from .trials import Trials, key_of
+from .watcher import Watcher
 
 #: Values with no identity worth keeping.
 _ATOMS = frozenset((type(None), bool, int, float, complex, types.CodeType, pickle.PickleBuffer))
@@ -41,7 +40,7 @@ _DEFINITIONS = (type, types.FunctionType, types.BuiltinFunctionType, types.Modul
 _OBJECT_BYTES = 40
 #: The objects that are searched for a part that comes back changed.
 _MOST_SEARCHED = 10_000
-_UNPICKLABLE = re.compile(r"(cannot|can't|unable to) (be )?pickle|no default __reduce__", re.I)
+
 
 TOO_LARGE = "it is large, and no variable held it"
 UNWANTED = "it is part of a plot"
@@ -56,31 +55,6 @@ class Terms:
     most_bytes: float = math.inf
     #: Packages whose objects are not worth the time.
     but: tuple[str, ...] = ()
-
-
-class Watcher:
-    """Follows a save. This one has no sandbox, so no user's or library's code may be run."""
-
-    #: The folder that pickling code may write to.
-    scratch: str | None = None
-    #: The system holds native code to that too.
-    is_enforced = False
-
-    def begin_variable(self, index: int) -> None:
-        pass
-
-    def begin_setting(self, key: str) -> None:
-        pass
-
-    def begin_trial(self, owner: int | str) -> None:
-        """Of an object that this variable or setting holds."""
-
-    def attempted(self) -> policy.Attempt:
-        """What was refused since the variable began, or since `forget_attempt`."""
-        return policy.Attempt.NONE
-
-    def forget_attempt(self) -> None:
-        pass
 
 
 def load_cloudpickle(path: str) -> Any:
@@ -211,7 +185,7 @@ class Pickling:
         for key in self._replaced:
             self._seen.pop(key, None)
         self._holders.update(self._seen)
-        if handles.is_closed_file(value):
+        if inert.is_closed_file(value):
             self._holders.pop(id(value), None)
         elif self.has_identity(value):
             self._roots.setdefault(id(value), name)
@@ -278,9 +252,7 @@ class Pickling:
         kind = type(value)
         if kind is Recipe:
             return value.reduction()
-        if kind in handles.KINDS and (
-            made := handles.reduce(value, is_variable=value is self._root)
-        ):
+        if kind in inert.KINDS and (made := inert.reduce(value, is_variable=value is self._root)):
             return made
         library, reducer, ours = self._accepted.get(kind) or self._accept(kind, value)
         self._current = value
@@ -317,7 +289,7 @@ class Pickling:
         except (NoSnapshot, RecursionError, MemoryError):
             raise
         except BaseException as error:
-            is_closed = handles.is_closed_file(value)
+            is_closed = inert.is_closed_file(value)
             reason = "a closed file" if is_closed else self._explain(error, value)
             self._current = value
             if not table.is_spent(value):
@@ -424,24 +396,7 @@ class Pickling:
     def _explain(self, error: BaseException, value: Any) -> str:
         attempt = self._watcher.attempted()
         self._watcher.forget_attempt()
-        if attempt:
-            return f"pickling it would {policy.describe(attempt)}"
-        if isinstance(error, OSError) and error.errno == errno.EBADF:
-            return "pickling it would use a file or connection that the kernel has open"
-        if isinstance(error, OverQuota):
-            return "it does not fit in snapshot_quota"
-        if isinstance(error, RecursionError):
-            return "its objects are nested too deeply"
-        if isinstance(error, CannotSave):
-            whole = len(error.args) > 1 and error.args[1] is not value
-            return f"it holds {error.args[0]}" if whole else str(error.args[0])
-        if _UNPICKLABLE.search(describe(error)):
-            kind = type(self._current)
-            owner = str(kind.__module__).partition(".")[0].lstrip("_").replace("builtins", "Python")
-            words = f"a {kind.__name__}, which {owner} has no way to save"
-            if kind.__module__ != "__main__":
-                return words if self._current is value else f"it holds {words}"
-        return f"it cannot be pickled: {describe(error)}"
+        return why_not_saved(error, attempt, value, self._current)
 
 
 class _Checked(BlobWriter):
@@ -461,10 +416,3 @@ class _Checked(BlobWriter):
 
 def _refuse_secret(_: Any) -> Any:
     raise CannotSave(f"it holds a variable that is {OPTED_OUT}")
-
-
-def describe(error: BaseException) -> str:
-    try:
-        return f"{type(error).__name__}: {error}"[:200]
-    except Exception:
-        return type(error).__name__

@@ -12,7 +12,7 @@ from typing import Any, Callable
 from . import manifest
 from .chunks import blob_size
 from .libraries import table
-from .pickling import describe
+from .reasons import describe
 
 _READERS = 2
 

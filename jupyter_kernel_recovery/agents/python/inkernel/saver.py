@@ -12,15 +12,16 @@ from .entries import Entries
 from .largest import size_of
 from .libraries import table
 from .namespace import Namespace
-from .objects import handles
+from .objects import inert
 from .objects.recipe import Recipe, call
 from .objects.stand_ins import StandIn
-from .pickling import TOO_LARGE, UNWANTED, Pickling, Terms, Watcher
+from .pickling import TOO_LARGE, UNWANTED, Pickling, Terms
 from .reducers import CannotSave
 from .session import places, residents
 from .session.fingerprints import fingerprint
 from .session.pieces import Piece
 from .session.survey import Survey
+from .watcher import Watcher
 
 _DEFINITIONS = (types.ModuleType, type, types.FunctionType)
 _VARIABLE, _WHOLE = Terms(may_mend=True), Terms()
@@ -199,7 +200,7 @@ def _role(value: Any, imported: str | None) -> str | None:
 
 
 def _is_spent(value: Any) -> bool:
-    return type(value) is StandIn or handles.is_closed_file(value) or table.is_spent(value)
+    return type(value) is StandIn or inert.is_closed_file(value) or table.is_spent(value)
 
 
 def _is_value(value: Any) -> bool:

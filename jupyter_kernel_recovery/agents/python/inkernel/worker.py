@@ -24,10 +24,11 @@ from . import folders, linux
 from .boards import Shared
 from .chunks import UNWRITABLE, ChunkStore, NoSnapshot
 from .fork import Step
-from .pickling import Watcher, describe
+from .reasons import describe
 from .sandbox import landlock, seccomp
 from .sandbox.policy import Attempt
 from .saver import Harms, SaveAgain
+from .watcher import Watcher
 
 #: The pickling thread's stack, and the calls that fit in it. Each object that is nested takes some.
 _STACK, _DEPTH = 128 * 2**20, 100_000

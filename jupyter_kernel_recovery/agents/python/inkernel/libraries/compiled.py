@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import inspect
 import types
 from typing import Any
 
@@ -24,16 +25,18 @@ def note_frozen_globals(save: Save, compiled: Any, function: Any) -> None:
         return not (is_constant and (save.cell_of(name) or defined) < defined)
 
     names = _globals_read(function, save.variables, set())
-    if doubtful := [f"`{name}`" for name in sorted(names) if may_have_changed(name)]:
+    doubtful = [f"`{name}`" for name in sorted(names) if may_have_changed(name)]
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    # A compiled method is tied to its object, whatever has become of that one's attributes.
+    if doubtful := doubtful + ["`self`"] * bool(code and code.co_varnames[:1] == ("self",)):
         save.note_change(
-            f"it will be compiled again, with the present value of {', '.join(doubtful[:5])}"
+            f"it is compiled again, with the present value of {', '.join(doubtful[:5])}"
         )
 
 
 def _globals_read(function: Any, variables: dict[str, Any], found: set[str]) -> set[str]:
     """By the function, and by the notebook's functions that it calls."""
-    while hasattr(function, "__wrapped__"):
-        function = function.__wrapped__
+    function = inspect.unwrap(function)
     is_own = type(function) is types.FunctionType and function.__module__ == "__main__"
     codes = [function.__code__] if is_own else []
     for code in codes:

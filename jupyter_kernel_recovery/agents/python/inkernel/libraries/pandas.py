@@ -12,7 +12,7 @@ import sys
 from functools import reduce
 from typing import Any, Iterable
 
-from ..objects.handles import is_closed_file
+from ..objects.inert import is_closed_file
 from .contract import Library, Reducer, Save
 from .setting import Setting, options
 

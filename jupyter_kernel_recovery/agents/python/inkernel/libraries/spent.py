@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 from typing import Any, Callable
 
-from ..objects.handles import is_closed_file
+from ..objects.inert import is_closed_file
 from .contract import Library
 
 

@@ -17,7 +17,7 @@ _SHORT = 1_000
 _UNDERSCORES = ("_", "__", "___")
 
 
-def pieces(shell: Any, secret: set[str]) -> Iterator[Piece]:
+def pieces(shell: Any, as_of: int, secret: set[str]) -> Iterator[Piece]:
     """Results come newest first. The code of a cell that names a secret may spell it out."""
     history = shell.history_manager
     counts = range(1, len(history.input_hist_raw))[-_MOST_CELLS:]
@@ -31,10 +31,10 @@ def pieces(shell: Any, secret: set[str]) -> Iterator[Piece]:
     results = dict(history.output_hist)
     simple = {n: v for n, v in results.items() if n not in private and _is_simple(v)}
     yield Piece("In", ["history"], (inputs, files, simple), is_quiet=True)
-    for age, count in enumerate(reversed(results)):
+    for count in reversed(results):
         if count not in simple:
             where, reason = ["result", count], OPTED_OUT if count in private else None
-            is_old = age >= len(_UNDERSCORES) or bool(reason)
+            is_old = count < as_of or bool(reason)
             yield Piece(f"Out[{count}]", where, results[count], count, reason, is_quiet=is_old)
 
 

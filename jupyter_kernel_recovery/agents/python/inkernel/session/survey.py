@@ -13,7 +13,7 @@ from ..libraries import table
 from ..libraries.setting import Partly, Setting
 from ..manifest import SETTING
 from ..namespace import Namespace
-from ..pickling import describe
+from ..reasons import describe
 from ..reducers import CannotSave
 from . import history
 from .changes import Changes
@@ -84,7 +84,7 @@ class Session:
             reason = f"the search for them failed: {reason or describe(error)}"
             changes.pieces[_SEARCH] = Piece(_SEARCH, None, reason=reason)
         pieces = [*changes.pieces.values(), *settings]
-        pieces += history.pieces(self.shell, namespace.opted_out())
+        pieces += history.pieces(self.shell, namespace.as_of, namespace.opted_out())
         record = {
             "facts": vars(facts),
             "has_definitions": self.transcript.has_definitions,
