@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.scenes import check, goes_on_alike, survive, warnings_in
+from tests.scenes import check, goes_on_alike, kill_and_recover, saved, survive, warnings_in
 
 PLOT = """import hashlib, io
 figure = plt.figure(); plt.plot([1, 2], 'b'); plt.imshow([[1, 2]], cmap='mine'); plt.title('t')
@@ -139,3 +139,14 @@ def test_no_library_is_imported_that_the_session_had_not(client):
         client,
         "{name.partition('.')[0] for name in sys.modules} - before <= {*sys.stdlib_module_names}",
     )
+
+
+def test_array_that_jax_is_still_computing_is_saved_once_it_is_ready(client, kernel):
+    pytest.importorskip("jax")
+    code = """import jax
+x = jax.jit(lambda v: jax.lax.fori_loop(0, 2000, lambda _, m: m @ v, v))(jax.numpy.eye(300))
+was_ready = x.is_ready()"""
+    saved(client, code)
+    kernel.until(lambda health: not health["snapshot"]["unprotected"])
+    kill_and_recover(kernel)
+    check(client, "x.sum() == 300 and not was_ready")

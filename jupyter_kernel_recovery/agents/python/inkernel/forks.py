@@ -108,6 +108,6 @@ class Forks:
 def _outcome(one: _Fork, status: int) -> Outcome:
     said: dict[str, Any] = one.slot.outcome() or {}
     by_us = one.terms.is_partial or os.WTERMSIG(status) == holder.DISMISS
-    found = Harms(said.get("variables", {}), said.get("classes", {}))
+    found = Harms(said.get("variables", {}), said.get("classes", {}), said.get("premature", False))
     was_replaced = one.is_dismissed and by_us and not said
     return Outcome(was_replaced, said.get("error", KILLED), one.slot.cost, one.slot.charged, found)

@@ -13,6 +13,10 @@ from .mentions import is_importable, is_users
 from .objects import caches, classes, functions, instances
 
 
+#: A snapshot in which any reason has these words is soon taken again.
+NOT_READY = "an array that was still being computed"
+
+
 class CannotSave(Exception):
     """The message is the reason that the user reads. The value that it is about may follow."""
 

@@ -16,7 +16,7 @@ from .objects import inert
 from .objects.recipe import Recipe, call
 from .objects.stand_ins import StandIn
 from .pickling import TOO_LARGE, UNWANTED, Pickling, Terms
-from .reducers import CannotSave
+from .reducers import NOT_READY, CannotSave
 from .session import places, residents
 from .session.fingerprints import fingerprint
 from .session.pieces import Piece
@@ -38,6 +38,8 @@ class Harms:
     variables: dict[str, str] = field(default_factory=dict)
     #: By `trials.key_of`.
     classes: dict[str, str] = field(default_factory=dict)
+    #: Something was left out that a later snapshot can have.
+    is_premature: bool = False
 
 
 class SaveAgain(Exception):
@@ -87,6 +89,7 @@ class Saver:
             harms.classes.update(found)
             raise SaveAgain
         watcher.begin_variable(-1)
+        harms.is_premature = any(NOT_READY in e["reason"] for e in self._lost + self._changed)
         for entry in self._settings:
             entry["exports"] = pickling.is_needed(entry["name"])
         return {

@@ -306,7 +306,7 @@ class Snapshots:
             {n: w for n, w in found.variables.items() if n not in doubtful}
         )
         self._harms.classes.update(found.classes)
-        return bool(doubtful)
+        return bool(doubtful) or found.is_premature
 
     def _retry(self) -> None:
         self._pause = min(_LONGEST_PAUSE, max(_FIRST_PAUSE, 2 * self._pause))

@@ -109,6 +109,7 @@ class Worker(Watcher):
         except BaseException as problem:
             error = failure(problem)
         report = {"again": again, "error": error, "wanted": wanted, "classes": harms.classes}
+        report["premature"] = harms.is_premature
         self._writer.sendall(json.dumps(report).encode() + b"\n")
 
     def begin_variable(self, index: int) -> None:

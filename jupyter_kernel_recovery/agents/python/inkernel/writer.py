@@ -56,11 +56,11 @@ class Writer:
         finally:
             shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def lessons(self) -> dict[str, dict[str, str]]:
+    def lessons(self) -> dict[str, Any]:
         """What later writers are to leave out."""
         harms, known = self._harms, self._known_before
         found = {name: why for name, why in harms.variables.items() if name not in known}
-        return {"variables": found, "classes": harms.classes}
+        return {"variables": found, "classes": harms.classes, "premature": harms.is_premature}
 
     def _note(self, attempt: policy.Attempt) -> None:
         self._board.note(attempt)
@@ -69,6 +69,7 @@ class Writer:
         for _ in range(_MOST_WORKERS):
             outcome = self._run_worker()
             self._harms.classes.update(outcome.get("classes", {}))
+            self._harms.is_premature = outcome.get("premature", False)
             if "harm" in outcome and (self._board.index >= 0 or self._board.setting):
                 attempt = policy.Attempt(self._board.attempt)
                 words = f"would {policy.describe(attempt)}" if attempt else outcome["harm"]

@@ -6,6 +6,7 @@ import enum
 import sys
 from typing import Any
 
+from ..reducers import NOT_READY, CannotSave
 from .compiled import note_frozen_globals
 from .contract import Library, Reducer, Save
 from .setting import options
@@ -33,14 +34,19 @@ class Jax(Library):
 
     def reducer(self, save: Save) -> Reducer | None:
         jax: Any = sys.modules.get("jax")
-        return _Jitted(type(jax.jit(len)), save) if hasattr(jax, "jit") else None
+        return _Objects(jax, save) if hasattr(jax, "jit") else None
 
 
-class _Jitted(Reducer):
-    def __init__(self, kind: type, save: Save) -> None:
-        self.types, self._save = (kind,), save
+class _Objects(Reducer):
+    def __init__(self, jax: Any, save: Save) -> None:
+        self._jitted, self._save = type(jax.jit(len)), save
+        self.types = (self._jitted, jax.Array)
 
     def reduce(self, value: Any, *, may_share: bool) -> tuple[Any, bool]:
-        if getattr(value, "_cache_size", lambda: 1)():
-            note_frozen_globals(self._save, value, value)
+        if type(value) is self._jitted:
+            if getattr(value, "_cache_size", lambda: 1)():
+                note_frozen_globals(self._save, value, value)
+        # The threads that were computing it are not in the fork, so a read would wait for ever.
+        elif hasattr(type(value), "is_ready") and not value.is_ready():
+            raise CannotSave(NOT_READY, value)
         return NotImplemented, False

@@ -116,11 +116,12 @@ class Registries:
             if type(name) is not str or (id(value) in seen and not is_own):
                 continue
             seen.add(id(value))
-            if _PASSING.search(name):
+            inner = depth and not (is_own or is_registry) and _attributes(value)
+            if not (is_own or is_registry or inner) or _PASSING.search(name):
                 continue
             if is_own or (is_registry and self.own_items(value)):
                 yield owner.child(name), is_own
-            elif depth and (inner := _attributes(value)) and not _is_machinery(value):
+            elif inner and not _is_machinery(value):
                 yield from self._search(owner.child(name), inner, depth - 1)
 
 
