@@ -73,7 +73,8 @@ def _confirm(baseline: Baseline, runs: dict[int, Run]) -> None:
 
 def _judge(notebook: Notebook, baseline: Baseline, cache: Path, after: int, killed: Run) -> Kill:
     differences, unrepeated = baseline.differences(killed, after), []
-    if differences and baseline.stable_share() < 1:
+    is_complete = not (killed.variables and killed.variables["later_cells"])
+    if differences and baseline.stable_share() < 1 and is_complete:
         # A rare event, such as a fit to random data that fails, may miss every clean run.
         again = {each.cell for each in baseline.differences(run(notebook, cache, after), after)}
         unrepeated = [each for each in differences if each.cell not in again]

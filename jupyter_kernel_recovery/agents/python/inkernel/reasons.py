@@ -29,7 +29,8 @@ def why_not_saved(error: BaseException, attempt: policy.Attempt, value: Any, las
     kind = type(last)
     if _UNPICKLABLE.search(describe(error)) and kind.__module__ != "__main__":
         owner = str(kind.__module__).partition(".")[0].lstrip("_").replace("builtins", "Python")
-        return "it holds " * (last is not value) + f"a {kind.__name__}, which {owner} cannot save"
+        words = f"an object that {owner} cannot save ({kind.__name__.lstrip('_')})"
+        return "it holds " * (last is not value) + words
     return f"it cannot be pickled: {describe(error)}"
 
 

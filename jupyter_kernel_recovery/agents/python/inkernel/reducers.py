@@ -10,8 +10,7 @@ from typing import Any, Callable
 
 from . import rebuild
 from .mentions import is_importable, is_users
-from .objects import caches, classes, functions, instances
-
+from .objects import caches, classes, functions, instances, markers, views
 
 #: A snapshot in which any reason has these words is soon taken again.
 NOT_READY = "an array that was still being computed"
@@ -35,7 +34,7 @@ def reducer(
         return _reduce_class
     if issubclass(kind, types.ModuleType):
         return _reduce_module
-    return instances.reducer(kind, note_change)
+    return views.REDUCERS.get(kind) or instances.reducer(kind, note_change) or markers.reducer(kind)
 
 
 def reduce_cached(value: Any, *, with_results: bool) -> Any:

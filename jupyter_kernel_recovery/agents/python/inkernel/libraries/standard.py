@@ -52,8 +52,6 @@ class Standard(Library):
         "sqlite3.Cursor": "a database connection",
         "multiprocessing.connection._ConnectionBase": "an open connection",
         "multiprocessing.managers.BaseProxy": "an open connection",
-        "weakref.ReferenceType": "a weak reference",
-        "builtins.weakref": "a weak reference",
         "_asyncio.Future": "a task or future of asyncio",
         "weakref.finalize": "a finalizer",
         "mmap.mmap": "a memory mapping",
