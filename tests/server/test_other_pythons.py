@@ -14,7 +14,14 @@ warnings.simplefilter("always")
 @dataclasses.dataclass
 class Point: x: int
 class Colour(enum.Enum): RED = 1
-a = [Point(1), Colour.RED]; b = a; n = 1; f = lambda: n; lock = threading.Lock()"""
+a = [Point(1), Colour.RED]; b = a; n = 1; f = lambda: n; lock = threading.Lock()
+import decimal, functools, math, sqlite3
+decimal.getcontext().prec = 50; math.mine = f; words = set("a set that keeps its order".split()); order = list(words)
+square = functools.lru_cache(2)(lambda v: v * v); square(2); square(v=3)
+db = sqlite3.connect(":memory:"); db.execute("create table t as select 1")
+[42]"""
+SESSION = """assert decimal.getcontext().prec == 50 and math.mine is f and list(words) == order and Out[1] == [42]
+assert square.cache_info().currsize == 2 and db.execute("select * from t").fetchall() == [(1,)]"""
 LOOP = """import time
 begun, done = [], []
 def train():
@@ -39,7 +46,12 @@ def test_crash_is_explained_and_variables_come_back(server, tmp_path, version, i
     assert "line 2 of a cell" in client.wait(crash).error
     assert client.wait(queued).status == "aborted"
     answer = client.run("n = 2; a is b, a == [Point(1), Colour.RED], f()")
-    assert (answer.text, "`lock` (a lock)" in answer.stream("stderr")) == ("(True, True, 2)", True)
+    assert (answer.text, "Lost: `lock` (a lock; from cell [1])." in answer.stream("stderr")) == (
+        "(True, True, 2)",
+        True,
+    )
+    assert "Not as before" not in answer.stream("stderr")
+    check(client, SESSION)
 
     # Each version has its own bytecode for a loop, and its own way to stop in one.
     client.run(QUICK_PARTIALS)

@@ -3,6 +3,8 @@
 import base64
 import os
 import re
+import select
+import socket
 import textwrap
 
 import pytest
@@ -271,3 +273,15 @@ def test_kernel_with_work_of_its_own_keeps_its_settings_and_is_told(client, kern
     client.run("x = 1")
     assert list(lost_settings(kernel.restore())) == ["math.answer"]
     check(client, "not hasattr(math, 'answer')")
+
+
+def test_nothing_connects_as_it_is_restored(client):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        cell = f"""import socket
+class Feed:
+    def __getstate__(self): return 1
+    def __setstate__(self, _): self.conn = socket.create_connection({listener.getsockname()})
+feed = Feed()"""
+        (entry,) = survive(client, cell)["lost"]
+        assert entry["reason"] == "an object that would connect as it is loaded (Feed)"
+        assert select.select([listener], [], [], 0)[0] == []
