@@ -95,7 +95,9 @@ def describe_variables(variables: Variables) -> str:
     if partial := variables.partial:
         moment = f"the middle of cell [{partial.cell}], at {_place(partial)}"
     text = f"{count} variable{' is' if count == 1 else 's are'} back as of {moment}"
-    text += f" ({listing(map(_quoted, own), 8)})." if count else "."
+    text += f" ({listing(map(_quoted, own), 8)})."
+    if not count:
+        text = f"The session is back as of {moment}, with no variables."
     if imports:
         text += f" {len(imports)} import{' was' if len(imports) == 1 else 's were'} made again."
     if settings.restored:

@@ -11,6 +11,7 @@ from ..core.timeline import Snapshot
 from ..core.wire import from_json
 
 _MOST_NAMED = 200
+_COMPARED = ("place", "outline")
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,9 @@ def _summary(body: Json, identity: str, size: int) -> _Parsed:
     lost, session = list(map(_unprotected, body["lost"])), body.get("session", {})
     # Whether a module's other places have changed is known only beside a fresh import.
     unsaved = (piece for piece in session.get("unsaved", ()) if not piece["quiet"])
-    settings = [_unprotected(piece) for piece in unsaved if (piece["where"] or [""])[0] != "place"]
+    settings = [
+        _unprotected(piece) for piece in unsaved if (piece["where"] or [""])[0] not in _COMPARED
+    ]
     seed = session.get("hash_seed")
     info = SnapshotInfo(
         id=identity,

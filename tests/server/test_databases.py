@@ -113,6 +113,16 @@ def test_default_connection_of_duckdb_comes_back_and_is_not_mentioned_if_unused(
     check(client, "duckdb.sql('from t').fetchall() == [(7,)]")
 
 
+def test_sqlalchemy_models_are_named_and_cost_no_engine(client):
+    cell = """import sqlalchemy as sa; from sqlalchemy.orm import declarative_base
+Base = declarative_base()
+class User(Base):
+    __tablename__ = "users"; id = sa.Column(sa.Integer, primary_key=True)
+engine = sa.create_engine("sqlite://"); Base.metadata.create_all(engine); user = User(id=1)"""
+    assert lost(survive(client, cell)).keys() == {"Base", "User", "user"}
+    check(client, "sa.inspect(engine).get_table_names() == ['users']")
+
+
 def test_database_files_are_opened_again_and_saving_does_not_touch_them(client, folder):
     saved(
         client,

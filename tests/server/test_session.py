@@ -251,11 +251,14 @@ def test_secret_stays_off_the_disk_wherever_a_cell_put_it(serve):
     cells = [
         "__no_snapshot__ = ['key']; key = 'hunter' + '2'; import math",
         "math.token = key",
+        "def url(): return 'k=' + globals()['k' + 'ey']",
+        "url()",
+        "math.address = url()",
         "key",
         "key = 'hunter2'[:] and key",
     ]
     variables = survive(client, *cells)
-    assert list(lost_settings(variables)) == ["math.token"]
+    assert list(lost_settings(variables)) == ["math.token", "math.address"]
     for file in server.home.rglob("*.snapshot"):
         assert b"hunter2" not in stored_bytes(file)
 
@@ -285,3 +288,26 @@ feed = Feed()"""
         (entry,) = survive(client, cell)["lost"]
         assert entry["reason"] == "an object that would connect as it is loaded (Feed)"
         assert select.select([listener], [], [], 0)[0] == []
+
+
+def test_patch_comes_back_with_its_original_and_never_without_what_it_needs(client):
+    cell = """import builtins, functools, json, math, os, shutil, string, sys, types, urllib.request
+from unittest import mock
+from os.path import *
+_print = print; builtins.print = lambda *a, **k: _print('>', *a, **k)
+math.gamma = functools.wraps(math.gamma)(lambda v: 7)
+log = open('log', 'a'); real = string.capwords; string.capwords = lambda s: log.write(s) and real(s)
+for name in 'ab': setattr(math, name, 4)
+sys.modules['older'] = math; sys.modules['made'] = types.ModuleType('made'); sys.modules['made'].n = 1
+mock.patch('shutil.which', return_value='m').start();"""
+    variables = survive(client, cell)
+    lost = lost_settings(variables)
+    check(client, f"{'shutil.which' in lost} or shutil.which('a') == 'm'")
+    assert lost["string.capwords"][0] == "it needs `log`, which was lost"
+    check(
+        client,
+        "import older, made\nassert (older.gamma(1), math.b, made.n, string.capwords('a')) == (7, 4, 1, 'A')",
+    )
+    assert client.run("print(1)").stream() == "> 1\n"
+    again = survive(client, "json.dumps = functools.partial(json.dumps, indent=2)")
+    assert again["own"] == variables["own"]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ctypes
-import json
 import mmap
+from json import dumps, loads
 from typing import Any, TypeVar
 
 _Self = TypeVar("_Self", bound="Shared")
@@ -44,11 +44,11 @@ class Slot(Shared):
     )
 
     def say(self, outcome: dict[str, Any]) -> None:
-        self.said = json.dumps(outcome).encode()
+        self.said = dumps(outcome).encode()
 
     def outcome(self) -> dict[str, Any] | None:
         """None if the fork was ended before it had said all."""
         try:
-            return dict(json.loads(self.said))
+            return dict(loads(self.said))
         except ValueError:
             return None

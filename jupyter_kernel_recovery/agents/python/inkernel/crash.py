@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import faulthandler
-import json
 import os
+from json import dumps
 from typing import Callable
 
 from . import layout
@@ -28,6 +28,6 @@ def record_crashes(folder: str) -> Callable[[str, str], None]:
         with contextlib.suppress(OSError):
             if os.fstat(sources).st_size > _MOST_SOURCE:
                 os.ftruncate(sources, 0)
-            os.write(sources, json.dumps([name, code[:_MOST_SOURCE]]).encode() + b"\n")
+            os.write(sources, dumps([name, code[:_MOST_SOURCE]]).encode() + b"\n")
 
     return record

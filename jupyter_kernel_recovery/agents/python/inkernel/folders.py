@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import sys
 import time
 from collections.abc import Collection, Iterator
+from json import dumps
 from typing import Callable
 
 from . import manifest
@@ -82,7 +82,7 @@ def free_room(folder: str, quota: int) -> int:
 
 def ask_for_room(folder: str, sizes: list[int]) -> None:
     if sizes:
-        manifest.write_file(os.path.join(folder, manifest.WANTED), json.dumps(sizes).encode())
+        manifest.write_file(os.path.join(folder, manifest.WANTED), dumps(sizes).encode())
 
 
 def wait_for_answer(folder: str) -> None:

@@ -87,7 +87,7 @@ class Jobs:
             settings = session.read_settings(context, why_not)
 
             def save(store: ChunkStore) -> dict[str, Any]:
-                survey = session.survey(settings, why_not, search=not plain)
+                survey = session.survey(settings, context, why_not, search=not plain)
                 pickling = Pickling(
                     namespace, store, self._cloudpickle, watcher, prepared=prepared, plain=plain
                 )

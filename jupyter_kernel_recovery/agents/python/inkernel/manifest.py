@@ -6,12 +6,12 @@ import contextlib
 import functools
 import hashlib
 import itertools
-import json
 import os
 import re
 import shlex
 import stat
 import sys
+from json import dumps, loads
 from typing import Any, Iterator
 
 VERSION = 1
@@ -80,12 +80,12 @@ def render(body: dict[str, Any]) -> bytearray:
 
 def _head(data: bytes | memoryview) -> bytes:
     head = {"version": VERSION, "sha256": hashlib.sha256(data).hexdigest()}
-    return json.dumps(head).encode() + b"\n"
+    return dumps(head).encode() + b"\n"
 
 
 def _pieces(body: dict[str, Any]) -> Iterator[str]:
     """With many variables, each whole copy of the text would be a quarter of the kernel's size."""
-    dump, variables = functools.partial(json.dumps, separators=(",", ":")), iter(body["variables"])
+    dump, variables = functools.partial(dumps, separators=(",", ":")), iter(body["variables"])
     rest = {key: value for key, value in body.items() if key != "variables"}
     yield dump({**rest, "variables": []})[:-2]
     for index, batch in enumerate(iter(lambda: list(itertools.islice(variables, _BATCH)), [])):
@@ -167,11 +167,11 @@ def _parse(content: bytes, name: str, on_object: Any) -> dict[str, Any]:
     head_line, _, data = content.partition(b"\n")
     del content
     try:
-        head = json.loads(head_line)
+        head = loads(head_line)
         if head["version"] != VERSION:
             raise Refused(f"{name} has format version {head['version']!r:.20}, not {VERSION}")
         if head["sha256"] == hashlib.sha256(data).hexdigest():
-            body: dict[str, Any] = json.loads(data, object_hook=on_object)
+            body: dict[str, Any] = loads(data, object_hook=on_object)
             if _is_well_formed(body):
                 return body
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):

@@ -17,6 +17,7 @@ _MODULE_NAMES = frozenset(
     for name in (
         "name", "doc", "package", "loader", "spec", "builtin", "builtins", "file", "session",
         "annotations", "warningregistry", "vsc_ipynb_file", "conditional_annotations", "annotate",
+        "nonzero",
     )
 )  # fmt: skip
 

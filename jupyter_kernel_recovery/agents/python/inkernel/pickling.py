@@ -12,9 +12,11 @@ import importlib.util
 import math
 import os
 import pickle
+import re
 import sys
 import types
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Callable
 
 from . import outside, reducers
@@ -55,6 +57,7 @@ class Terms:
     most_bytes: float = math.inf
     #: Packages whose objects are not worth the time.
     but: tuple[str, ...] = ()
+    secret_texts: re.Pattern[bytes] | None = None
 
 
 def load_cloudpickle(path: str) -> Any:
@@ -172,7 +175,7 @@ class Pickling:
         for record in (self._seen, self._changes, self._replaced):
             record.clear()
         self._bytes_left = self._terms.most_bytes
-        file = _Checked(self._store, scratch, self._count)
+        file = _Checked(self._store, scratch, self._admit)
         pickler, objects = self._pickle(value, file)
         if self._watcher.attempted():
             # It got past the refusal, and may have left out what it could not reach.
@@ -196,6 +199,7 @@ class Pickling:
         """`persistent_id` runs for each object, so it reads closures and not attributes."""
         holders, roots, seen, fixed = self._holders, self._roots, self._seen, self._fixed
         pickling, name, objects = self, "", 0
+        their_globals: dict[int, Any] = {}
 
         class Pickler(base):  # type: ignore[misc]
             def persistent_id(self, value: Any) -> Any:
@@ -237,6 +241,8 @@ class Pickling:
             nonlocal name, objects
             name, objects = self._entry["name"], 0
             pickler = Pickler(file, protocol=5, buffer_callback=self._store_buffer)
+            # So that the functions of a script that was `%run` still share their globals.
+            pickler.globals_ref = their_globals
             pickler.dump(value)
             return pickler, objects
 
@@ -293,7 +299,7 @@ class Pickling:
             reason = "a closed file" if is_closed else self._explain(error, value)
             self._current = value
             if not table.is_spent(value):
-                self._note_change(stand_ins.change(kind.__name__, reason))
+                self._note_change(stand_ins.change(reason))
             self._replaced.append(id(value))
             return stand_ins.StandIn, (kind.__name__, reason)
         return reduction
@@ -302,7 +308,12 @@ class Pickling:
         reducer = next((each for each in self._reducers if issubclass(kind, each.types)), None)
         if not (reducer and reducer.reopens):
             tried = self.tried and self.tried.get(key_of(kind))
-            if reason := table.refusal(kind) or outside.why_stale(kind) or tried:
+            if (
+                reason := table.refusal(kind)
+                or table.class_refusal(kind)
+                or outside.why_stale(kind)
+                or tried
+            ):
                 raise CannotSave(reason, value)
         library = table.library_of(kind)
         if self._plain and not library.is_plain and not issubclass(kind, type):
@@ -310,6 +321,8 @@ class Pickling:
         ours = reducers.reducer(kind, self._user_ns, self._secret, self._note_change)
         if kind is stand_ins.StandIn:
             ours = self._reduce_stand_in
+        elif issubclass(kind, type):
+            ours = partial(_unless_refused, ours)
         elif kind is caches.CACHED:
             ours = self._reduce_cached
         self._accepted[kind] = library, reducer, ours
@@ -342,12 +355,14 @@ class Pickling:
         described, entry = self._describe(buffer), self._entry
         if buffer.raw().nbytes > 4 * self._store.quota:
             raise OverQuota
-        self._count(buffer.raw().nbytes)
+        self._admit(buffer.raw())
         entry["buffers"] = entry["buffers"] or []
         entry["buffers"].append({**self._store.put(buffer.raw()), **described})
 
-    def _count(self, size: int) -> None:
-        self._bytes_left -= size
+    def _admit(self, data: Any) -> None:
+        if self._terms.secret_texts and self._terms.secret_texts.search(data):
+            _refuse_secret(data)
+        self._bytes_left -= memoryview(data).nbytes
         if self._bytes_left < 0:
             raise CannotSave(TOO_LARGE)
 
@@ -401,18 +416,24 @@ class Pickling:
 
 class _Checked(BlobWriter):
     def __init__(
-        self, store: ChunkStore, scratch: str | None, count: Callable[[int], None]
+        self, store: ChunkStore, scratch: str | None, admit: Callable[[Any], None]
     ) -> None:
         super().__init__(store)
-        self._scratch, self._count = scratch and os.fsencode(scratch), count
+        self._scratch, self._admit = scratch and os.fsencode(scratch), admit
 
     def write(self, data: Any) -> None:
-        self._count(memoryview(data).nbytes)
+        self._admit(data)
         # Larger pieces are single values, and a format such as zip may note where it was made.
         if self._scratch and type(data) is bytes and len(data) < 2**17 and self._scratch in data:
             raise CannotSave("its pickle refers to a temporary file")
         super().write(data)
 
 
+def _unless_refused(reduce: Any, kind: type) -> Any:
+    if reason := table.class_refusal(kind):
+        raise CannotSave(reason, kind)
+    return reduce(kind)
+
+
 def _refuse_secret(_: Any) -> Any:
-    raise CannotSave(f"it holds a variable that is {OPTED_OUT}")
+    raise CannotSave(f"it holds something that is {OPTED_OUT}")

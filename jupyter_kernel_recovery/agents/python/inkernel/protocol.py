@@ -1,9 +1,12 @@
-"""All that a supervisor and the agent in its kernel say to each other, each as a line of JSON."""
+"""All that a supervisor and the agent in its kernel say to each other, each as a line of JSON.
+
+Here and in the other files, json's functions are imported by name, since a cell may replace them.
+"""
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass
+from json import dumps, loads
 from typing import Any, TypeVar
 
 
@@ -186,13 +189,13 @@ class Restored(Report):
 
 
 def encode(said: Order | Report) -> bytes:
-    return json.dumps([type(said).__name__, vars(said)]).encode() + b"\n"
+    return dumps([type(said).__name__, vars(said)]).encode() + b"\n"
 
 
 def decode(direction: type[Said], line: bytes) -> Said:
     """Raises ValueError for anything else."""
     try:
-        name, fields = json.loads(line)
+        name, fields = loads(line)
         return {kind.__name__: kind for kind in direction.__subclasses__()}[name](**fields)
     except (TypeError, KeyError, RecursionError):
         raise ValueError(f"not a {direction.__name__}: {line!r:.80}") from None

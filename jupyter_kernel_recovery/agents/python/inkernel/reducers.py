@@ -26,6 +26,8 @@ def reducer(
     """For what no library's file answers for. It may still return NotImplemented."""
     if kind is types.FunctionType:
         return partial(functions.reduce_function, namespace=namespace, secret=secret)
+    if kind is types.BuiltinFunctionType:
+        return functions.reduce_builtin
     if kind is types.CodeType:
         return functions.reduce_code
     if kind is types.CellType:

@@ -78,12 +78,13 @@ class Restorer:
         reviver = Reviver(self._session, body, loader, may_write=untouched)
         closed = {*reviver.replaced, *(() if untouched else sys.modules)}
         loader.prepare(merge, closed, is_wary="descriptors" not in process)
-        reviver.before_variables()
-        kept = self._load_all(entries, merge, numbers)
+        with reviver.around_variables():
+            kept = self._load_all(entries, merge, numbers)
         if untouched:
             as_of = midway["cell"] if midway else body["as_of"]
             namespace.continue_from(as_of, max(as_of, self._order.count))
-        settings = reviver.after_variables()
+        missing = {*loader.lost, *(entry["name"] for entry in body["lost"])}
+        settings = reviver.after_variables(missing - namespace.shell.user_ns.keys())
         if untouched:
             process_state.apply_libraries(process)
         if goes_on:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import types
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from . import manifest
@@ -152,8 +152,8 @@ class Saver:
         reason = harm or skip.get(piece.name) or piece.reason
         is_result = bool(piece.where and piece.where[0] == "result")
         is_compared = piece.where and not harm and piece.where[0] not in ("history", "result")
-        entry = {"name": piece.key, "where": piece.where, "cell": piece.cell}
-        entry.update(early=piece.is_early, quiet=piece.is_quiet)
+        entry: dict[str, Any] = {"name": piece.key, "where": piece.where, "cell": piece.cell}
+        entry.update(early=piece.is_early, quiet=piece.is_quiet, tied=piece.tied)
         entry["fingerprint"] = fingerprint(piece.value) if is_compared else None
         described = dict(entry)
         try:
@@ -173,7 +173,9 @@ class Saver:
             self._settings.append(entry)
 
     def _dump_piece(self, entry: dict[str, Any], value: Any, *, is_result: bool) -> None:
-        terms = Terms(False, min(_ONE_RESULT, self._results_room), _PLOTS) if is_result else _WHOLE
+        terms = Terms(secret_texts=self._survey.secret_texts)
+        if is_result:
+            terms = replace(terms, most_bytes=min(_ONE_RESULT, self._results_room), but=_PLOTS)
         changes = self._pickling.dump(entry, value, terms)
         if is_result:
             self._results_room -= manifest.size_of(entry)

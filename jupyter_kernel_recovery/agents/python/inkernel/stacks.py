@@ -72,7 +72,7 @@ class OtherThreads:
             for value in its_locals.values()
         }
         codes = [code for code, its_globals, _ in self._calls if its_globals is user_ns]
-        named, bound = _reach(codes, user_ns)
+        named, bound = reach(codes, user_ns)
         return [
             name
             for name, value in variables.items()
@@ -90,7 +90,7 @@ def _can_change(value: Any) -> bool:
     return not (issubclass(type(value), _DEFINITIONS) or is_immutable(value))
 
 
-def _reach(codes: Iterable[types.CodeType], user_ns: dict[str, Any]) -> tuple[set[str], set[str]]:
+def reach(codes: Iterable[types.CodeType], user_ns: dict[str, Any]) -> tuple[set[str], set[str]]:
     """The globals that this code, and the notebook's functions that it calls, read and bind."""
     named: set[str] = set()
     bound: set[str] = set()

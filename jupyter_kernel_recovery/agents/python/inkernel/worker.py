@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import array
 import ctypes
-import json
 import os
 import signal
 import socket
@@ -17,6 +16,7 @@ import tempfile
 from _thread import stack_size, start_new_thread
 from dataclasses import dataclass
 from functools import partial
+from json import dumps
 from queue import SimpleQueue
 from typing import Any, Callable, Dict, Sequence
 
@@ -110,7 +110,7 @@ class Worker(Watcher):
             error = failure(problem)
         report = {"again": again, "error": error, "wanted": wanted, "classes": harms.classes}
         report["premature"] = harms.is_premature
-        self._writer.sendall(json.dumps(report).encode() + b"\n")
+        self._writer.sendall(dumps(report).encode() + b"\n")
 
     def begin_variable(self, index: int) -> None:
         self._board.index, self._board.attempt, self._board.on_trial = index, 0, False

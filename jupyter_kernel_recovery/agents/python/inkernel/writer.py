@@ -7,7 +7,6 @@ another worker that leaves that variable out.
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import select
 import shutil
@@ -15,6 +14,7 @@ import signal
 import socket
 import struct
 import time
+from json import loads
 from typing import Any, Callable
 
 from . import folders, fork, manifest, room
@@ -140,7 +140,7 @@ class Writer:
                         return {"error": why}
                     if harm := watchdog.look():
                         return {"harm": harm}
-        return dict(json.loads(said))
+        return dict(loads(said))
 
 
 class _Watchdog:

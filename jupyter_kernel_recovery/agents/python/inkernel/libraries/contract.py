@@ -110,6 +110,10 @@ class Library:
         names = (f"{base.__module__}.{base.__qualname__}" for base in kind.__mro__)
         return next((self.refused[name] for name in names if name in self.refused), None)
 
+    def class_refusal(self, kind: type) -> str | None:
+        """Why a class of the notebook's cannot itself be saved, nor any of its objects."""
+        return None
+
     def size(self, value: Any) -> int | None:
         """Roughly, in bytes, and at once."""
         return None

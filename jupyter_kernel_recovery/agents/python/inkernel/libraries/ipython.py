@@ -84,7 +84,7 @@ def _read_traits(ipython: Any) -> dict[str, Any]:
         if not name.endswith(("_printers", "_transformers", "_magics", "_file", "_dir"))
     }
     plain = {name: value for name, value in values.items() if type(value) in _PLAIN}
-    modes = {"xmode": shell.InteractiveTB.mode, "pdb": shell.call_pdb}
+    modes = {"xmode": shell.InteractiveTB.mode, "pdb": shell.call_pdb, "pushd": shell.dir_stack}
     return {**plain, **modes, "gui": shell.active_eventloop}
 
 
@@ -94,6 +94,8 @@ def _write_trait(ipython: Any, key: str, value: Any) -> None:
         shell.InteractiveTB.set_mode(value)
     elif key == "pdb":
         shell.call_pdb = value
+    elif key == "pushd":
+        shell.dir_stack[:] = value
     elif key == "gui":
         shell.enable_gui(value)
     else:

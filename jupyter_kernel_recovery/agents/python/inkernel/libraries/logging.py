@@ -84,7 +84,7 @@ def _write(_: Any, state: Any) -> dict[str, str]:
             found = [fresh.pop(summary, saved) for summary, saved in handlers]
             logger.handlers[:] = filter(None, found)
             if None in found and not is_a_modules:
-                lost[f"a handler of the {name or 'root'} logger"] = _LOST
+                lost[f"logging.getLogger({name!r}).handlers"] = _LOST
     # It also empties what each logger has cached of its level.
     logging.disable(disabled)
     logging.captureWarnings(captures)

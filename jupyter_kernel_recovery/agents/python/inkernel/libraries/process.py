@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 import time
+import types
 import warnings
 from typing import Any
 
@@ -122,6 +123,27 @@ def _write_virtual(_: Any, pairs: list[tuple[Any, type]]) -> None:
         kind.register(subclass)
 
 
+def _read_aliases(_: Any) -> dict[str, Any]:
+    """What no import could find: a module under another name, or one that has no file."""
+    found: dict[str, Any] = {}
+    for name, module in sys.modules.copy().items():
+        is_new = name not in _given["modules"] and name.isidentifier() and not name.startswith("_")
+        if is_new and type(module) is types.ModuleType and "cython" not in name:
+            if module.__name__ != name and sys.modules.get(module.__name__) is module:
+                found[name] = module
+            elif module.__spec__ is None and "__file__" not in vars(module):
+                found[name] = {key: v for key, v in vars(module).items() if key != "__builtins__"}
+    return found
+
+
+def _write_aliases(_: Any, found: dict[str, Any]) -> None:
+    for name, module in found.items():
+        if isinstance(module, dict):
+            vars(sys.modules.setdefault(name, types.ModuleType(name))).update(module)
+        else:
+            sys.modules.setdefault(name, module)
+
+
 def _write_sqlite(sqlite3: Any, state: Any) -> None:
     for (kind, _), adapter in state[0].items():
         sqlite3.register_adapter(kind, adapter)
@@ -149,6 +171,7 @@ class Process(Library):
             {"setrecursionlimit": "getrecursionlimit"},
             is_early=True,
         ),
+        Setting("sys.modules", "sys", _read_aliases, _write_aliases, ("sys.modules",), True, True),
         accessors("integer digits", "sys", {"set_int_max_str_digits": "get_int_max_str_digits"}),
         Setting(
             "the interpreter's options",
@@ -212,7 +235,7 @@ class Process(Library):
     )
 
     def begin(self) -> None:
-        _given.update(_limits(), umask=_umask(), zone=time.tzname)
+        _given.update(_limits(), umask=_umask(), zone=time.tzname, modules=frozenset(sys.modules))
         _given["locale"] = locale.setlocale(locale.LC_ALL)
         _streams.update((name, id(getattr(sys, name))) for name in ("stdout", "stderr"))
         _note_kernel()

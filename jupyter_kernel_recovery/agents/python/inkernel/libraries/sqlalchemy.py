@@ -42,6 +42,10 @@ class SQLAlchemy(Library):
         "sqlalchemy.engine.base.Transaction": "a database transaction",
     }
 
+    def class_refusal(self, kind: type) -> str | None:
+        is_mapped = any("_sa_registry" in vars(base) for base in kind.__mro__)
+        return "a SQLAlchemy model, whose mapping cannot be saved" if is_mapped else None
+
     def is_spent(self, value: Any) -> bool:
         engine = sys.modules["sqlalchemy.engine"]
         if isinstance(value, engine.CursorResult):

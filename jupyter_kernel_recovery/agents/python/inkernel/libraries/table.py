@@ -7,6 +7,7 @@ import functools
 import re
 from typing import Any
 
+from ..mentions import is_importable
 from .comm import Comm
 from .contract import Library, Reducer, Save
 from .cupy import CuPy
@@ -104,6 +105,11 @@ def is_spent(value: Any) -> bool:
 
 def refusal(kind: type) -> str | None:
     return next(filter(None, (library.refusal(kind) for library in LIBRARIES)), None)
+
+
+def class_refusal(kind: type) -> str | None:
+    found = filter(None, (library.class_refusal(kind) for library in LIBRARIES))
+    return None if is_importable(kind) else next(found, None)
 
 
 @functools.lru_cache(maxsize=None)

@@ -58,6 +58,10 @@ SETTINGS = (
         ),
         ("torch.set_printoptions",),
     ),
+    # Or a new hook would take the number, and so the place, of a restored one.
+    attributes(
+        "torch's count of hooks", "torch.utils.hooks", "RemovableHandle.next_id", (), drifts=True
+    ),
     Setting(
         "torch's random state",
         "torch",

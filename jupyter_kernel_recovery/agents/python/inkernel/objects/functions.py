@@ -48,6 +48,22 @@ def reduce_function(value: Any, namespace: dict[str, Any], secret: set[str]) -> 
     return rebuild.function, arguments, (attributes, lines), None, None, rebuild.fill_function
 
 
+def reduce_builtin(value: Any) -> Any:
+    """As the `print` that a cell kept before it put its own in that place."""
+    is_displaced = (
+        type(value.__self__) is types.ModuleType and value.__module__ and not is_importable(value)
+    )
+    return (builtin, (value.__module__, value.__name__)) if is_displaced else NotImplemented
+
+
+def builtin(module: str, name: str) -> Any:
+    """Stored. It is loaded before the patch is put back."""
+    found = getattr(importlib.import_module(module), name)
+    if type(found) is not types.BuiltinFunctionType:
+        raise LookupError(f"{module}.{name} has been replaced")
+    return found
+
+
 def reduce_code(value: types.CodeType) -> Any:
     """cloudpickle would give all code one file name, and so one source."""
     return marshal.loads, (marshal.dumps(value),)

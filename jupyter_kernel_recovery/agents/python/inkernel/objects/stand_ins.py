@@ -57,12 +57,12 @@ for _use in _USES.split():
     setattr(StandIn, f"__{_use}__", _refuse)
 
 
-def change(kind: str, reason: str) -> str:
-    return f"its {kind} is lost ({reason}), and a stand-in raises an error if it is used"
+def change(reason: str) -> str:
+    return f"a part of it is lost ({reason}), and has a stand-in that raises an error if it is used"
 
 
 def change_of(stand_in: StandIn) -> str:
-    return change(stand_in._kind, stand_in._reason)
+    return change(stand_in._reason)
 
 
 @functools.lru_cache(maxsize=None)

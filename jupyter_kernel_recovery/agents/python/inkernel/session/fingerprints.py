@@ -9,6 +9,7 @@ from __future__ import annotations
 import enum
 import hashlib
 import io
+import itertools
 import logging
 import pickle
 import types
@@ -18,6 +19,7 @@ from ..libraries.table import library_of
 from ..objects import instances
 
 _MOST_OBJECTS, _MOST_BYTES = 50_000, 2**23
+_ENDS = 20
 _ATOMS = (type(None), bool, float, complex, range, type(...))
 _NAMED = (type, types.ModuleType, types.BuiltinFunctionType, types.MethodDescriptorType)
 _OF_THE_KERNEL = ("ipykernel.", "asyncio.", "_asyncio", "threading")
@@ -53,6 +55,17 @@ def fingerprint(value: Any) -> str | None:
     return digest.hexdigest()[:24]
 
 
+def outline(value: Any) -> Any:
+    """For what is too large to compare whole: its length and its two ends."""
+    kind = type(value)
+    if issubclass(kind, (dict, list)):
+        base: Any = dict if issubclass(kind, dict) else list
+        items = base.items(value) if base is dict else list.__getitem__(value, slice(None))
+        ends = [list(itertools.islice(walk, _ENDS)) for walk in (iter(items), reversed(items))]
+        return len(items), fingerprint(ends)
+    return set.__len__(value) if issubclass(kind, set) else library_of(kind).size(value)
+
+
 def is_same(one: Any, other: Any) -> bool:
     return one is other or (fingerprint(one) or 0) == fingerprint(other)
 
@@ -73,7 +86,8 @@ def _look_at(value: Any) -> tuple[Any, Iterable[Any]]:
     if kind is set or kind is frozenset:
         return str(sorted(map(_known, _small(value)))), ()
     if kind is types.FunctionType:
-        return _name(value), (value.__code__,) * ("<" in _name(value) or "__main__" in _name(value))
+        # A wrapper may have taken the name of what it wraps.
+        return f"function {_name(value)}", (value.__code__,)
     if issubclass(kind, _NAMED):
         return _name(value), ()
     if kind in _WRAPPERS:

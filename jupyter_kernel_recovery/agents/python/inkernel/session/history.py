@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from typing import Any, Iterator
 
 from ..libraries.ipython import autoreload
@@ -12,13 +13,16 @@ from .pieces import Piece
 
 #: The newest cells whose code is kept, and the most characters of one.
 _MOST_CELLS, _LONGEST = 2_000, 2**17
-_SIMPLE = (bool, int, float, complex, str, bytes)
+_NUMBERS = (bool, int, float, complex)
+_SIMPLE = (*_NUMBERS, str, bytes)
 _SHORT = 1_000
 _UNDERSCORES = ("_", "__", "___")
 
 
-def pieces(shell: Any, as_of: int, secret: set[str]) -> Iterator[Piece]:
-    """Results come newest first. The code of a cell that names a secret may spell it out."""
+def pieces(
+    shell: Any, as_of: int, secret: set[str], texts: re.Pattern[bytes] | None
+) -> Iterator[Piece]:
+    """The newest results first. A cell that names a secret may spell it, and any may show it."""
     history = shell.history_manager
     counts = range(1, len(history.input_hist_raw))[-_MOST_CELLS:]
     cells = zip(
@@ -26,14 +30,29 @@ def pieces(shell: Any, as_of: int, secret: set[str]) -> Iterator[Piece]:
     )
     inputs = {n: (raw, code) for n, raw, code in cells if raw and len(raw) <= _LONGEST}
     private = {n for n, (raw, _) in inputs.items() if any(name in raw for name in secret)}
+    private.update(
+        n for n, (raw, _) in inputs.items() if texts and texts.search(raw.encode(errors="replace"))
+    )
     inputs = {n: texts for n, texts in inputs.items() if n not in private}
     files = dict(itertools.islice(reversed(_cell_files(shell).items()), _MOST_CELLS))
     results = dict(history.output_hist)
+    if texts:
+        variables = {
+            id(v)
+            for name, v in shell.user_ns.items()
+            if str(name)[:1] != "_" and name not in secret
+        }
+        private.update(
+            n for n, v in results.items() if type(v) not in _NUMBERS and id(v) not in variables
+        )
     simple = {n: v for n, v in results.items() if n not in private and _is_simple(v)}
     yield Piece("In", ["history"], (inputs, files, simple), is_quiet=True)
     for count in reversed(results):
         if count not in simple:
-            where, reason = ["result", count], OPTED_OUT if count in private else None
+            where, reason = (
+                ["result", count],
+                f"it may show what is {OPTED_OUT}" if count in private else None,
+            )
             is_old = count < as_of or bool(reason)
             yield Piece(f"Out[{count}]", where, results[count], count, reason, is_quiet=is_old)
 

@@ -66,6 +66,12 @@ class Modules:
             self._installed[name] = str(version) if isinstance(version, str) else _stamp(file)
 
 
+def folders(record: dict[str, Any]) -> list[str]:
+    """Where the user's modules were found. The working folder may have changed since."""
+    own = record.get("own", {}).items()
+    return list({file[: -len(_short(name, file)) - 1]: None for name, (file, _) in own})
+
+
 def edited(record: dict[str, Any]) -> dict[str, str]:
     """The user's modules whose files are no longer as they were imported, and the words for it."""
     return {

@@ -22,6 +22,8 @@ class Piece:
     is_early: bool = False
     #: Not worth a word, whether it is put back or lost.
     is_quiet: bool = False
+    #: The names of pieces without which it would mislead.
+    tied: tuple[str, ...] = ()
 
     @property
     def key(self) -> str:

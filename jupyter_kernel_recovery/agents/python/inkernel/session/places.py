@@ -65,6 +65,8 @@ def attribute(owner: Any, name: str) -> Any:
         return Missing
     if type(owner) is types.ModuleType:
         return vars(owner).get(name, Missing)
+    if type(owner) is tuple and name.isdigit():
+        return owner[int(name)] if int(name) < len(owner) else Missing
     if issubclass(type(owner), type):
         return next((vars(each)[name] for each in owner.__mro__ if name in vars(each)), Missing)
     try:

@@ -28,7 +28,7 @@ _MACHINERY = frozenset((
     "__main__", "__mp_main__", "IPython", "ipykernel", "ipywidgets", "comm", "traitlets", "jedi",
     "parso", "debugpy", "_pydevd_bundle", "_pydev_bundle", "pydevd", "tornado", "zmq", "asyncio",
     "concurrent", "threading", "weakref", "sys", "multiprocessing", "cloudpickle", "dill", "typing",
-    "typing_extensions", "jupyter_client",
+    "typing_extensions", "jupyter_client", "unittest",
 ))  # fmt: skip
 _OURS = __name__.partition(".")[0]
 _PASSING = re.compile("cache|memo|^_$|^__builtins__$|last_|instances", re.IGNORECASE)
@@ -58,7 +58,7 @@ class Registries:
             return False
         elif issubclass(kind, type):
             return bool(vars(value).get("__module__") == "__main__")
-        elif kind.__module__ == "__main__":
+        elif kind.__module__ in ("__main__", "unittest.mock"):
             return True
         elif kind in (types.MethodType, classmethod, staticmethod):
             parts = (value.__func__,)

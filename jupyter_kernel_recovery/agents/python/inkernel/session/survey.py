@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import fnmatch
+import re
 import sys
 import types
 from dataclasses import dataclass
@@ -15,13 +16,13 @@ from ..manifest import SETTING
 from ..namespace import Namespace
 from ..reasons import describe
 from ..reducers import CannotSave
-from . import history
+from . import history, secrets
 from .changes import Changes
 from .context import CellContext
 from .modules import Modules
 from .pieces import Piece
 from .places import Place, find
-from .transcript import Facts, Transcript, starred
+from .transcript import Facts, Transcript, is_as_given, starred
 
 _SEARCH = "changes to modules"
 
@@ -43,6 +44,8 @@ class Survey:
     residents: list[tuple[Place, Any, bool]]
     #: For the manifest.
     record: dict[str, Any]
+    #: What no piece may contain.
+    secret_texts: re.Pattern[bytes] | None = None
 
 
 class Session:
@@ -69,31 +72,47 @@ class Session:
         return pieces
 
     def survey(
-        self, settings: list[Piece], why_not: Callable[[str], str | None], *, search: bool
+        self,
+        settings: list[Piece],
+        context: contextvars.Context,
+        why_not: Callable[[str], str | None],
+        *,
+        search: bool,
     ) -> Survey:
         """It may run a library's properties, so it is for the sandbox."""
         namespace, facts = self._namespace, self.transcript.facts()
-        changes, imports = Changes(facts, self.modules, self.shell.user_ns), {}
+        changes, imports = Changes(facts, self.modules, self.shell.user_ns, context), {}
         try:
             if reason := why_not(SETTING + _SEARCH):
                 raise CannotSave(reason)
             imports = dict(_imports(facts, namespace.variables()))
-            used = [i.place for n, i in imports.items() if i.role != "star" or namespace.cell_of(n)]
-            changes.find(used, search=search and self.transcript.has_definitions)
+            sources = [
+                i.place for n, i in imports.items() if i.role != "star" or namespace.cell_of(n)
+            ]
+            changes.find(sources, search=search and self.transcript.has_definitions)
         except Exception as error:
             reason = f"the search for them failed: {reason or describe(error)}"
             changes.pieces[_SEARCH] = Piece(_SEARCH, None, reason=reason)
         pieces = [*changes.pieces.values(), *settings]
-        pieces += history.pieces(self.shell, namespace.as_of, namespace.opted_out())
+        secret = namespace.opted_out()
+        texts = secrets.pattern(secret, self.shell.user_ns)
+        pieces += history.pieces(self.shell, namespace.as_of, secret, texts)
+        # To import one of the user's own runs its code, so that needs a reason.
+        used = [*facts.assigned, *facts.filled, *facts.called]
+        unused = {
+            name for name in self.modules.own() if not any(d.startswith(f"{name}.") for d in used)
+        }
         record = {
             "facts": vars(facts),
             "has_definitions": self.transcript.has_definitions,
             "modules": self.modules.record(),
-            "imported": [name for name in facts.modules if name in sys.modules],
+            "imported": [
+                name for name in facts.modules if name in sys.modules and name not in unused
+            ],
             "hash": hash("jupyter"),
             "hash_seed": self._hash_seed,
         }
-        return Survey(pieces, imports, list(changes.residents.values()), record)
+        return Survey(pieces, imports, list(changes.residents.values()), record, texts)
 
     def _read(self, setting: Setting, why_not: str | None) -> list[Piece]:
         cell, value, lost = self._cell_of(setting), None, {}
@@ -134,7 +153,9 @@ def _imports(facts: Facts, variables: dict[str, Any]) -> Iterator[tuple[str, Imp
         named = facts.imports.get(name) or facts.aliases.get(name)
         for dotted in filter(None, (named, starred(facts, name, value))):
             place = find(dotted)
-            if place and (place.get() is value or issubclass(type(value), types.ModuleType)):
+            if place and (
+                is_as_given(place.get(), value) or issubclass(type(value), types.ModuleType)
+            ):
                 role = (
                     "star" if dotted is not named else "import" if name in facts.imports else None
                 )

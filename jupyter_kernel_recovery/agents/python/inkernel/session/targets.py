@@ -9,6 +9,7 @@ from typing import Any, Callable, NamedTuple
 from ..libraries import table
 from ..libraries.setting import Partly
 from . import history
+from .fingerprints import outline
 from .places import Missing, Place
 from .registries import Registries
 
@@ -30,6 +31,10 @@ def target(shell: Any, kind: str, *arguments: Any) -> Target:
         return _setting(*arguments)
     place = Place(arguments[0], tuple(arguments[1]))
     importlib.import_module(place.module)
+    if kind == "outline":
+        return Target(lambda: outline(place.get()), place.set)
+    if kind == "context":
+        return Target(lambda: place.get().get(Missing), lambda value: place.get().set(value))
     if kind == "items":
         return Target(None, partial(_put_items, Registries(shell.user_ns), place))
     return Target(place.get, place.set)

@@ -6,6 +6,7 @@ Only dotted names are kept, with the last cell that had each, and nothing that a
 from __future__ import annotations
 
 import ast
+import builtins
 import contextlib
 import enum
 import os
@@ -20,14 +21,16 @@ from typing import Any
 #: Cells that are left for the writer to read. Older ones are read by the kernel, one for each new.
 _BACKLOG = 300
 _TELLING = re.compile(r"import|[.(\[]")
-_DEFINING = re.compile(r"\b(def|class|lambda|run_line_magic)\b")
+_DEFINING = re.compile(r"\b(def|class|lambda|run_line_magic|patch)\b")
 _PYTHON_MAGICS = ("time", "timeit", "capture", "prun")
 _PYLAB = "import numpy as np, matplotlib.pyplot as plt; from matplotlib.pylab import *"
 _SETTER = re.compile(
-    r"_?((un|de)?(set|register|install|activate|patch)|enable|disable|config(ure)?|init(ialize)?"
+    r"_?((un|de)?(set|register|install|activate|patch)|enable|disable|(re)?config(ure)?|init(ialize)?"
     r"|(manual_)?seed|use|login|monkey)([_A-Z].*)?|set[a-z]+|.*_(config|options|style|theme|seed)"
 )
-_NO_SETTER = re.compile(r"set(diff|xor|p$|attr|item|_trace).*|(get|show|print|load|save|list)_.*")
+_NO_SETTER = re.compile(
+    r"set(diff|xor|p$|attr|item|_trace).*|.*warning.*|(get|show|print|load|save|list)_.*"
+)
 #: A setter's only if it is given nothing, or only words: `np.add(a, b)` is none.
 _PERHAPS_SETTER = re.compile(r"(add|apply|override|switch)([_A-Z].*)?")
 _SETTINGS = (type(None), bool, int, float, str, bytes, tuple, list, dict, os.PathLike)
@@ -47,6 +50,8 @@ class Facts:
     filled: dict[str, int] = field(default_factory=dict)
     called: dict[str, int] = field(default_factory=dict)
     setters: dict[str, int] = field(default_factory=dict)
+    #: Those that look so, but were given a variable, which may be all that they set.
+    perhaps: dict[str, int] = field(default_factory=dict)
 
 
 class Transcript:
@@ -117,6 +122,11 @@ class _Reader(ast.NodeVisitor):
 
     def visit_Assign(self, node: ast.Assign) -> None:
         dotted = self._dotted(node.value)
+        # As in `old = seterr(…)`.
+        if isinstance(node.value, ast.Call) and getattr(node.value.func, "attr", "").startswith(
+            "set"
+        ):
+            self._command(node.value)
         for part in (node.value, *node.targets):
             self.visit(part)
         for target in node.targets:
@@ -152,9 +162,11 @@ class _Reader(ast.NodeVisitor):
         name = function.id if isinstance(function, ast.Name) else getattr(function, "attr", "")
         if name == "hash":
             self._facts.called["hash"] = self._count
-        elif name in ("setattr", "delattr") and texts and arguments[1:]:
-            if isinstance(arguments[1], ast.Constant) and texts[0].isidentifier():
+        elif name in ("setattr", "delattr") and arguments[1:]:
+            if isinstance(arguments[1], ast.Constant) and texts and texts[0].isidentifier():
                 self._note(self._facts.assigned, ast.Attribute(arguments[0], texts[0]))
+            else:
+                self._note(self._facts.filled, arguments[0])
         elif name in ("run_cell_magic", "run_line_magic") and texts:
             if texts[0] in _PYTHON_MAGICS or texts[0] == "pylab":
                 self.read(_PYLAB if texts[0] == "pylab" else texts[-1])
@@ -185,10 +197,18 @@ class _Reader(ast.NodeVisitor):
         name = (self._dotted(node) or "").rpartition(".")[2]
         if _PERHAPS_SETTER.fullmatch(name):
             is_setter = all(type(getattr(each, "value", None)) is str for each in arguments)
+            is_setter |= (
+                name.startswith("add_") and bool(arguments) and self._is_class(arguments[0])
+            )
         else:
             is_setter = bool(_SETTER.fullmatch(name)) and not _NO_SETTER.fullmatch(name)
-        if is_setter and not (arguments and self._is_data(arguments[0])):
-            self._note(self._facts.setters, node)
+        if is_setter:
+            is_given_data = arguments and self._is_data(arguments[0])
+            self._note(self._facts.perhaps if is_given_data else self._facts.setters, node)
+
+    def _is_class(self, node: ast.expr) -> bool:
+        name = node.id if isinstance(node, ast.Name) else ""
+        return issubclass(type(self._user_ns.get(name, vars(builtins).get(name))), type)
 
     def _is_data(self, node: ast.expr) -> bool:
         """As the graph of `set_node_attributes(graph, …)`, which is what that call sets."""
@@ -231,9 +251,15 @@ class _Reader(ast.NodeVisitor):
 def starred(facts: Facts, name: str, value: Any) -> str | None:
     """The dotted name of a variable that `import *` gave this value."""
     for module in reversed(facts.stars):
-        if getattr(sys.modules.get(module), "__dict__", {}).get(name, facts) is value:
+        if is_as_given(getattr(sys.modules.get(module), "__dict__", {}).get(name, facts), value):
             return f"{module}.{name}"
     return None
+
+
+def is_as_given(given: Any, value: Any) -> bool:
+    """A number or a text that was restored is a copy."""
+    is_copy = type(given) is type(value) and type(value) in (int, float, complex, str, bytes)
+    return given is value or (is_copy and (given == value or value != value))
 
 
 def _container(node: ast.expr) -> ast.expr | None:
