@@ -55,6 +55,8 @@ LONGEST = (
     "ui-tests/test_connection.py",
     "ui-tests/test_hub.py",
     "tests/test_soak.py",
+    "tests/server/test_library_settings.py",
+    "tests/test_continuation.py",
 )
 #: On a kernel's path, it saves a third of the time that the kernel takes to start and to stop.
 LEAN_KERNELS = str(Path(__file__).parent / "tests" / "lean")

@@ -52,6 +52,7 @@ def test_ipython(client, folder):
     ]
     probes = [
         "def g(x: Unknown): pass\ng.__annotations__\n1 / 3\nPoint()\nip.InteractiveTB.mode",
+        "%precision 4\n1 / 3",
         "%shout a\n%hello",
         "%%count\ntext",
     ]

@@ -3,7 +3,12 @@
 from tests.scenes import check, goes_on_alike, kill_and_recover, saved, survive, warnings_in
 
 STATEFUL = """
-import contextvars, functools
+import contextvars, functools, threading
+local, drawn = threading.local(), []
+@functools.lru_cache(maxsize=8)
+def draw(n, *, by=1):
+    drawn.append(n)
+    return len(drawn)
 MISSING, level = object(), contextvars.ContextVar("level", default=0)
 def get(value=MISSING): return value is MISSING
 def make():
@@ -51,13 +56,13 @@ def test_what_a_modules_functions_hold_comes_back(client, folder):
         "G = 5\ndef bump():\n    global G; G += 1\ndef read(): return G"
     )
     cells = [
-        "import conf; from conf import MISSING; conf.set_up(); conf.level.set(9)",
+        "import conf; from conf import MISSING; conf.set_up(); conf.level.set(9); conf.local.x = 4; conf.draw(1); conf.draw(2, by=3)",
         "conf.counter(); conf.counted(); conf.remember(1); conf.kind.register(int, lambda v: 'int');",
         "%run script.py\nbump()",
     ]
     probes = [
         "conf.get(), conf.get(MISSING), conf.counter(), conf.counted(), conf.remember(2), conf.kind(1)",
-        "conf.level.get(), __import__('mpmath').mp.dps, bump(), read()",
+        "conf.local.x, conf.draw(1), conf.draw(2, by=3), conf.draw(3), conf.level.get(), __import__('mpmath').mp.dps, bump(), read()",
     ]
     assert warnings_in(goes_on_alike(client, cells, probes)) == set()
 

@@ -14,6 +14,7 @@ _OF_THE_PROCESS = ("App", "Application", "Session", "Kernel")
 _PLAIN = (type(None), bool, int, float, str, list, tuple, set, dict)
 _RELOADING = ("enabled", "check_all", "autoload_obj", "modules", "skip_modules", "hide_errors")
 _TRANSFORMERS = ("input_transformers_cleanup", "input_transformers_post", "ast_transformers")
+_GIVEN_PRINTERS = ("IPython.lib.pretty", "IPython.core.formatters")
 _PRINTERS = ("type_printers", "deferred_printers")
 
 
@@ -135,7 +136,7 @@ def _added(printers: dict[Any, Any]) -> dict[Any, Any]:
     return {
         kind: printer
         for kind, printer in printers.items()
-        if getattr(printer, "__module__", None) != "IPython.lib.pretty"
+        if getattr(printer, "__module__", None) not in _GIVEN_PRINTERS
     }
 
 

@@ -144,6 +144,14 @@ def _write_aliases(_: Any, found: dict[str, Any]) -> None:
             sys.modules.setdefault(name, module)
 
 
+def _read_sqlite(sqlite3: Any) -> list[dict[Any, Any]]:
+    def is_given(function: Any) -> bool:
+        return str(getattr(function, "__module__", "")).startswith(("sqlite3.", "IPython."))
+
+    tables = (sqlite3.adapters, sqlite3.converters)
+    return [{key: each for key, each in table.items() if not is_given(each)} for table in tables]
+
+
 def _write_sqlite(sqlite3: Any, state: Any) -> None:
     for (kind, _), adapter in state[0].items():
         sqlite3.register_adapter(kind, adapter)
@@ -200,7 +208,7 @@ class Process(Library):
         Setting(
             "sqlite3 adapters",
             "sqlite3",
-            lambda sqlite3: (dict(sqlite3.adapters), dict(sqlite3.converters)),
+            _read_sqlite,
             _write_sqlite,
             ("sqlite3.register_*", "*sqlite3*.adapters", "*sqlite3*.converters"),
         ),

@@ -9,23 +9,34 @@ from __future__ import annotations
 import contextlib
 import functools
 import gc
-import itertools
-from typing import Any
+from typing import Any, Iterator, List, Tuple
 
 from .. import rebuild
 
 CACHED = type(functools.lru_cache(maxsize=1)(len))
 _MOST_ENTRIES, _MOST_COUNTED = 200_000, 2_000_000
 
+#: Its entries, hits and misses.
+State = Tuple[List[Tuple[Any, ...]], int, int]
+
 
 def reduce(value: Any, *, with_results: bool) -> Any:
-    info, describe = value.cache_info(), getattr(value, "cache_parameters", None)
-    parameters = {**(describe() if describe else {}), "maxsize": info.maxsize}
-    is_kept = with_results and 0 < info.currsize <= _MOST_ENTRIES and not parameters.get("typed")
-    if not (is_kept and (calls := _calls(value))):
+    parameters = _parameters(value)
+    if not (with_results and (state := contents(value))):
         return rebuild.cached, (value.__wrapped__, parameters)
-    state = (calls, info.hits, info.misses)
     return empty, (value.__wrapped__, parameters), state, None, None, fill
+
+
+def contents(value: Any) -> State | None:
+    """None if it is empty, or cannot be kept."""
+    info = value.cache_info()
+    is_kept = 0 < info.currsize <= _MOST_ENTRIES and not _parameters(value).get("typed")
+    return (calls, info.hits, info.misses) if is_kept and (calls := _calls(value)) else None
+
+
+def _parameters(value: Any) -> dict[str, Any]:
+    describe = getattr(value, "cache_parameters", dict)
+    return {**describe(), "maxsize": value.cache_info().maxsize}
 
 
 def _calls(value: Any) -> list[tuple[Any, ...]]:
@@ -70,21 +81,43 @@ def empty(wrapped: Any, parameters: dict[str, Any]) -> Any:
     return functools.update_wrapper(cached, wrapped)
 
 
-def fill(cached: Any, state: tuple[list[tuple[Any, ...]], int, int]) -> None:
+def fill(cached: Any, state: State) -> None:
     """Stored."""
-    calls, hits, misses = state
     held = gc.get_referents(cached)
     switch: Any = next(each for each in reversed(held) if type(each) is functools.partial)
-    wrapped, results = switch.func, (result for *_, result in calls)
+    wrapped, results = switch.func, (result for *_, result in state[0])
     switch.__setstate__((lambda *_, **__: next(results), (), {}, None))
     try:
-        for arguments, keywords, _ in calls:
-            cached(*arguments, **keywords)
-        for _ in itertools.repeat(None, min(hits, _MOST_COUNTED)):
-            cached(*arguments, **keywords)
-        # A call that raises counts as a miss, and leaves no entry.
-        for _ in itertools.repeat(None, min(misses - len(calls), _MOST_COUNTED // 10)):
-            with contextlib.suppress(StopIteration):
-                cached(object())
+        _call_again(cached, state)
     finally:
         switch.__setstate__((wrapped, (), {}, None))
+
+
+def refill(cached: Any, state: State) -> None:
+    """One that a module has made. Its function is given other code meanwhile."""
+    function = cached.__wrapped__
+    code, defaults = function.__code__, function.__kwdefaults__
+    # This fails, before anything has changed, if the function has a closure.
+    function.__code__ = _next_result.__code__
+    function.__kwdefaults__ = {"_results_": (result for *_, result in state[0])}
+    try:
+        cached.cache_clear()
+        _call_again(cached, state)
+    finally:
+        function.__code__, function.__kwdefaults__ = code, defaults
+
+
+def _next_result(*_: Any, _results_: Iterator[Any], **__: Any) -> Any:
+    return _results_.__next__()
+
+
+def _call_again(cached: Any, state: State) -> None:
+    calls, hits, misses = state
+    for arguments, keywords, _ in calls:
+        cached(*arguments, **keywords)
+    for _ in range(min(hits, _MOST_COUNTED)):
+        cached(*arguments, **keywords)
+    # A call that raises counts as a miss, and leaves no entry.
+    for _ in range(min(misses - len(calls), _MOST_COUNTED // 10)):
+        with contextlib.suppress(StopIteration):
+            cached(object())

@@ -11,13 +11,14 @@ import contextvars
 import enum
 import linecache
 import sys
+import threading
 import types
 from dataclasses import replace
 from typing import Any
 
 from ..libraries import table
 from ..mentions import is_standard
-from ..objects import functions, instances
+from ..objects import caches, functions, instances
 from . import setters
 from .fingerprints import fingerprint, outline
 from .modules import Modules
@@ -77,8 +78,7 @@ class Changes:
         if search:
             self._add_registered()
         for dotted, cell in self._unknown.items():
-            package, last = dotted.partition(".")[0], dotted.rpartition(".")[2]
-            if not (package in self._holders and last.startswith(("register", "add_"))):
+            if not (dotted in facts.handed and dotted.partition(".")[0] in self._holders):
                 self.pieces[dotted] = Piece(f"{dotted}()", None, cell=cell, reason=_UNKNOWN)
 
     def _uncovered(self, dotted: str, *, is_call: bool = False) -> Place | None:
@@ -113,6 +113,14 @@ class Changes:
                 continue
             if type(value) is types.FunctionType and functions.is_dispatcher(value):
                 self._add_items(place)
+            elif type(value) is caches.CACHED:
+                # What is large, or cannot be saved, is computed again.
+                if (state := caches.contents(value)) and fingerprint(state):
+                    self.pieces[place] = Piece(
+                        place.dotted, ["cache", *place], state, is_quiet=True
+                    )
+            elif type(value) is threading.local:
+                continue
             elif type(value) is contextvars.ContextVar:
                 if value in self._context:
                     where = ["context", *place]

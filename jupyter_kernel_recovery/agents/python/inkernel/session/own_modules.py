@@ -9,6 +9,7 @@ import sys
 import types
 from typing import Any, Iterator
 
+from ..objects.caches import CACHED
 from .places import Place
 
 _DEFINITIONS = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType, enum.Enum)
@@ -58,7 +59,7 @@ class OwnModule:
                     self._functions.update(dict.fromkeys(self._methods(value)))
             elif kind is types.FunctionType and self._is_its(value):
                 self._add_function(place, value)
-            elif not (owner.path and hasattr(kind, "__get__")) and not self._is_fixture(value):
+            elif self._holds_state(value, is_in_class=bool(owner.path)):
                 self.places.append(place)
 
     def _add_function(self, place: Place, function: types.FunctionType) -> None:
@@ -88,6 +89,11 @@ class OwnModule:
             if type(each) in (types.FunctionType, classmethod, staticmethod)
         )
         return (each for each in methods if type(each) is types.FunctionType)
+
+    def _holds_state(self, value: Any, *, is_in_class: bool) -> bool:
+        if type(value) is CACHED:
+            return bool(value.__module__ == self.name)
+        return not (is_in_class and hasattr(type(value), "__get__")) and not self._is_fixture(value)
 
     def _is_fixture(self, value: Any) -> bool:
         """A module has it as soon as it is imported, and it holds none of that module's state."""

@@ -82,7 +82,7 @@ class Reviver:
 
     def _is_of_other_code(self, where: list[Any] | None) -> bool:
         """Its module is one that nothing needs, or its value may be only what older code gave."""
-        if not where or where[0] not in ("place", "outline", "context"):
+        if not where or where[0] not in ("place", "outline", "context", "cache", "local"):
             return False
         is_unused = where[1] in self._modules["own"] and where[1] not in sys.modules
         return is_unused or where[1] in self.replaced or where[1].partition(".")[0] in self.replaced

@@ -6,6 +6,7 @@ import contextvars
 import fnmatch
 import re
 import sys
+import threading
 import types
 from dataclasses import dataclass
 from typing import Any, Callable, Iterator
@@ -69,7 +70,13 @@ class Session:
         for setting in table.SETTINGS:
             if setting.module in sys.modules:
                 pieces += context.copy().run(self._read, setting, why_not(SETTING + setting.name))
-        return pieces
+        return [*self._thread_locals(), *pieces]
+
+    def _thread_locals(self) -> Iterator[Piece]:
+        for module in self.modules.own():
+            for name, value in list(vars(sys.modules[module]).items()):
+                if type(value) is threading.local:
+                    yield Piece(f"{module}.{name}", ["local", module, [name]], dict(vars(value)))
 
     def survey(
         self,

@@ -8,6 +8,7 @@ from typing import Any, Callable, NamedTuple
 
 from ..libraries import table
 from ..libraries.setting import Partly
+from ..objects import caches
 from . import history
 from .fingerprints import outline
 from .places import Missing, Place
@@ -35,6 +36,10 @@ def target(shell: Any, kind: str, *arguments: Any) -> Target:
         return Target(lambda: outline(place.get()), place.set)
     if kind == "context":
         return Target(lambda: place.get().get(Missing), lambda value: place.get().set(value))
+    if kind == "cache":
+        return Target(lambda: caches.contents(place.get()), partial(caches.refill, place.get()))
+    if kind == "local":
+        return Target(lambda: vars(place.get()), vars(place.get()).update)
     if kind == "items":
         return Target(None, partial(_put_items, Registries(shell.user_ns), place))
     return Target(place.get, place.set)

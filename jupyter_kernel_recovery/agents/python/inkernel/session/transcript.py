@@ -52,6 +52,8 @@ class Facts:
     setters: dict[str, int] = field(default_factory=dict)
     #: Those that look so, but were given a variable, which may be all that they set.
     perhaps: dict[str, int] = field(default_factory=dict)
+    #: Those that were given a function or class of the notebook's.
+    handed: dict[str, int] = field(default_factory=dict)
 
 
 class Transcript:
@@ -179,7 +181,7 @@ class _Reader(ast.NodeVisitor):
             super().generic_visit(node)
             return
         for decorator in getattr(node, "decorator_list", ()):
-            self._command(decorator)
+            self._command(decorator, is_decorator=True)
         outer = self._local
         given = getattr(node, "args", ast.Pass())
         arguments = (each.arg for each in ast.walk(given) if isinstance(each, ast.arg))
@@ -188,7 +190,7 @@ class _Reader(ast.NodeVisitor):
         self._local = outer
         self._bind(getattr(node, "name", ""), None)
 
-    def _command(self, node: ast.expr) -> None:
+    def _command(self, node: ast.expr, *, is_decorator: bool = False) -> None:
         """Its result is not used, or it is a decorator."""
         arguments: list[ast.expr] = []
         while isinstance(node, ast.Call):
@@ -205,6 +207,13 @@ class _Reader(ast.NodeVisitor):
         if is_setter:
             is_given_data = arguments and self._is_data(arguments[0])
             self._note(self._facts.perhaps if is_given_data else self._facts.setters, node)
+            if is_decorator or any(map(self._is_own, arguments)):
+                self._note(self._facts.handed, node)
+
+    def _is_own(self, node: ast.expr) -> bool:
+        value = self._user_ns.get(node.id) if isinstance(node, ast.Name) else None
+        is_definition = issubclass(type(value), (type, types.FunctionType))
+        return isinstance(node, ast.Lambda) or (is_definition and value.__module__ == "__main__")
 
     def _is_class(self, node: ast.expr) -> bool:
         name = node.id if isinstance(node, ast.Name) else ""
