@@ -107,6 +107,13 @@ def test_second_import_destroys_nothing_and_finds_the_same_file(client, folder):
     assert len(list(folder.rglob("unneeded.txt"))) == 1
 
 
+def test_module_may_clear_its_own_temp_files_at_the_second_import(client, folder):
+    source = "import os, shutil, tempfile\nshutil.rmtree(tempfile.mkdtemp()); os.remove(tempfile.mkstemp()[1])\ndef f(): return 1"
+    (folder / "tidy.py").write_text(source)
+    assert warnings_in(survive(client, "import tidy")) == set()
+    check(client, "tidy.f() == 1")
+
+
 def test_large_data_that_a_module_only_reads_is_not_saved(client, folder):
     source = "WORDS = {n: n for n in range(10**5)}; SEEN = list(range(10**5))\ndef look(n): return WORDS[n]\ndef see(n): SEEN.append(n)"
     (folder / "big.py").write_text(source)

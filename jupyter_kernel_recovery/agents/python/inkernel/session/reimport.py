@@ -68,7 +68,9 @@ class _Guard:
 
     def remover(self, remove: Any) -> Any:
         def refusing(path: Any, *arguments: Any, **options: Any) -> Any:
-            if options.get("dir_fd") is None and self._protects(path, bool):
+            # tempfile deletes only what it made, and may hold the lock that gettempdir() takes.
+            is_tempfile = sys._getframe(1).f_globals is vars(tempfile)
+            if not is_tempfile and options.get("dir_fd") is None and self._protects(path, bool):
                 raise CannotSave(f"to import its module again would delete {os.fsdecode(path)}")
             return remove(path, *arguments, **options)
 
@@ -91,12 +93,12 @@ class _Guard:
         except (OSError, ValueError):
             self._made.update([os.path.abspath(path)] * self._is_on)
             return False
+        if not (self._is_on and is_kind(status.st_mode) and _is_importing_users_module()):
+            return False
         place = os.path.abspath(os.fsdecode(path))
         # Elsewhere, a recent time may only mean that another program is writing it.
         is_temporary = status.st_mtime >= self._began and place.startswith(tempfile.gettempdir())
-        if not self._is_on or is_temporary or os.path.abspath(path) in self._made:
-            return False
-        return bool(is_kind(status.st_mode)) and _is_importing_users_module()
+        return not is_temporary and os.path.abspath(path) not in self._made
 
 
 def _is_importing_users_module() -> bool:
