@@ -1,6 +1,7 @@
 """Snapshots on disk: whole or absent, private, bounded, and never the kernel's problem."""
 
 import contextlib
+import glob
 import os
 import random
 import re
@@ -54,7 +55,8 @@ def size(root):
 
 def working_writer(folder):
     def look():
-        for name in Path("/proc").glob("[0-9]*/task/*/comm"):
+        # Path.glob raises if a process ends meanwhile.
+        for name in map(Path, glob.glob("/proc/[0-9]*/task/*/comm")):
             with contextlib.suppress(OSError):
                 if name.read_text() == "at the gate\n" and folder.samefile(name.with_name("cwd")):
                     return psutil.Process(int(name.parts[2]))
@@ -116,8 +118,9 @@ def test_shutdown_ends_the_writer_and_deletes_the_snapshots(start, root, tmp_pat
 def test_damaged_snapshot_is_refused_by_name_and_the_one_before_is_used(start, root, part):
     client = start()
     saved(client, "x = 1")
+    shared = chunks(root)
     saved(client, "x = 2; " + NOISE.format(1, 8))
-    path = next(iter(chunks(root))) if part == "chunk" else max(root.glob("*/*.snapshot"))
+    path = min(chunks(root).keys() - shared) if part == "chunk" else max(root.glob("*/*.snapshot"))
     data = bytearray(path.read_bytes())
     data[random.Random(1).randrange(100, len(data))] ^= 1
     path.write_bytes(data)

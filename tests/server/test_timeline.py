@@ -35,7 +35,7 @@ def test_save_now_list_and_go_back(kernel, client):
     client.run("import threading; x = 1; lock = threading.Lock()")
     first = kernel.save()
     assert (first["as_of"], first["variables"], first["partial"]) == (1, 2, None)
-    assert first["unprotected"] == [{"name": "lock", "reason": "a lock"}]
+    assert first["unprotected"] == [{"name": "lock", "reason": "a lock", "cell": 1}]
     client.run("x = 2")
     second = kernel.save()
     assert (timeline(kernel), kernel.health()["snapshot"]) == ([second, first], second)
@@ -132,7 +132,7 @@ def test_three_objects_whose_loading_aborts_cost_only_themselves(kernel, client)
 
 
 def test_what_a_poorer_snapshot_lacks_is_offered(kernel, client):
-    for cell in ("data = list(range(999))", "data.append(x for x in [1])", "n = 1", "n = 2"):
+    for cell in ("data = list(range(999))", "data = (x for x in data)", "n = 1", "n = 2"):
         client.run(cell)
         kernel.save()
     assert "holds `data`, and is on offer" in kill_and_recover(kernel)["notice"]
