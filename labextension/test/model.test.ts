@@ -167,6 +167,20 @@ test('a recovery says what is back and what is not', () => {
   );
 });
 
+test('imports are not counted, and a lost setting turns a clean recovery into a warning', () => {
+  const clean = { ...some, lost: [], later_cells: [], own: ['a'], imports: ['b'] };
+  const lost = [{ name: 'cv2.setNumThreads', reason: 'a call', cell: 3, cell_id: null }];
+  const shown = [clean, { ...clean, settings: { restored: [], lost } }].map(variables => {
+    const banner = chooseBanner(situation({ incident: incident({ variables }) }), trans);
+    return [banner?.tone, banner?.more];
+  });
+  const back = 'A new kernel is ready. 1 variable is back as of cell [12]';
+  assert.deepEqual(shown, [
+    ['success', `${back}.`],
+    ['warning', `${back}; 1 setting is not as before.`]
+  ]);
+});
+
 test("a long cell's progress is offered beside what came back, and alone", () => {
   const partial = { cell: 13, line: 2, progress: 'epoch = 47' };
   const offering = health({ offer: { ...snapshot, partial } });
