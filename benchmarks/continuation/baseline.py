@@ -15,6 +15,8 @@ from .runs import Run, run
 
 #: Clean runs that must agree before a difference counts. A coin toss passes 1 time in 64.
 CONFIRMATIONS = 6
+#: The same for a line of an output that varies. Of its many lines, one may well be in six runs.
+CONFIRMATIONS_OF_A_LINE = 24
 
 
 class Unusable(Exception):
@@ -30,6 +32,8 @@ class Difference:
     got: str | None
     expected_in_full: str
     got_in_full: str
+    #: Clean runs agree on that line, but not on the whole output.
+    varies: bool
 
 
 class Baseline:
@@ -55,7 +59,7 @@ class Baseline:
         if not clean.finished:
             raise Unusable(f"cell {len(clean.cells)}: {clean.cells[-1]['error']}")
         self._runs.append(clean.cells)
-        self._file.write_text(json.dumps(self._runs[:CONFIRMATIONS]))
+        self._file.write_text(json.dumps(self._runs[:CONFIRMATIONS_OF_A_LINE]))
 
     def differences(self, other: Run, after: int) -> list[Difference]:
         found = []
@@ -63,8 +67,10 @@ class Baseline:
             clean = [cells[number - 1] for cells in self._runs]
             for part in {**got, **clean[0]}:
                 texts, text = [cell.get(part, "") for cell in clean], got.get(part, "")
-                if departure := _departure([lines(each) for each in texts], lines(text)):
-                    found.append(Difference(number, part, *departure, texts[0], text))
+                known = [lines(each) for each in texts]
+                if departure := _departure(known, lines(text)):
+                    varies = any(each != known[0] for each in known)
+                    found.append(Difference(number, part, *departure, texts[0], text, varies))
         return found
 
     def stable_share(self) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .baseline import CONFIRMATIONS, Baseline, Difference, Unusable
+from .baseline import CONFIRMATIONS, CONFIRMATIONS_OF_A_LINE, Baseline, Difference, Unusable
 from .caveats import Caveat, caveats, covering
 from .notebook import Notebook
 from .runs import Run, run
@@ -66,8 +66,11 @@ def trial(notebook: Notebook, kills: int, cache: Path) -> Trial:
 
 def _confirm(baseline: Baseline, runs: dict[int, Run]) -> None:
     """At least one clean run follows the kills: those before them may agree on today's date."""
-    enough = max(CONFIRMATIONS, baseline.runs + 1)
-    while baseline.runs < enough and any(baseline.differences(runs[n], n) for n in runs):
+    before = baseline.runs
+    while firsts := [found[0] for n in runs if (found := baseline.differences(runs[n], n))]:
+        enough = CONFIRMATIONS_OF_A_LINE if any(each.varies for each in firsts) else CONFIRMATIONS
+        if baseline.runs >= max(enough, before + 1):
+            return
         baseline.add_run()
 
 

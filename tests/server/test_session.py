@@ -151,6 +151,14 @@ def test_module_that_was_edited_or_upgraded_since_is_named(client, folder, insta
     check(client, "CACHE == {1: 1} and scaled(1) == 2")
 
 
+def test_name_that_two_packages_compete_for_is_no_upgrade(client, folder, installed):
+    for name in ("first", "second"):
+        source = f"import sys; sys.modules.setdefault('_shared', sys.modules['{name}'])"
+        (folder / f"site-packages/{name}.py").write_text(source)
+    saved(client, f"{installed}; second = None; __import__('first')")
+    assert warnings_in(survive(client, "import second")) == set()
+
+
 def test_history_results_and_sources_come_back(client):
     cells = [
         "import inspect, numpy as np",

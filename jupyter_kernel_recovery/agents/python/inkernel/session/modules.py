@@ -61,7 +61,8 @@ class Modules:
             return
         if is_users(name):
             self._own[name] = module.__spec__, file, _digest_as_imported(module, file)
-        elif "." not in name:
+        # Packages built with Cython compete for one short name, which the first imported gets.
+        elif "." not in name and vars(module).get("__name__") == name:
             version = vars(module).get("__version__")
             self._installed[name] = str(version) if isinstance(version, str) else _stamp(file)
 
