@@ -194,7 +194,7 @@ def chunks_of(body: dict[str, Any]) -> list[list[Any]]:
     """
     return [
         chunk
-        for variable in (*body["variables"], *body.get("settings", ()))
+        for variable in itertools.chain(body["variables"], body.get("settings", ()))
         for blob in (*variable["buffers"], variable["pickle"])
         for chunk in blob.get("chunks", ())
         if chunk[0] is not None
