@@ -28,6 +28,20 @@ def tail(text: str) -> str:
     return text.encode()[-TAIL_BYTES:].decode(errors="ignore")
 
 
+def with_unechoed(captured: bytes, native: bytes) -> bytes:
+    """ipykernel echoes native output to the real stderr, but dies before it echoes the last.
+
+    It echoes in order, so all from the first line that is missing is missing, even a line that
+    reads like an earlier one.
+    """
+    searched = echoed = 0
+    for line in native.splitlines(keepends=True):
+        if (found := captured.find(line, searched)) < 0:
+            break
+        searched, echoed = found + len(line), echoed + len(line)
+    return captured + native[echoed:]
+
+
 def listing(items: Iterable[str], most: int = 5) -> str:
     """Say `a, b and c`, or `a, b and 7 more`."""
     names = list(items)

@@ -17,7 +17,7 @@ from ..core.incident import Incident
 from ..core.ledger import Proof
 from ..core.message import timestamp
 from ..core.status import read_status
-from ..core.text import plain, redact, tail
+from ..core.text import plain, redact, tail, with_unechoed
 from ..host.probe import read_machine, shm_is_full
 from ..host.processes import KILL, is_alive, wait_until_gone
 from ..host.stderr import RECENT
@@ -143,19 +143,8 @@ def _with_last_words(dead: Generation, findings: Findings, secrets: tuple[str, .
         shm_full=shm_is_full(),
         shadowing=() if process.was_ready else _shadowing(process.command.arguments.get("cwd")),
     )
-    return replace(
-        findings, evidence=evidence, stderr_tail=clean(_joined(whole, remains.stderr or b""))
-    )
-
-
-def _joined(captured: bytes, native: bytes) -> bytes:
-    """ipykernel echoes native output to the real stderr, but dies before it echoes the last."""
-    echoed = set(captured.splitlines()[-200:])
-    lines = native.splitlines(keepends=True)
-    missing: list[bytes] = []
-    while lines and (lines[-1].rstrip(b"\r\n") not in echoed or not lines[-1].strip()):
-        missing.append(lines.pop())
-    return captured + b"".join(reversed(missing))
+    stderr = with_unechoed(whole, remains.stderr or b"")
+    return replace(findings, evidence=evidence, stderr_tail=clean(stderr))
 
 
 def _shadowing(folder: str | None) -> tuple[str, ...]:

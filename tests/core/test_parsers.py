@@ -217,3 +217,11 @@ def test_any_stderr_becomes_bounded_text(content):
     tail = text.tail(text.plain(content))
     assert len(tail.encode()) <= 65_536
     assert not {"\x1b", "\x00", "\r", "\x9b"} & set(tail)
+
+
+@given(st.lists(st.sampled_from([b"}\n", b"\n", b"warning\n"])), st.data())
+def test_last_words_stand_once_however_much_of_them_was_echoed(lines, data):
+    earlier, lines = b"}\nwarning\n", [b"fatal: {\n", *lines]
+    echoed = b"".join(lines[: data.draw(st.integers(0, len(lines)))])
+    native = b"".join(lines)
+    assert text.with_unechoed(earlier + echoed, native) == earlier + native

@@ -147,6 +147,13 @@ def test_last_words_of_native_code_survive_an_abort(client, folder):
     assert "Two OpenMP runtimes" in incident["advice"]
 
 
+def test_last_words_that_end_like_earlier_output_are_kept(client):
+    code = """import os, sys
+os.write(sys.stderr.fileno(), b"{\\n}\\n")
+os.write(2, b"bad state: {\\n}\\n"); os.abort()"""
+    assert "{\n}\nbad state: {\n}\n" in die(client, code)["stderr_tail"]
+
+
 def test_trap_suggests_a_binary_for_another_cpu(client, folder):
     incident = die(client, native(folder, "void f() { __builtin_trap(); }"))
     if incident["signal"] == "SIGTRAP":
