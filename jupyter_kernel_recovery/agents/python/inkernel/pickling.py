@@ -6,8 +6,6 @@ holds across values, while one that fails costs only what needs it.
 
 from __future__ import annotations
 
-import enum
-import gc
 import importlib.util
 import math
 import os
@@ -24,26 +22,19 @@ from .chunks import BlobWriter, ChunkStore, NoSnapshot, OverQuota, blob_size
 from .libraries import table
 from .libraries.contract import Library, Reducer, Save
 from .manifest import OPTED_OUT
-from .memos import Memos
 from .namespace import Namespace
 from .objects import caches, inert, sets, stand_ins
 from .objects.recipe import Recipe
 from .reasons import why_not_saved
 from .reducers import CannotSave
+from .references import ATOMS, References
 from .trials import Trials, key_of
 from .watcher import Watcher
 
-#: Values with no identity worth keeping.
-_ATOMS = frozenset((type(None), bool, int, float, complex, types.CodeType, pickle.PickleBuffer))
 #: Immutable: shared only when they are named, or large enough to matter.
 _IMMUTABLE = frozenset((str, bytes, tuple, frozenset))
-_DEFINITIONS = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType)
 #: What a Python object takes beyond its pickle, for the estimate of a restore's memory.
 _OBJECT_BYTES = 40
-#: The objects that are searched for a part that comes back changed.
-_MOST_SEARCHED = 10_000
-
-
 TOO_LARGE = "it is large, and no variable held it"
 UNWANTED = "it is part of a plot"
 
@@ -92,19 +83,9 @@ class Pickling:
         self.tried: dict[str, str] = {}
         #: The index of the variable that is being saved, or the key of the setting.
         self.owner: int | str = -1
-        #: The values into whose memos later ones refer.
-        self.exporters: set[str] = set()
-        self._needed: set[str] = set()
+        self.references = References(namespace)
         #: For each class that is not refused: its library, that one's reducer, and our own.
         self._accepted: dict[type, tuple[Library, Reducer | None, Reduce | None]] = {}
-        self._memos = Memos()
-        #: id of an object -> the entry whose pickle holds it, or whose value it is.
-        self._holders: dict[int, str] = {}
-        self._roots: dict[int, str] = {}
-        #: id of an object -> the persistent id that it is always written as.
-        self._fixed: dict[int, Any] = {id(v): key for key, v in namespace.singletons().items()}
-        #: id of an object -> how it will differ when it is back.
-        self._flawed: dict[int, str] = {}
         self._slots_left = 0 if plain else sets.MOST_IN_ALL
         # The rest is about the pickle that is being made.
         self._entry: dict[str, Any] = {}
@@ -116,29 +97,10 @@ class Pickling:
         self._is_mending, self._terms, self._bytes_left = False, Terms(), 0.0
         self._make_picklers(cloudpickle.Pickler)
 
-    def write_as(self, value: Any, recipe: Recipe) -> None:
-        self._fixed.setdefault(id(value), (recipe,))
-
     def keep_secret(self, value: Any) -> None:
         """From now on, what holds this object is refused."""
-        if self.has_identity(value) and not self.holds(value):
-            self.write_as(value, Recipe(_refuse_secret, value))
-
-    def is_fixed(self, value: Any) -> bool:
-        return id(value) in self._fixed
-
-    def holds(self, value: Any) -> bool:
-        """It is saved already, so it would take no more room."""
-        return id(value) in self._roots or id(value) in self._holders
-
-    def is_needed(self, name: str) -> bool:
-        """A later pickle refers to this one."""
-        return name in self._needed
-
-    def forget(self) -> None:
-        """No later pickle will refer to an earlier one."""
-        self._holders.clear()
-        self._roots.clear()
+        if self.references.has_identity(value) and not self.references.holds(value):
+            self.references.write_as(value, Recipe(_refuse_secret, value))
 
     def is_whole_so_far(self) -> bool:
         """No part of this value has had to give way."""
@@ -163,11 +125,6 @@ class Pickling:
                     raise CannotSave(reason) from None
         return list(self._changes)
 
-    def has_identity(self, value: Any) -> bool:
-        kind = type(value)
-        is_small = kind in (str, bytes, tuple) and len(value) <= (kind is not tuple)
-        return kind not in _ATOMS and not is_small and not self._by_name(value)
-
     def _dump(self, entry: dict[str, Any], value: Any) -> None:
         name, scratch = entry["name"], self._watcher.scratch
         entry.update(buffers=(), needs=(), copy=False)
@@ -184,20 +141,15 @@ class Pickling:
         buffers = sum(blob_size(blob, zeros=False) for blob in entry["buffers"])
         entry["memory"] = buffers + 2 * blob_size(entry["pickle"]) + objects * _OBJECT_BYTES
         entry["needs"] = tuple(entry["needs"])
-        self._memos.keep(name, pickler, objects)
         for key in self._replaced:
             self._seen.pop(key, None)
-        self._holders.update(self._seen)
-        if inert.is_closed_file(value):
-            self._holders.pop(id(value), None)
-        elif self.has_identity(value):
-            self._roots.setdefault(id(value), name)
-            if self._changes:
-                self._flawed.setdefault(id(value), next(iter(self._changes)))
+        self.references.add_parts(name, self._seen, pickler, objects)
+        self.references.add_root(name, value, next(iter(self._changes), None))
 
     def _make_picklers(self, base: Any) -> None:
         """`persistent_id` runs for each object, so it reads closures and not attributes."""
-        holders, roots, seen, fixed = self._holders, self._roots, self._seen, self._fixed
+        references, seen = self.references, self._seen
+        holders, roots, fixed = references.holders, references.roots, references.fixed
         pickling, name, objects = self, "", 0
         their_globals: dict[int, Any] = {}
 
@@ -206,7 +158,7 @@ class Pickling:
                 nonlocal objects
                 objects += 1
                 kind = type(value)
-                if kind in _ATOMS:
+                if kind in ATOMS:
                     return None
                 key = id(value)
                 if key in fixed:
@@ -342,7 +294,7 @@ class Pickling:
         if not 0 < size <= min(sets.MOST_SLOTS, self._slots_left):
             return False
         self._slots_left -= size
-        self.write_as(value, Recipe(sets.reduce, value))
+        self.references.write_as(value, Recipe(sets.reduce, value))
         return True
 
     def _describe(self, buffer: pickle.PickleBuffer) -> dict[str, Any]:
@@ -368,45 +320,16 @@ class Pickling:
 
     def _note_change(self, reason: str) -> None:
         self._changes[reason] = None
-        self._flawed[id(self._current)] = reason
-        self._memos.keep_alive(self._current)
+        self.references.note_flaw(self._current, reason)
 
     def _refer(self, value: Any) -> tuple[str, int | None] | None:
-        key, index, entry = id(value), None, self._entry
-        holder = self._roots.get(key)
-        if holder is None:
-            if self._by_name(value):
-                return None
-            holder = self._holders[key]
-            if (index := self._memos.index(holder, value)) is None:
-                return None
-            self.exporters.add(holder)
-        entry["needs"] = entry["needs"] or {}
-        entry["needs"][holder] = None
-        self._needed.add(holder)
-        if self._flawed and (flaw := self._flaw_in(value)):
-            self._changes[flaw] = None
-        return holder, index
-
-    def _flaw_in(self, value: Any) -> str | None:
-        layer, searched = [value], 0
-        while layer and searched < _MOST_SEARCHED:
-            if flaw := next(filter(None, map(self._flawed.get, map(id, layer))), None):
-                return flaw
-            parts = [part for part in layer if not issubclass(type(part), _DEFINITIONS)]
-            layer = gc.get_referents(*parts)[:_MOST_SEARCHED]
-            searched += max(len(layer), _MOST_SEARCHED // 10)
-        return None
-
-    def _by_name(self, value: Any) -> bool:
-        """It loads as the same object anyway, so sharing it would only tie variables together."""
-        kind: Any = type(value)
-        if issubclass(kind, (*_DEFINITIONS, enum.Enum)):
-            if kind is types.FunctionType and value.__globals__ is self._user_ns:
-                return False
-            local = "<" in str(getattr(value, "__qualname__", ""))
-            return getattr(value, "__module__", None) != "__main__" and not local
-        return table.has_no_identity(kind)
+        if reference := self.references.refer(value):
+            entry = self._entry
+            entry["needs"] = entry["needs"] or {}
+            entry["needs"][reference[0]] = None
+            if flaw := self.references.flaw_in(value):
+                self._changes[flaw] = None
+        return reference
 
     def _explain(self, error: BaseException, value: Any) -> str:
         attempt = self._watcher.attempted()

@@ -56,10 +56,10 @@ class Saver:
         self, namespace: Namespace, survey: Survey, pickling: Pickling, watcher: Watcher
     ) -> None:
         self._namespace, self._survey = namespace, survey
-        self._pickling, self._watcher = pickling, watcher
+        self._pickling, self._references, self._watcher = pickling, pickling.references, watcher
         self._variables, self._secret = namespace.variables(), namespace.opted_out()
         self._in_modules = _also_in_modules(self._variables, namespace.shell.user_ns)
-        self._entries = Entries(pickling.exporters)
+        self._entries = Entries(self._references.exporters)
         self._lost: list[dict[str, Any]] = []
         self._changed: list[dict[str, str]] = []
         self._settings: list[dict[str, Any]] = []
@@ -74,7 +74,7 @@ class Saver:
         self._refer_to_modules()
         for piece in (piece for piece in pieces if piece.is_early):
             self._save_piece(piece, skip)
-        pickling.forget()
+        self._references.forget()
         for index, name in enumerate(order(self._variables)):
             watcher.begin_variable(index)
             pickling.owner = index
@@ -91,7 +91,7 @@ class Saver:
         watcher.begin_variable(-1)
         harms.is_premature = any(NOT_READY in e["reason"] for e in self._lost + self._changed)
         for entry in self._settings:
-            entry["exports"] = pickling.is_needed(entry["name"])
+            entry["exports"] = self._references.is_needed(entry["name"])
         return {
             "as_of": self._namespace.as_of,
             "python": manifest.PYTHON,
@@ -109,13 +109,13 @@ class Saver:
         for place, value, is_users in self._survey.residents:
             if id(value) not in secret:
                 arguments = (place, value, is_users, pickling.is_whole_so_far)
-                pickling.write_as(value, Recipe(residents.reduce, *arguments))
+                self._references.write_as(value, Recipe(residents.reduce, *arguments))
         own = {piece.name for piece in self._survey.pieces}
         for name, found in self._survey.imports.items():
             value = self._variables[name]
             is_librarys = found.place.dotted not in own and not _is_value(value)
-            if is_librarys and pickling.has_identity(value):
-                pickling.write_as(value, _reference(found.place, value))
+            if is_librarys and self._references.has_identity(value):
+                self._references.write_as(value, _reference(found.place, value))
 
     def _save_variable(self, name: str, reason: str | None) -> None:
         value, found = self._variables[name], self._survey.imports.get(name)
@@ -135,9 +135,9 @@ class Saver:
             except CannotSave as error:
                 reason = reason or error.args[0]
                 continue
-            if name in self._in_modules and saved is value and not self._pickling.is_fixed(value):
+            if name in self._in_modules and saved is value and not self._references.is_fixed(value):
                 entry["copy"] |= (
-                    not found and _is_state(value) and self._pickling.has_identity(value)
+                    not found and _is_state(value) and self._references.has_identity(value)
                 )
             self._entries.add(entry, role)
             self._changed += ({"name": name, "reason": change} for change in changes)
