@@ -161,11 +161,13 @@ def test_only_what_the_stopped_cell_started_is_signalled(serve):
 go, old = threading.Event(), {start}
 queued = concurrent.futures.ThreadPoolExecutor(1).submit(lambda: go.wait() and {start})""")
     hog = "big = []\n" + GROW
-    stopped = client.run(
-        f"go.set(); queued.result(); new = subprocess.Popen([sys.executable, '-c', {hog!r}]); new.wait()"
-    )
+    stopped = client.run(f"""go.set(); queued.result()
+new = subprocess.Popen([sys.executable, '-c', {hog!r}], stderr=subprocess.PIPE, text=True)
+new.wait()""")
     assert stopped.error.startswith("MemoryError")
-    assert client.run("new.wait(), old.poll(), queued.result().poll()").text == "(-2, None, None)"
+    # Not its exit status, which Popen loses if the error is raised just as waitpid returns.
+    after = "new.stderr.read().split()[-1], old.poll(), queued.result().poll()"
+    assert client.run(after).text == "('KeyboardInterrupt', None, None)"
 
 
 def test_loop_that_skips_errors_is_stopped_all_the_same(serve):
