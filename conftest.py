@@ -57,6 +57,8 @@ LONGEST = (
     "tests/test_soak.py",
     "tests/server/test_library_settings.py",
     "tests/test_continuation.py",
+    "ui-tests/test_continue.py",
+    "ui-tests/test_protection.py",
 )
 #: On a kernel's path, it saves a third of the time that the kernel takes to start and to stop.
 LEAN_KERNELS = str(Path(__file__).parent / "tests" / "lean")

@@ -1,5 +1,6 @@
 """A real browser, and real JupyterLab servers for it."""
 
+import os
 import re
 from pathlib import Path
 
@@ -13,7 +14,10 @@ from tests.support.server import Server
 ROOT = Path(__file__).parents[1]
 AXE = ROOT / "labextension" / "node_modules" / "axe-core" / "axe.min.js"
 SIZE = {"width": 1100, "height": 720}
-OURS = ".jp-KernelRecovery, .jp-KernelRecovery-status, .jp-KernelRecovery-details, .jp-KernelRecovery-history"
+OURS = ", ".join(
+    f".jp-KernelRecovery{part}"
+    for part in ("", "-status", "-details", "-plan", "-question", "-panel")
+)
 #: What is reported without our extension too: Lab and its debugger when news of a restart crosses
 #: a request of their own, ipywidgets when a kernel has two clients, Notebook's shortcuts, and
 #: Notebook 7.2 on a notebook that has no checkpoint.
@@ -139,9 +143,24 @@ def open_notebook(lab, shared_tab, tmp_path):
 
 @pytest.fixture
 def inspect():
-    """Checks our parts with axe-core, and leaves a screenshot in ui-tests/screenshots."""
+    """Checks our parts with axe-core, and leaves a screenshot in ui-tests/screenshots.
 
-    def inspect(tab, name):
+    With EVERY_LOOK set, it does so in the dark theme and at 400 px too.
+    """
+
+    def inspect(tab, name, every_look=os.environ.get("EVERY_LOOK")):  # noqa: B008
+        look(tab, name)
+        if every_look:
+            tab.use_theme("Dark")
+            look(tab, f"{name} dark")
+            tab.page.evaluate("jupyterapp.shell.collapseLeft()")
+            tab.page.set_viewport_size({**SIZE, "width": 400})
+            look(tab, f"{name} dark narrow")
+            tab.use_theme("Light")
+            look(tab, f"{name} narrow")
+            tab.page.set_viewport_size(SIZE)
+
+    def look(tab, name):
         tab.page.screenshot(path=ROOT / "ui-tests" / "screenshots" / f"{name}.png")
         tab.page.evaluate(AXE.read_text())
         found = tab.page.evaluate(

@@ -116,19 +116,32 @@ def test_output_too_large_to_keep_says_what_is_missing(far):
 
 def test_lost_server_is_explained_and_its_snapshot_offered(own_lab, open_tab, inspect):
     first = own_lab()
-    tab = open_tab(first, "x = 41", "x + 1", offline=True)
-    tab.run(0)
+    tab = open_tab(first, "x = 41", TWO_PARTS, "y = x + 1", offline=True)
+    tab.command("notebook:run-all-cells")
     tab.kernel.until(lambda health: health["snapshot"])
+    records = first.home / "data" / "kernel-recovery" / "servers"
+    eventually(
+        lambda: any(
+            re.search('"running": ?{[^}]*"c1"', p.read_text())
+            for p in records.glob("*/kernel-*.json")
+        ),
+        "the record",
+    )
     first.process.kill()
     assert_lost_but_not_dead(tab)
     own_lab(port=first.port, token=first.token)
     expect(tab.shows("started-over")).to_contain_text("The whole server ended")
+    expect(tab.page.locator(".jp-InputPrompt", has_text="*")).to_have_count(0)
+    assert tab.marks() == [None, "died", "not-run"]
     inspect(tab, "started-over")
+    (first.root / "go").touch()
     tab.click("Start a new kernel")
     tab.shows("offer")
     # After an outage, Lab can take a long time to open its events socket again.
     tab.page.evaluate("jupyterapp.serviceManager.events.dispose()")
     tab.click("Restore")
     tab.shows("recovered")
-    tab.run(1)
-    expect(tab.output(1)).to_contain_text("42")
+    tab.plan()
+    tab.answer("Run ticked cells")
+    expect(tab.banner).to_have_attribute("data-tone", "success")
+    assert tab.value("y") == "42"

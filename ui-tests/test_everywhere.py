@@ -104,8 +104,31 @@ def test_death_out_of_view_notifies_once_and_is_in_the_history(lab, open_tab, in
     entry = tab.page.locator(".jp-KernelRecovery-history button", has_text=tab.path)
     expect(entry).to_contain_text("Killed (confirmed)")
     inspect(tab, "history")
-    entry.click()
+    entry.locator("..").get_by_role("button", name="Details").click()
     expect(tab.dialog).to_contain_text("The process was ended by SIGKILL")
+    tab.answer("Close")
+    tab.page.evaluate("jupyterapp.shell.currentWidget.dispose()")
+    expect(tab.banner).to_have_count(0)
+    entry.click()
+    tab.shows("all-lost")
+
+
+def test_console_goes_by_its_title_and_can_continue(lab, open_tab):
+    tab = open_tab(lab, "1")
+    tab.command("console:create", name="Scratch", kernelPreference={"name": "python3"})
+    tab.page.wait_for_function("jupyterapp.shell.currentWidget.console !== undefined")
+    tab.path = tab.connected().page.evaluate(f"{CONTEXT}.path")
+    for code in ("g = (x for x in [7]); n = 1", "n += 1"):
+        tab.page.evaluate("code => jupyterapp.shell.currentWidget.console.inject(code)", code)
+    tab.kernel.save()
+    kill(tab.kernel)
+    tab.shows("recovered")
+    tab.plan()
+    tab.answer("Run ticked cells")
+    expect(tab.banner).to_have_attribute("data-tone", "success")
+    assert tab.value("next(g), n") == "(7, 2)"
+    tab.command("kernel-recovery:history")
+    expect(tab.page.locator(".jp-KernelRecovery-history li").first).to_contain_text("Scratch")
 
 
 def test_quiet_tab_asks_once_in_five_seconds_and_a_hidden_one_not_at_all(lab, open_tab):
@@ -128,13 +151,26 @@ def test_quiet_tab_asks_once_in_five_seconds_and_a_hidden_one_not_at_all(lab, op
 
 
 def test_notebook_7(own_lab, open_tab, inspect):
-    tab = open_tab(own_lab(app="notebook"), "1 + 1", route="notebooks")
+    tab = open_tab(own_lab(app="notebook"), "1 + 1", "g = (x for x in [7])", route="notebooks")
+    tab.run(1)
+    tab.kernel.until(lambda health: health["snapshot"])
     kill(tab.kernel)
-    tab.shows("all-lost")
+    tab.shows("recovered")
+    expect(tab.cell(1)).to_have_attribute("data-kernel-recovery", "stale")
+    words, height = tab.cell(1).evaluate(
+        "cell => (({content, height}) => [content, parseInt(height)])(getComputedStyle(cell, '::before'))"
+    )
+    assert ("no longer in the kernel" in words, 8 < height < 30) == (True, True)
     tab.run(0)
     expect(tab.output(0).locator(".jp-OutputArea-executeResult pre")).to_have_text("2")
     expect(tab.dialog).to_have_count(0)
-    inspect(tab, "notebook-7")
+    inspect(tab, "notebook-7", every_look=False)
+    tab.command("kernel-recovery:protection")
+    panel = tab.page.locator(".jp-KernelRecovery-protection")
+    panel.get_by_role("button", name="Continue…").click()
+    tab.answer("Run ticked cells")
+    expect(tab.banner).to_have_attribute("data-tone", "success")
+    assert tab.value("next(g)") == "7"
 
 
 @pytest.mark.timeout(300)
@@ -158,7 +194,8 @@ def test_with_jupyter_collaboration(own_lab, open_tab, tmp_path):
     tab.command("notebook:run-all-cells")
     tab.shows("recovered")
     expect(tab.output(1)).to_contain_text("KernelDied")
-    tab.click("Run cells that did not run")
+    tab.plan()
+    tab.answer("Run ticked cells")
     expect(tab.output(2)).to_contain_text("42")
 
 

@@ -20,10 +20,6 @@ def save(tab, index):
     tab.kernel.until(lambda h: h["snapshot"] and h["snapshot"]["as_of"] == count)
 
 
-def mark(tab, index):
-    return tab.cell(index).get_attribute("data-kernel-recovery")
-
-
 def test_kill_is_shown_and_the_next_cell_runs(lab, open_tab, inspect):
     tab = open_tab(lab, "x = 41", "1 + 1", "x + 1")
     save(tab, 0)
@@ -72,16 +68,17 @@ def test_cells_are_marked_and_run_only_by_a_click_and_never_the_killer(lab, open
     kill(tab.kernel)
     expect(tab.shows("all-lost")).to_contain_text("Every global is lost")
     expect(tab.output(1)).to_contain_text("KernelDied")
-    assert [mark(tab, index) for index in range(3)] == ["stale", "died", "not-run"]
+    assert tab.marks() == ["stale", "died", "not-run"]
     expect(tab.page.locator(".jp-InputPrompt", has_text="*")).to_have_count(0)
     inspect(tab, "all-lost")
 
-    tab.click("Remake lost variables")
     tab.command("kernel-recovery:run-not-run")
+    tab.dialog.get_by_role("checkbox").nth(1).uncheck()
+    tab.answer("Run ticked cells")
     expect(tab.output(2)).to_contain_text("42")
     tab.click("Go to the cell")
     expect(tab.cell(1)).to_have_class(re.compile("jp-mod-active"))
-    assert [mark(tab, index) for index in range(3)] == [None, "died", None]
+    assert tab.marks() == [None, "died", None]
     expect(tab.output(1)).to_contain_text("KernelDied")
 
     tab.page.evaluate("jupyterapp.commands.execute('docmanager:save').then(() => null)")
@@ -89,9 +86,9 @@ def test_cells_are_marked_and_run_only_by_a_click_and_never_the_killer(lab, open
         "jupyter_kernel_recovery", ""
     )
     tab.page.reload()
-    tab.connected().shows("all-lost")
+    tab.connected().shows("recovered")
     expect(tab.cell(1)).to_have_attribute("data-kernel-recovery", "died")
-    assert [mark(tab, index) for index in range(3)] == [None, "died", None]
+    assert tab.marks() == [None, "died", None]
 
 
 def test_handed_over_cells_show_their_output(open_notebook):
@@ -132,7 +129,7 @@ def test_restarting_then_restoring_which_can_be_skipped(lab, open_notebook, insp
     expect(tab.status).to_contain_text(re.compile(r"Restoring \d+%"))
     inspect(tab, "restoring")
     tab.click("Skip")
-    expect(tab.shows("recovered")).to_contain_text("1 was lost")
+    expect(tab.shows("recovered")).to_contain_text("Lost: slow.")
     expect(tab.output(1)).to_contain_text(re.compile("the restore was skipped.*waited", re.DOTALL))
 
 
@@ -169,7 +166,7 @@ def test_quit_offers_the_snapshot(open_notebook, inspect):
     save(tab, 0)
     tab.run(1)
     expect(tab.shows("offer")).to_contain_text("as of cell [2]")
-    assert [mark(tab, index) for index in range(2)] == ["stale", "died"]
+    assert tab.marks()[:2] == ["stale", "died"]
     inspect(tab, "offer")
     tab.click("Restore")
     tab.shows("recovered")
@@ -204,11 +201,7 @@ def test_details_keep_the_kernels_text_as_text_in_every_theme(lab, open_tab, ins
     tab.run(1)
     tab.shows("recovered")
     for theme in ("Dark", "Dark High Contrast", "Light"):
-        tab.command("apputils:change-theme", theme=f"JupyterLab {theme}")
-        expect(tab.page.locator("body")).to_have_attribute(
-            "data-jp-theme-name", f"JupyterLab {theme}"
-        )
-        expect(tab.page.locator("#jupyterlab-splash")).to_have_count(0)
+        tab.use_theme(theme)
         inspect(tab, f"theme {theme}")
     tab.banner.get_by_role("button", name="Details").focus()
     tab.page.keyboard.press("Enter")
@@ -231,6 +224,8 @@ def test_details_keep_the_kernels_text_as_text_in_every_theme(lab, open_tab, ins
     assert f"{evil}\n````\n" in tab.page.evaluate("navigator.clipboard.readText()").replace(
         os.linesep, "\n"
     )
+    expect(tab.dialog.get_by_role("button", name="Copied")).to_be_visible()
+    tab.answer("Close")
 
     tab.command("application:toggle-left-area")
     tab.page.set_viewport_size({"width": 400, "height": 720})

@@ -59,7 +59,8 @@ class Agent(ABC):
         """Of which cells have begun. With none, the relay sends one cell at a time."""
 
     @abstractmethod
-    async def largest(self, seconds: float) -> tuple[VariableSize, ...]: ...
+    async def largest(self, seconds: float) -> tuple[VariableSize, ...] | None:
+        """None if the kernel cannot say, or does not in time."""
 
     @abstractmethod
     def remains(self, within: float) -> Remains:

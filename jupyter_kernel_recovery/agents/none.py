@@ -28,8 +28,8 @@ class NoAgent(Agent):
     def proof(self) -> Proof | None:
         return None
 
-    async def largest(self, seconds: float) -> tuple[VariableSize, ...]:
-        return ()
+    async def largest(self, seconds: float) -> tuple[VariableSize, ...] | None:
+        return None
 
     def remains(self, within: float) -> Remains:
         return Remains()

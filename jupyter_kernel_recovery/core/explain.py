@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ..agents.python.inkernel.protocol import ABOUT_RESULTS, RESULTS
 from .enums import Cause
 from .health import Partial, SnapshotInfo, VariableSize
 from .incident import Incident, Lost, LostSetting, PartialOffer, Variables
@@ -66,14 +67,14 @@ def still_on_offer(names: Sequence[str], as_of: int) -> str:
     return f"A snapshot as of cell [{as_of}] holds {listing(map(_quoted, names))}, and is on offer."
 
 
-def restart_notice(incident: Incident, language: str, variables: Variables) -> str:
-    """What the first cell on a replacement is told."""
+def restart_notice(incident: Incident, language: str, variables: str) -> str:
+    """What the first cell on a replacement is told. `variables` is what became of those."""
     name = one_line(language, 40)
     name = _LANGUAGES.get(name.lower(), name[:1].upper() + name[1:])
     return (
         f"The kernel was restarted after {_ENDINGS.get(incident.cause, 'it died')}. "
         f"{incident.summary}\nA new {name + ' ' if name else ''}kernel is ready. "
-        f"{describe_variables(variables)}"
+        f"{variables}"
     )
 
 
@@ -84,10 +85,12 @@ def recycled(used: int, ceiling: int) -> str:
     )
 
 
-def describe_variables(variables: Variables) -> str:
+def describe_variables(variables: Variables, *, has_offer: bool = False) -> str:
+    """Nobody is told to redo work while a snapshot of it is on offer."""
     note = f" {variables.note}" if variables.note else ""
     if variables.as_of is None:
-        return f"Every global is lost: run the cells that made them again.{note}"
+        advice = "from this kernel" if has_offer else "run the cells that made them again"
+        return f"Every global is lost{' ' if has_offer else ': '}{advice}.{note}"
     imports, settings = variables.imports, variables.settings
     own = variables.restored if variables.own is None else variables.own
     count = len(own)
@@ -122,7 +125,8 @@ def describe_variables(variables: Variables) -> str:
         text += f" Check {listing(map(_quoted, rest))} too."
     if variables.later_cells:
         cells = listing(f"[{number}]" for number in variables.later_cells)
-        text += f" What ran later is not included: run {cells} again if you need it."
+        advice = f"{cells}" if has_offer else f"run {cells} again if you need it"
+        text += f" What ran later is not included: {advice}."
     return text + note
 
 
@@ -133,7 +137,8 @@ def memory_warning(
     if holder:
         return f"{words} {held_elsewhere(holder)}"
     sizes = listing(f"{_quoted(v.name)} ({format_size(v.bytes)})" for v in largest)
-    return words + (f" The largest variables are {sizes}." if sizes else "")
+    words += f" The largest variables are {sizes}." if sizes else ""
+    return f"{words} {ABOUT_RESULTS}" if any(v.name == RESULTS for v in largest) else words
 
 
 def memory_stop(total: int, limit: int, holder: str | None) -> str:

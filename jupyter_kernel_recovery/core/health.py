@@ -76,6 +76,31 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class CellMarks:
+    """Ids of notebook cells. Each stays until its cell succeeds."""
+
+    died: tuple[str, ...] = ()
+    not_run: tuple[str, ...] = ()
+    #: They finished, but their results are no longer in the kernel.
+    stale: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Outstanding:
+    """What deaths and restarts have cost, less what has been made good since."""
+
+    marks: CellMarks = CellMarks()
+    #: How many cells are left to run, and how many of those were rolled back. A later cell may add
+    #: rows to the plan that only prepare for these.
+    rows: int = 0
+    rolled_back: int = 0
+    lost: tuple[Unprotected, ...] = ()
+    settings: tuple[Unprotected, ...] = ()
+    #: Variables that are back with a difference.
+    changed: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Health:
     """What is known about a kernel now."""
 
@@ -97,6 +122,7 @@ class Health:
     notice: str | None
     #: What is off because the temp folder or state_dir cannot be written.
     limitations: tuple[str, ...] = ()
+    outstanding: Outstanding = Outstanding()
 
     @property
     def gist(self) -> "Health":

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .enums import Cause, Certainty, RecoveryState
-from .health import Partial
+from .health import CellMarks, Partial
 
 
 @dataclass(frozen=True)
@@ -13,21 +13,22 @@ class CellRef:
 
 
 @dataclass(frozen=True)
+class FinishedCell:
+    #: An execution count.
+    cell: int
+    cell_id: str
+
+
+@dataclass(frozen=True)
 class Cells:
     running: CellRef | None = None
     may_have_run: tuple[CellRef, ...] = ()
     not_run: tuple[CellRef, ...] = ()
     handed_over: tuple[CellRef, ...] = ()
-
-
-@dataclass(frozen=True)
-class CellMarks:
-    """Ids of notebook cells, from this incident and earlier ones, that had not been run since."""
-
-    died: tuple[str, ...] = ()
-    not_run: tuple[str, ...] = ()
-    #: They finished, but their results are no longer in the kernel.
-    stale: tuple[str, ...] = ()
+    #: Only for a lost server: the count of the last cell that it saw finish, and the cells that
+    #: had finished since the newest snapshot.
+    as_of: int | None = None
+    unsaved: tuple[FinishedCell, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -160,9 +161,12 @@ class Incident:
     traceback: str | None = None
     memory: MemoryUse | None = None
     cells: Cells = Cells()
+    #: As they were after the recovery. Health has them as they are now.
     marks: CellMarks = CellMarks()
     orphans: Orphans = Orphans()
     recovery: Recovery = Recovery()
     variables: Variables = Variables()
     acknowledged: bool = False
     partial: PartialOffer | None = None
+    #: The name of its console, if it served no notebook.
+    title: str | None = None

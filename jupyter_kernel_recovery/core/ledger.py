@@ -35,6 +35,10 @@ class Request:
     count: int | None = None
     #: The kernel has passed over it. It is still owed a reply, but nothing waits for it.
     ignored: bool = False
+    #: It has opened any widget; one that takes input; and has shown one that needs the kernel.
+    opened_comms: bool = False
+    opened_controls: bool = False
+    shows_widgets: bool = False
     #: As it went to the kernel, if that was under another id.
     alias: Message | None = None
 

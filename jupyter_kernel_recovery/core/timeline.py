@@ -74,6 +74,15 @@ class Latest:
 
 
 @dataclass(frozen=True)
+class Undo:
+    """What a restart left behind."""
+
+    runtime: str | None
+    #: The kernel's own, but for those that its state comes from.
+    lines: frozenset[str]
+
+
+@dataclass(frozen=True)
 class Offer:
     runtime: str | None
     #: The lines of the kernel that is asking. Its user has already passed over what is older.
@@ -99,7 +108,9 @@ class Limits:
     in_use: frozenset[str] = frozenset()
 
 
-def choose(timeline: Iterable[Snapshot], purpose: Resume | Latest | Offer) -> Snapshot | None:
+def choose(
+    timeline: Iterable[Snapshot], purpose: Resume | Latest | Undo | Offer
+) -> Snapshot | None:
     standing = [s for s in newest_first(timeline) if s.standing is not Standing.DISCARDED]
     whole = [s for s in standing if s.runtime and s.info.partial is None]
     match purpose:
@@ -108,6 +119,10 @@ def choose(timeline: Iterable[Snapshot], purpose: Resume | Latest | Offer) -> Sn
             found = own or [s for s in standing if s.id == base]
         case Latest(runtime):
             found = [s for s in whole if runtime in (None, s.runtime) and not s.is_blank]
+        case Undo(runtime, lines):
+            ended = (s for s in whole if s.standing in (Standing.RESTARTED, Standing.INTERRUPTED))
+            own = [s for s in ended if s.line in lines and s.runtime == runtime]
+            found = [s for s in own if not (s.is_blank or s.refusal)]
         case Offer():
             found = _offers(standing, purpose)
     return found[0] if found else None

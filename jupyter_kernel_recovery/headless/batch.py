@@ -92,7 +92,8 @@ class RecoveringKernelManager(HeadlessKernelManager):
         if variables.as_of != finished or any(differences) or variables.settings.lost:
             return None
         supervisor.clients.post_notice("restart", None)
-        notice = explain.restart_notice(incident, supervisor.facts.language, variables)
+        back = explain.describe_variables(variables)
+        notice = explain.restart_notice(incident, supervisor.facts.language, back)
         return f"{notice} This cell runs again."
 
 

@@ -121,7 +121,9 @@ class Guard:
         room = min(p.room for p in self._pools[kernel] if p.source is not LimitSource.HUB)
         kernel.gauge(memory, room)
         if before is Level.OK and level is not Level.OK and used >= _BYSTANDER * pool.limit:
-            self._tasks.spawn("warning of low memory", kernel.warn(memory))
+            kernel.warn(memory)
+        if kernel.list_is_outdated:
+            self._tasks.spawn("listing the largest variables", kernel.list_largest())
 
     def _sharing(self, pool: Pool) -> list[KernelReadings]:
         return [v for v, pools in self._pools.items() if any(p.key == pool.key for p in pools)]

@@ -9,6 +9,7 @@ import psutil
 
 from ..agents.base import Agent
 from ..agents.protocol import Cgroup, NoCgroup
+from ..agents.python.inkernel.protocol import FEW, LARGE
 from ..core import explain, pressure
 from ..core.enums import Level, LimitSource
 from ..core.health import Memory, Signs, VariableSize, doubt
@@ -25,6 +26,8 @@ from ..tasks import happens, now
 _HISTORY_STEP, _HISTORY_POINTS = 2.0, 150
 _HEARTBEAT = 0.4
 _LARGEST_WAIT = 5.0
+#: The largest variables are listed again after this many bytes, but no sooner than these seconds.
+_LIST_STEP, _LIST_PAUSE = 8 * 2**20, 1.0
 #: Seconds for which a kernel that has grown is read as if it will again.
 _STILL_GROWING = 2.0
 #: A cell's steps are watched again each time that it has grown this much.
@@ -53,6 +56,9 @@ class KernelReadings:
         #: What a restore may fill under the limit that has least to spare.
         self.room = 2**62
         self._largest: tuple[VariableSize, ...] = ()
+        #: While a warning stands: the kernel's size and last cell when they were listed, and when.
+        self._listed: tuple[int, int, float] | None = None
+        self._is_listing = False
         self.looked_at = 0.0
         self._growing = self._restoring = False
         self._history: deque[tuple[float, int]] = deque(maxlen=_HISTORY_POINTS)
@@ -176,7 +182,7 @@ class KernelReadings:
     def gauge(self, memory: Memory, room: int) -> None:
         """The guard's view of the last reading."""
         if memory.level is Level.OK and self.memory and self.memory.level is not Level.OK:
-            self._largest = ()
+            self._largest, self._listed = (), None
             self._sessions.post_notice("memory", None)
         self.memory, self.room = dataclasses.replace(memory, largest=self._largest), room
 
@@ -192,16 +198,39 @@ class KernelReadings:
     def note_kill(self) -> None:
         self.killed_by_guard = True
 
-    async def warn(self, memory: Memory) -> None:
+    async def ask_largest(self) -> tuple[VariableSize, ...] | None:
+        return await self.agent.largest(_LARGEST_WAIT)
+
+    def warn(self, memory: Memory) -> None:
         """The notice is posted at once, and again with the variables if the kernel names them."""
-        total, limit = memory.total_bytes, memory.limit_bytes
-        words = explain.memory_warning(total, limit, (), memory.holder)
+        words = explain.memory_warning(memory.total_bytes, memory.limit_bytes, (), memory.holder)
         self._sessions.post_notice("memory", words)
-        largest = await self.agent.largest(_LARGEST_WAIT)
-        if largest and self.memory and self.memory.level is not Level.OK:
-            self._largest = largest
-            words = explain.memory_warning(total, limit, largest, self.holder)
+        self._listed = (0, -1, -_LIST_PAUSE)
+
+    @property
+    def list_is_outdated(self) -> bool:
+        """While memory is low: a cell has ended, or the kernel's size has changed."""
+        if self._listed is None or self._is_listing:
+            return False
+        used, count, at = self._listed
+        has_moved = abs(self.usage.used - used) >= _LIST_STEP
+        has_run = count != self._relay.progress.finished_count
+        return (has_moved or has_run) and now() - at >= _LIST_PAUSE
+
+    async def list_largest(self) -> None:
+        self._listed = (self.usage.used, self._relay.progress.finished_count, now())
+        self._is_listing = True
+        try:
+            sizes = await self.ask_largest()
+        finally:
+            self._is_listing = False
+        if sizes is not None and (memory := self.memory) and memory.level is not Level.OK:
+            self._largest = tuple(size for size in sizes[:FEW] if size.bytes >= LARGE)
+            self.memory = dataclasses.replace(memory, largest=self._largest)
+            total, limit = memory.total_bytes, memory.limit_bytes
+            words = explain.memory_warning(total, limit, self._largest, self.holder)
             self._sessions.reword_notice("memory", words)
+            self.subject.on_reading()
 
     def _listen(self, at: float) -> None:
         elapsed = at - self._beat_at

@@ -28,8 +28,18 @@ class Launcher:
         """`ceiling` is a size at which a setting has something done to the kernel."""
         self._around, self._manager, self._ceiling = around, around.manager, ceiling
         self._first_arguments: dict[str, Any] | None = arguments
+        self._last: KernelProcess | None = None
 
     async def launch(
+        self, prepare: Prepare, callbacks: Callbacks, *, new_ports: bool
+    ) -> KernelProcess:
+        """After a failed start the kernelspec is read again, since the user may have mended it."""
+        if self._last and not self._last.was_ready:
+            self._manager.read_kernelspec_again()
+        self._last = await self._launch(prepare, callbacks, new_ports=new_ports)
+        return self._last
+
+    async def _launch(
         self, prepare: Prepare, callbacks: Callbacks, *, new_ports: bool
     ) -> KernelProcess:
         manager = self._manager

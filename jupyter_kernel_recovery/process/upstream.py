@@ -6,8 +6,10 @@ import inspect
 from collections.abc import Iterator
 from typing import Any
 
+from jupyter_client.kernelspec import NoSuchKernel
 from jupyter_client.manager import AsyncKernelManager, in_pending_state
 from jupyter_client.restarter import KernelRestarter
+from traitlets import TraitError
 
 _PRIVATE = {
     AsyncKernelManager: (
@@ -16,6 +18,7 @@ _PRIVATE = {
         "_async_restart_kernel",
         "_async_interrupt_kernel",
         "_async_launch_kernel",
+        "_kernel_spec",
         "_launch_args",
         "_restarter",
     ),
@@ -29,7 +32,7 @@ def missing_names(private: dict[Any, tuple[str, ...]] = _PRIVATE) -> list[str]:
         f"{owner.__name__}.{name}"
         for owner, names in private.items()
         for name in names
-        if inspect.getattr_static(owner, name, None) is None
+        if inspect.getattr_static(owner, name, NotImplemented) is NotImplemented
     ]
 
 
@@ -55,6 +58,13 @@ class HookedKernelManager(AsyncKernelManager):
     def launch_arguments(self) -> dict[str, Any]:
         """Those of the last launch, with any later update_env()."""
         return dict(self._launch_args or {})
+
+    def read_kernelspec_again(self) -> None:
+        """One that has gone, or cannot be read, stays as it was."""
+        with contextlib.suppress(NoSuchKernel, OSError, ValueError, TraitError):
+            self._kernel_spec = spec = self.kernel_spec_manager.get_kernel_spec(self.kernel_name)
+            if self.provisioner:
+                self.provisioner.kernel_spec = spec
 
     async def launch_process(self, command: list[str], **arguments: Any) -> None:
         await self._async_launch_kernel(command, **arguments)

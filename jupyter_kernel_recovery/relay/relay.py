@@ -1,7 +1,7 @@
 """Carries messages between a kernel's clients and its current generation, and keeps the ledger."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ..core import explain, gate
@@ -11,7 +11,9 @@ from ..core.gate import Gate, GateEvent
 from ..core.incident import Incident
 from ..core.ledger import CellStatus, Ledger, Proof, Request, Settlement
 from ..core.message import Message
+from ..core.plan.account import Fate, Outcome
 from ..tasks import now
+from . import cells
 from .client import Client
 from .connection import KernelConnection
 from .progress import Progress
@@ -40,9 +42,9 @@ class RelayCallbacks:
 
 class Relay:
     def __init__(
-        self, sessions: ClientSessions, cells: CellStates, replies: Replies, tell: RelayCallbacks
+        self, sessions: ClientSessions, states: CellStates, replies: Replies, tell: RelayCallbacks
     ) -> None:
-        self._sessions, self._cells, self._replies, self._tell = sessions, cells, replies, tell
+        self._sessions, self._cells, self._replies, self._tell = sessions, states, replies, tell
         self._ledger, self._gate = Ledger(), Gate.WAITING
         self.progress = Progress()
         self._connection: KernelConnection | None = None
@@ -61,6 +63,12 @@ class Relay:
     @property
     def current_cell(self) -> Request | None:
         return self._ledger.current_cell
+
+    @property
+    def queued_cells(self) -> Iterator[Request]:
+        """The user's, behind the current one."""
+        current = self.current_cell
+        return (r for r in self._ledger if r.message.is_users_cell and r is not current)
 
     @property
     def last_queued(self) -> str | None:
@@ -86,9 +94,9 @@ class Relay:
     def was_in_cell(self, proof: Proof | None) -> bool:
         if proof is None:
             return self.busy
-        cells = (request for request in self._ledger if request.is_cell)
+        sent = (request for request in self._ledger if request.is_cell)
         return self.progress.busy or any(
-            proof(c.sent.msg_id)[0] is CellStatus.STARTED for c in cells
+            proof(c.sent.msg_id)[0] is CellStatus.STARTED for c in sent
         )
 
     # From clients
@@ -143,6 +151,7 @@ class Relay:
 
     def begin_generation(self) -> None:
         self.progress = Progress()
+        self._cells.begin_generation()
 
     def connect(self, make: Callable[[Callable[[Message], None]], Transport]) -> KernelConnection:
         self._connection = KernelConnection(make(self._on_message))
@@ -177,10 +186,10 @@ class Relay:
                 failed |= request.is_cell and request.stops_on_error
 
     def abort_waiting(self, which: Callable[[Request], bool] = lambda _: True) -> list[Request]:
-        cells = self._ledger.withdraw(lambda request: request.is_cell and which(request))
-        for request in cells:
+        aborted = self._ledger.withdraw(lambda request: request.is_cell and which(request))
+        for request in aborted:
             self._send(request, self._replies.aborted(request))
-        return cells
+        return aborted
 
     def note(self, request: Request, text: str) -> None:
         self._send(request, [self._replies.stderr(request, text)])
@@ -202,8 +211,9 @@ class Relay:
         if not self.progress.finished_a_cell and any(r.handed_over for r in self._ledger):
             queued_cells = "abort"
         settlement = self._ledger.settle(proof, queued_cells, only_sent=only_sent)
-        for request, _ in settlement.finished:
-            self._count_finished(request)
+        for request, status in settlement.finished:
+            is_success = status is CellStatus.SUCCEEDED
+            self._count_finished(request, Outcome.OK if is_success else Outcome.FAILED)
         for request in settlement.running:
             self.progress.saw_cut_short(request)
         return settlement
@@ -218,7 +228,9 @@ class Relay:
 
     def answer_sent(self, proof: Proof | None, words: str) -> None:
         """The kernel has ended as someone asked. What waits is for the next."""
-        self.answer(self.settle(proof, "abort", only_sent=True), words)
+        settlement = self.settle(proof, "abort", only_sent=True)
+        self._cells.cut_short(cells.cut_short(settlement, Fate.RESTARTED))
+        self.answer(settlement, words)
 
     # From the kernel
 
@@ -245,6 +257,7 @@ class Relay:
     def _before_cell_message(self, request: Request, message: Message) -> None:
         request.awaits_input |= message.channel == "stdin"
         if message.msg_type not in ("status", "execute_input"):
+            cells.watch_for_widgets(request, message)
             aborted = message.channel == "shell" and message.content.get("status") == "aborted"
             if not aborted:
                 self._give_notices(request)
@@ -319,17 +332,17 @@ class Relay:
             status, count = message.content.get("status"), message.content.get("execution_count")
             if status != "aborted":
                 request.count = count if isinstance(count, int) else request.count
-                self._count_finished(request)
+                self._count_finished(request, cells.outcome_of(message))
             failed = status not in ("ok", "aborted") and request.stops_on_error
             if failed and self._one_at_a_time and self.progress.opened:
                 self.abort_waiting(lambda other: other.lane == request.lane)
             self._release()
             self._activity()
 
-    def _count_finished(self, request: Request) -> None:
+    def _count_finished(self, request: Request, outcome: Outcome) -> None:
         self.progress.saw_finish(request)
         if request.message.is_users_cell and request.count:
-            self._cells.finished(request.ref.cell_id, request.count)
+            self._cells.finished(cells.run_of(request, outcome), cells.replay_of(request))
 
     def _move(self, event: GateEvent) -> None:
         self._gate = gate.step(self._gate, event)

@@ -6,10 +6,11 @@ Docstrings and `#:` comments are published as descriptions, and a field's metada
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..core.health import Health, SnapshotInfo
+from ..core.health import Health, SnapshotInfo, VariableSize
 from ..core.incident import Incident, Variables
+from ..core.plan.rows import PageCell
 
-MOST_UNANSWERED = 10_000
+MOST_UNANSWERED = MOST_PAGE_CELLS = 10_000
 
 ModeName = Literal["full", "partial", "stock"]
 
@@ -42,6 +43,31 @@ class Restart:
 @dataclass(frozen=True)
 class SnapshotList:
     snapshots: tuple[SnapshotInfo, ...]
+    #: The id of the one that undoes the last restart of this kernel.
+    before_restart: str | None = None
+
+
+@dataclass(frozen=True)
+class Page:
+    #: The notebook's code cells as they now read, in order.
+    cells: tuple[PageCell, ...] = field(metadata={"maxItems": MOST_PAGE_CELLS})
+
+
+@dataclass(frozen=True)
+class Largest:
+    #: At most ten, largest first. Null if the kernel cannot say, or does not in 5 s.
+    largest: tuple[VariableSize, ...] | None
+
+
+@dataclass(frozen=True)
+class Culled:
+    kernel_id: str
+    time: str
+
+
+@dataclass(frozen=True)
+class CulledList:
+    culled: tuple[Culled, ...]
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from jupyter_server.services.kernels.connection.base import (
     serialize_msg_to_ws_v1,
 )
 from tornado.iostream import IOStream
+from tornado.web import HTTPError
 from tornado.websocket import WebSocketClosedError
 
 from ..core.message import FRAMES, Message
@@ -39,9 +40,12 @@ class RelayedConnection(StockConnection):
         if manager.owns_kernel and hasattr(manager, "supervisor") and not manager.ready.done():
             await asyncio.wait([asyncio.wrap_future(manager.ready)])
         self._supervisor = supervisor = getattr(manager, "supervisor", None)
-        if supervisor is None or (manager.ready.done() and manager.ready.exception()):
-            self._supervisor = None
+        if supervisor is None:
             return await super().prepare()  # type: ignore[no-any-return]
+        if manager.ready.done() and not manager.ready.cancelled() and manager.ready.exception():
+            # Stock answers 500, as if the fault were the server's. Clients read the model next.
+            manager.execution_state, manager.reason = "dead", str(manager.ready.exception())
+            raise HTTPError(409, "The kernel failed to start: %s", manager.reason)
 
         has_started = supervisor.until(lambda view: view.state.was_ready or view.state.settled)
         with contextlib.suppress(asyncio.TimeoutError):

@@ -17,10 +17,14 @@ from ..supervision.errors import CannotDo, NoSuchSnapshot
 from ..supervision.supervisor import Supervisor
 from .api import openapi
 from .bodies import (
+    MOST_PAGE_CELLS,
     MOST_UNANSWERED,
     Acknowledgement,
+    CulledList,
     IncidentList,
     KernelList,
+    Largest,
+    Page,
     Restart,
     Restored,
     Resume,
@@ -117,6 +121,15 @@ class KernelsHandler(_Handler):
         self.reply(KernelList(tuple(s.health() for s in self.service.kernels.listed().values())))
 
 
+class CulledHandler(_Handler):
+    route = "culled"
+
+    @web.authenticated
+    @authorized
+    def get(self) -> None:
+        self.reply(CulledList(tuple(self.service.kernels.culled)))
+
+
 class KernelHandler(_Handler):
     route = "kernels/{id}"
 
@@ -155,7 +168,7 @@ class SnapshotsHandler(_Handler):
     @authorized
     async def get(self, kernel_id: str) -> None:
         supervisor = await self.with_timeline(kernel_id)
-        self.reply(SnapshotList(tuple(await supervisor.snapshots())))
+        self.reply(SnapshotList(tuple(await supervisor.snapshots()), supervisor.before_restart))
 
     @web.authenticated
     @authorized
@@ -174,6 +187,36 @@ class RestartHandler(_Handler):
         supervisor = await self.with_timeline(kernel_id)
         with _refusals():
             self.reply(Restored(await supervisor.restart_and_restore(which)))
+
+
+class PlanHandler(_Handler):
+    """It shows code that others ran, so it is for those who could read `In`."""
+
+    route = "kernels/{id}/plan"
+
+    @web.authenticated
+    @authorized(action="execute")
+    async def get(self, kernel_id: str) -> None:
+        supervisor = await self.with_timeline(kernel_id)
+        self.reply(await supervisor.plan())
+
+    @web.authenticated
+    @authorized(action="execute")
+    async def post(self, kernel_id: str) -> None:
+        cells = self.body(Page).cells
+        if len(cells) > MOST_PAGE_CELLS:
+            _refuse(400, f"cells may list {MOST_PAGE_CELLS} cells at most.")
+        supervisor = await self.with_timeline(kernel_id)
+        self.reply(await supervisor.plan(cells))
+
+
+class VariablesHandler(_Handler):
+    route = "kernels/{id}/variables"
+
+    @web.authenticated
+    @authorized
+    async def get(self, kernel_id: str) -> None:
+        self.reply(Largest(await self.supervisor(kernel_id).largest()))
 
 
 class ClientHandler(_Handler):

@@ -68,7 +68,8 @@ class Incidents:
         """A kernel can fail before the session that asked for it has been saved."""
         await asyncio.sleep(0.05)
         if paths := await self._kernels.named_paths(incident.kernel_id):
-            await self.amend(incident.id, paths=paths)
+            title = self._kernels.titles.get(incident.kernel_id)
+            await self.amend(incident.id, paths=paths, title=title)
 
     def file(self, incident: Incident, root: str, *, is_new: bool) -> None:
         self._journal.put(Entry(root, incident))

@@ -2,21 +2,27 @@
 
 import asyncio
 import re
+from collections import deque
 
 from jupyter_core.utils import ensure_async
 from jupyter_server.serverapp import ServerApp
 
 from ..error_log import ErrorLog
 from ..supervision.supervisor import Supervisor
+from .bodies import Culled
 
 #: JupyterLab opens a session under a random path, and gives it the real one a moment later.
 _PLACEHOLDER = re.compile(r"(^|/)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
+_MOST_CULLED = 100
 
 
 class Kernels:
     def __init__(self, app: ServerApp, errors: ErrorLog) -> None:
         self._app, self._errors = app, errors
         self._supervisors: dict[str, Supervisor] = {}
+        #: Of the kernels that serve only consoles, as of the last `sessions`.
+        self.titles: dict[str, str] = {}
+        self.culled: deque[Culled] = deque(maxlen=_MOST_CULLED)
 
     def add(self, supervisor: Supervisor) -> None:
         self._supervisors[supervisor.kernel_id] = supervisor
@@ -40,7 +46,11 @@ class Kernels:
         """The paths that each kernel with a session serves."""
         paths: dict[str, tuple[str, ...]] = {}
         with self._errors.contained("listing sessions"):
-            for session in await ensure_async(self._app.session_manager.list_sessions()):
+            sessions = await ensure_async(self._app.session_manager.list_sessions())
+            others = {s["kernel"]["id"] for s in sessions if s.get("type") != "console"}
+            names = ((s["kernel"]["id"], s.get("name")) for s in sessions)
+            self.titles = {key: str(name) for key, name in names if name and key not in others}
+            for session in sessions:
                 kernel_id, path = session["kernel"]["id"], session.get("path")
                 real = (path,) if path and not _PLACEHOLDER.search(path) else ()
                 paths[kernel_id] = (*paths.get(kernel_id, ()), *real)

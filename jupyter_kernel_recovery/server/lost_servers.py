@@ -8,7 +8,8 @@ from ..agents.python.folder import FOLDER_PREFIX, remove_folder
 from ..core.classify import classify_lost_server
 from ..core.enums import RecoveryState
 from ..core.explain import describe_variables
-from ..core.incident import CellMarks, Cells, Incident, Orphans, Recovery, Variables
+from ..core.health import CellMarks
+from ..core.incident import Cells, Incident, Orphans, Recovery, Variables
 from ..core.message import timestamp
 from ..host import processes
 from ..store.disk import Disk
@@ -68,6 +69,9 @@ class LostServers:
 def _incident(server: DeadServer, kernel: KernelRecord, orphans: Orphans) -> Incident:
     diagnosis = classify_lost_server(kernel.memory, near_limit=kernel.near_limit)
     died = kernel.running.cell_id if kernel.running else None
+    not_run = {cell.cell_id for cell in kernel.queued} - {died}
+    # Whether a snapshot is on offer is not known until the notebook has a kernel again.
+    cost = describe_variables(Variables(), has_offer=True)
     return Incident(
         # The same for any server that finds these records, so that one death is one incident.
         id=str(uuid.uuid5(uuid.NAMESPACE_OID, f"{server.id} {kernel.kernel_id}")),
@@ -82,10 +86,12 @@ def _incident(server: DeadServer, kernel: KernelRecord, orphans: Orphans) -> Inc
         summary=diagnosis.summary,
         advice=diagnosis.advice,
         evidence=diagnosis.evidence,
-        notice=f"{diagnosis.summary} This is a new kernel. {describe_variables(Variables())}",
+        notice=f"{diagnosis.summary} This is a new kernel. {cost}",
         memory=kernel.memory,
-        cells=Cells(running=kernel.running),
-        marks=CellMarks(died=(died,) if died else ()),
+        cells=Cells(
+            kernel.running, not_run=kernel.queued, as_of=kernel.as_of, unsaved=kernel.unsaved
+        ),
+        marks=CellMarks((died,) if died else (), tuple(sorted(filter(None, not_run)))),
         orphans=orphans,
         recovery=_SERVER_GONE,
     )

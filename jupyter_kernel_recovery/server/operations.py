@@ -4,10 +4,14 @@ from dataclasses import dataclass
 
 from ..core.health import Health, SnapshotInfo
 from ..core.incident import Incident
+from ..core.plan.rows import Plan
 from .bodies import (
     Acknowledgement,
+    CulledList,
     IncidentList,
     KernelList,
+    Largest,
+    Page,
     Restart,
     Restored,
     Resume,
@@ -75,6 +79,20 @@ OPERATIONS = (
         errors=(400, 404, 409),
     ),
     Operation(
+        "GET",
+        "kernels/{id}/plan",
+        "The cells to run to carry on, with the code as it was sent",
+        Plan,
+    ),
+    Operation(
+        "POST",
+        "kernels/{id}/plan",
+        "The same, for the notebook as it now reads. It runs nothing.",
+        Plan,
+        body=Page,
+    ),
+    Operation("GET", "kernels/{id}/variables", "The largest variables now", Largest),
+    Operation(
         "PUT",
         "kernels/{id}/clients/{session_id}",
         "Say what a client last saw. After one call, its reconnections wait up to 2 s for the "
@@ -91,6 +109,13 @@ OPERATIONS = (
     ),
     Operation("GET", "incidents/{id}", "One incident", Incident),
     Operation("PATCH", "incidents/{id}", "Acknowledge an incident", Incident, body=Acknowledgement),
+    Operation(
+        "GET",
+        "culled",
+        "The last 100 kernels that were shut down for being idle, newest first",
+        CulledList,
+        errors=(),
+    ),
     Operation("GET", "status", "The mode that the extension runs in", Status, errors=()),
     Operation("GET", "openapi.json", "This description", dict, errors=()),
 )

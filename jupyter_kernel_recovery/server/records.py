@@ -63,6 +63,7 @@ class KernelRecords:
         if view.state.stage in (Stage.STOPPED, Stage.CLOSED):
             return self.forget(supervisor)
         self._notebooks.saw_cell(supervisor, view.running_cell)
+        cells = supervisor.cells_at_stake()
         record = KernelRecord(
             kernel_id=kernel_id,
             kernel_name=supervisor.facts.name,
@@ -74,6 +75,9 @@ class KernelRecords:
             running=view.running_cell,
             near_limit=footprint.near_limit,
             stopping=view.state.closing,
+            queued=cells.not_run,
+            as_of=cells.as_of,
+            unsaved=cells.unsaved,
         )
         memory = footprint.memory
         gist = record, footprint.processes, memory and memory.used_bytes * 100 // memory.limit_bytes

@@ -10,6 +10,7 @@ from jupyter_server.serverapp import ServerApp
 from tornado.ioloop import IOLoop
 
 from ..core.lifecycle import StopRequest
+from ..core.message import timestamp
 from ..core.text import one_line
 from ..settings.options import KernelRecovery
 from ..store.disk import Disk
@@ -20,6 +21,7 @@ from ..supervision.services import Application, Services
 from ..supervision.supervisor import Supervisor
 from ..tasks import Tasks
 from . import metrics
+from .bodies import Culled
 from .emitter import Emitter
 from .incidents import Incidents
 from .kernels import Kernels
@@ -76,11 +78,16 @@ class RecoveryService(Application):
         return self._disk.problem and f"{self._disk.problem}, {cost}."
 
     def name_of(self, kernel_id: str) -> str:
+        if title := self.title_of(kernel_id):
+            return f"the console {one_line(title, 120)}"
         paths = self.notebooks.paths_of(kernel_id)
         return f"the notebook {one_line(paths[0], 120)}" if paths else super().name_of(kernel_id)
 
     async def paths(self, kernel_id: str) -> tuple[str, ...]:
         return await self.kernels.paths(kernel_id)
+
+    def title_of(self, kernel_id: str) -> str | None:
+        return self.kernels.titles.get(kernel_id)
 
     def _on_event(self, supervisor: Supervisor, event: events.Event) -> None:
         match event:
@@ -100,6 +107,8 @@ class RecoveryService(Application):
             case events.GuardStoppedCell():
                 metrics.CELLS_STOPPED.inc()
             case events.Closing():
+                if supervisor.state.stop.keep_snapshot and not self.services.stopping:
+                    self.kernels.culled.appendleft(Culled(supervisor.kernel_id, timestamp()))
                 self._records.note(supervisor, urgent=True)
             case events.Closed():
                 self.kernels.remove(supervisor)

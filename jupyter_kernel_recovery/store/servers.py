@@ -16,7 +16,7 @@ from typing import BinaryIO
 
 import psutil
 
-from ..core.incident import CellRef, MemoryUse
+from ..core.incident import CellRef, FinishedCell, MemoryUse
 from ..host import processes
 from ..host.system import HOST
 from .disk import Disk, make_private, make_root, write_record
@@ -85,6 +85,10 @@ class KernelRecord:
     near_limit: bool = False
     #: Someone had asked for it to be shut down.
     stopping: bool = False
+    #: The cells behind the running one. The other two are as in an incident's `Cells`.
+    queued: tuple[CellRef, ...] = ()
+    as_of: int | None = None
+    unsaved: tuple[FinishedCell, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,7 @@ class Examiner:
             kernel_id=self._backend.facts.id,
             kernel_name=evidence.kernel_name,
             paths=findings.paths,
+            title=self._services.application.title_of(self._backend.facts.id),
             generation=dead.number,
             pid=dead.process.pid,
             time=timestamp(),

@@ -1,23 +1,29 @@
 """What each end of a generation means for the user: the answers, the incident and the notice."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
 from ..core import explain
 from ..core.cell_states import CellStates
-from ..core.enums import Cause, RecoveryState
-from ..core.incident import Incident, PartialOffer, Recovery, Variables
+from ..core.enums import Cause, Certainty, RecoveryState
+from ..core.incident import Incident, Recovery, Variables
 from ..core.ledger import Proof, Request
+from ..core.plan.account import Fate
+from ..core.runs import Recall
+from ..relay import cells as sent
 from ..relay.relay import Relay
 from ..relay.replies import Refusal
 from ..relay.sessions import ClientSessions
 from ..settings.options import KernelRecovery
 from .events import EventStream, IncidentChanged
+from .planner import RestorePlanner
 
 #: A late change, such as the orphans, is to one of the last few incidents.
 _RECENT = 8
 _MOST_LATER_CELLS = 1000
+_SIGNALS = re.compile(r"kill(pg|all)?\b|raise_signal|\bSIG(KILL|TERM|HUP)\b")
 
 
 class IncidentTracker:
@@ -29,9 +35,9 @@ class IncidentTracker:
         cells: CellStates,
         language: str,
         stream: EventStream,
-        partial_offer: Callable[[], PartialOffer | None],
+        planner: RestorePlanner,
     ) -> None:
-        self._partial_offer = partial_offer
+        self._planner = planner
         self._settings, self._language, self._stream = settings, language, stream
         self._relay, self._sessions, self._cells = relay, sessions, cells
         self._incidents: dict[str, Incident] = {}
@@ -67,18 +73,19 @@ class IncidentTracker:
         self, incident: Incident, proof: Proof | None, *, goes_on: bool, keep: bool
     ) -> Incident:
         """Answer what the death cut short, and record it. With `keep`, what waits stays."""
-        relay = self._relay
+        relay, cut_short = self._relay, []
         self._note_loss()
         if relay.progress.opened:
             policy = self._settings.queued_cells if goes_on else "abort"
             settlement = relay.settle(proof, policy, only_sent=keep)
             self._recall(settlement.not_run)
             incident = replace(incident, cells=settlement.cells)
+            cut_short = sent.cut_short(settlement, _fate_in(incident, settlement.running))
             relay.answer(settlement, incident)
             self._note_loss()
         elif not keep:
             self.abort_waiting(_was_handed_over)
-        self._cells.died(incident.cells, by_quitting=incident.cause is Cause.QUIT)
+        self._cells.died(cut_short, by_quitting=incident.cause is Cause.QUIT)
         incident = replace(incident, marks=self._cells.marks)
         self._remember(incident)
         self._open.append(incident.id)
@@ -88,7 +95,7 @@ class IncidentTracker:
     def inherit(self, incident: Incident) -> None:
         """Take on a lost server's incident for the same notebook, so that the next cell hears."""
         if not self._incidents and not self._relay.progress.first_count:
-            self._cells.died(incident.cells, by_quitting=False)
+            self._cells.inherit(incident.cells, is_to_blame=incident.certainty is Certainty.LIKELY)
             self._remember(incident)
             self._behind_state = [incident.id]
             self._sessions.post_notice("restart", incident.notice)
@@ -100,6 +107,10 @@ class IncidentTracker:
             self._cells.clear()
             self._behind_state, self.latest_id = [], None
             self._sessions.post_notice("restart", None)
+
+    def forget_cells(self) -> None:
+        """A client has shut the kernel down, which is a clean restart."""
+        self._cells.clear()
 
     def restart_with_variables(self, words: str) -> None:
         """`words` is empty if a death has already said why."""
@@ -126,8 +137,9 @@ class IncidentTracker:
 
     def _recall(self, requests: Iterable[Request]) -> None:
         """Cells that were handed over have been aborted after all."""
-        refs = {request.ref for request in requests if request.handed_over}
-        self._cells.not_run(refs)
+        recalled_cells = [request for request in requests if request.handed_over]
+        self._cells.cut_short(sent.unfinished(recalled_cells, Fate.NOT_RUN))
+        refs = {request.ref for request in recalled_cells}
         for incident in list(self._incidents.values()) if refs else ():
             cells = incident.cells
             recalled = tuple(cell for cell in cells.handed_over if cell in refs)
@@ -156,7 +168,8 @@ class IncidentTracker:
         for incident_id in self._open:
             self.update(incident_id, recovery=Recovery(RecoveryState.RESTARTING))
 
-    def restored(self, variables: Variables, *, automatic: bool) -> None:
+    def restored(self, variables: Variables, recall: Recall, *, automatic: bool) -> None:
+        self._cells.restored(variables, recall, automatic=automatic)
         if automatic and variables.as_of is not None:
             later = range(max(variables.as_of + 1, self._finished.start), self._finished.stop)
             variables = replace(variables, later_cells=tuple(later[-_MOST_LATER_CELLS:]))
@@ -172,6 +185,7 @@ class IncidentTracker:
         """The kernel is about to take cells. `hint` says what is still to be had of its state."""
         restored, self._restored = self._restored, None
         variables = restored or Variables()
+        self._cells.opened()
         if variables.as_of is None:
             variables = replace(
                 variables, note=" ".join(filter(None, [variables.note, hint])) or None
@@ -182,7 +196,7 @@ class IncidentTracker:
             self._behind_state, self._open = self._open, []
             self._sessions.post_notice("restart", self._conclude(variables, words), self._witnesses)
         elif words:
-            self.notice = f"{words} {explain.describe_variables(variables)}{self._on_progress}"
+            self.notice = f"{words} {self._describe(variables)}{self._on_progress}"
             self._sessions.post_notice("restart", self.notice)
         elif restored:
             self._revise(variables)
@@ -196,7 +210,13 @@ class IncidentTracker:
 
     @property
     def _on_progress(self) -> str:
-        return f" {explain.progress_on_offer(offer)}" if (offer := self._partial_offer()) else ""
+        return (
+            f" {explain.progress_on_offer(offer)}" if (offer := self._planner.partial_offer) else ""
+        )
+
+    def _describe(self, variables: Variables) -> str:
+        offer = self._planner.offer
+        return explain.describe_variables(variables, has_offer=bool(offer and not offer.partial))
 
     def _revise(self, variables: Variables) -> None:
         self.notice = None
@@ -207,15 +227,21 @@ class IncidentTracker:
         incidents = list(filter(None, map(self.find, self._behind_state)))
         if not incidents:
             return None
-        notice = explain.restart_notice(incidents[0], self._language, variables)
+        notice = explain.restart_notice(incidents[0], self._language, self._describe(variables))
         notice = f"{notice}{self._on_progress} {words}".strip()
         recovery = Recovery(RecoveryState.RECOVERED)
-        self._cells.restored(variables)
         outcome = {"recovery": recovery, "variables": variables, "notice": notice}
+        is_costless = self._is_costless(incidents) and variables == Variables() and not words
+        outcome |= {"acknowledged": True} if is_costless else {}
         for incident in incidents:
-            partial = incident.partial or self._partial_offer()
+            partial = incident.partial or self._planner.partial_offer
             self.update(incident.id, marks=self._cells.marks, partial=partial, **outcome)
-        return notice
+        return None if is_costless else notice
+
+    def _is_costless(self, incidents: list[Incident]) -> bool:
+        """The kernel has started at last, and had nothing to lose."""
+        are_starts = all(incident.cause is Cause.FAILED_TO_START for incident in incidents)
+        return are_starts and not self._cells.outstanding.rolled_back
 
     def _note_loss(self) -> None:
         self._witnesses = self._sessions.ids
@@ -229,6 +255,13 @@ class IncidentTracker:
 
     def _publish(self, incident: Incident, *, is_new: bool) -> None:
         self._stream.publish(IncidentChanged(incident, is_new))
+
+
+def _fate_in(incident: Incident, running: list[Request]) -> Fate:
+    """A kill may be the cell's own."""
+    codes = (str(request.message.content.get("code")) for request in running)
+    is_blameless = incident.cause is Cause.KILLED and not any(map(_SIGNALS.search, codes))
+    return Fate.BYSTANDER if is_blameless else Fate.DIED
 
 
 def _was_handed_over(request: Request) -> bool:

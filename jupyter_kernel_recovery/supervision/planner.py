@@ -11,7 +11,7 @@ from ..core.evidence import Evidence
 from ..core.health import Progress, SnapshotInfo
 from ..core.incident import Incident, PartialOffer, Variables
 from ..core.restore_plan import Debt, Plan
-from ..core.timeline import Resume, Snapshot, Standing, choose
+from ..core.timeline import Resume, Snapshot, Standing, Undo, choose
 from ..core.wire import from_json
 from ..relay.relay import Relay
 from ..store.catalog import Catalog
@@ -84,6 +84,12 @@ class RestorePlanner:
     @property
     def partial_offer(self) -> PartialOffer | None:
         return self._offers.partial(self.runtime)
+
+    @property
+    def before_restart(self) -> str | None:
+        lines = frozenset(self._taker.lines) - self._offers.sources - {self._taker.line}
+        found = choose(self._taker.timeline, Undo(self.runtime, lines))
+        return found.id if found else None
 
     @property
     def _own(self) -> Snapshot | None:

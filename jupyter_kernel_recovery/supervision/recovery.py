@@ -13,7 +13,9 @@ from ..core.classify import port_was_taken
 from ..core.enums import Cause
 from ..core.incident import Incident
 from ..core.lifecycle import Finding, Stage, StopRequest
+from ..core.runs import Recall
 from ..core.timeline import Standing
+from ..core.wire import from_json
 from ..tasks import Tasks
 from . import events
 from .examination import Examiner, Findings
@@ -112,6 +114,7 @@ class Flow:
             self._relay.answer_sent(findings.proof, "A client asked the kernel to shut down.")
             if not self._services.stopping:
                 self._planner.start_clean(self._stages.generation, Standing.RESTARTED)
+                self._incidents.forget_cells()
         else:
             keep = finding is Finding.RESTORE_RUINED
             filed = self._incidents.open(incident, findings.proof, goes_on=goes_on, keep=keep)
@@ -192,7 +195,8 @@ class Flow:
             outcome = await self._attend(self._planner.load(restoration))
         is_fresh = not self._relay.progress.began_a_cell
         variables = self._planner.finish_restore(outcome, into_fresh_kernel=is_fresh)
-        self._incidents.restored(variables, automatic=restoration.automatic)
+        recall = from_json(Recall, outcome.recall)
+        self._incidents.restored(variables, recall, automatic=restoration.automatic)
 
     async def _close(self) -> None:
         stop = self._stages.state.stop

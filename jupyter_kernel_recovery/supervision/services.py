@@ -72,6 +72,10 @@ class Application:
     async def paths(self, kernel_id: str) -> tuple[str, ...]:
         return ()
 
+    def title_of(self, kernel_id: str) -> str | None:
+        """Of its console, as of the last call of `paths`. None if it serves a notebook."""
+        return None
+
 
 class Services:
     def __init__(

@@ -1,17 +1,18 @@
 """The façade: all that the server, a program or the command line can ask of one kernel."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ..agents.protocol import CellStopped, Failure, Loading, Report, Saved, Writing
 from ..core import explain, lifecycle
 from ..core.cell_states import CellStates
 from ..core.enums import Verdict
-from ..core.health import Health, SnapshotInfo
-from ..core.incident import Incident, MemoryUse, Variables
+from ..core.health import Health, SnapshotInfo, VariableSize
+from ..core.incident import Cells, Incident, MemoryUse, Variables
 from ..core.lifecycle import Stage, State, StopRequest
 from ..core.message import Message
 from ..core.notebook import Notebook
+from ..core.plan.rows import PageCell, Plan
 from ..memory.readings import Subject
 from ..relay.relay import Relay, RelayCallbacks
 from ..relay.replies import Replies
@@ -21,6 +22,7 @@ from ..store.snapshots import Owner
 from ..tasks import Changes
 from . import events
 from .backend import Backend
+from .carrying_on import CarryingOn
 from .clients import Clients
 from .errors import CannotDo, NotReady
 from .generation import Generation, Wiring
@@ -42,7 +44,8 @@ class Supervisor:
         self._stream, self._mailbox = events.EventStream(services.errors), Mailbox(services.errors)
         self._changes = Changes()
         self._published: Health | None = None
-        sessions, cells = ClientSessions(), CellStates()
+        sessions = ClientSessions()
+        cells = CellStates(is_python=self.facts.language.lower().startswith("python"))
         callbacks = RelayCallbacks(
             self._on_users_cell, self._on_activity, self._on_iopub, self._on_held_interrupt
         )
@@ -59,8 +62,9 @@ class Supervisor:
             cells,
             self.facts.language,
             self._stream,
-            lambda: self._planner.partial_offer,
+            self._planner,
         )
+        self._carrying_on = CarryingOn(cells, relay, self._planner, taker, services)
         subject = Subject(self.kernel_id, relay, sessions, self._on_reading, self._on_cell_stopped)
         wiring = Wiring(
             backend,
@@ -129,10 +133,14 @@ class Supervisor:
             incident_id=self._incidents.latest_id,
             notice=self._incidents.notice,
             limitations=tuple(filter(None, limitations)),
+            outstanding=self._carrying_on.outstanding,
         )
 
     def footprint(self) -> Footprint:
         return self._stages.generation.footprint()
+
+    def cells_at_stake(self) -> Cells:
+        return self._carrying_on.at_stake()
 
     def memory_use(self) -> MemoryUse | None:
         """With its chart, which is too dear to make at every reading."""
@@ -149,6 +157,20 @@ class Supervisor:
 
     async def snapshots(self) -> list[SnapshotInfo]:
         return await self._snapshots.timeline()
+
+    @property
+    def before_restart(self) -> str | None:
+        """The id of the snapshot that undoes the last restart, as of the last `snapshots`."""
+        return self._planner.before_restart
+
+    async def plan(self, page: Sequence[PageCell] | None = None) -> Plan:
+        """Only after the restore is it known what is lost."""
+        await self.settled()
+        return await self._carrying_on.plan(page)
+
+    async def largest(self) -> tuple[VariableSize, ...] | None:
+        """None if the kernel cannot say, or does not in time."""
+        return await self._stages.generation.readings.ask_largest()
 
     # What can be asked. Each raises CannotDo if it is refused.
 
@@ -298,6 +320,8 @@ class Supervisor:
     def _on_activity(self) -> None:
         self._stages.generation.follow_cells()
         self._stream.publish(events.Activity())
+        if self._published and self._published.outstanding is not self._carrying_on.outstanding:
+            self._on_change()
 
     def _on_iopub(self, message: Message) -> None:
         self._stream.publish(events.Output(message))
@@ -325,6 +349,6 @@ class Supervisor:
         health = self.health()
         if self._published and self._published.offer and not health.offer:
             self._take_back_offer()
-        if health.gist != self._published and not self.state.closing:
-            self._published = health.gist
+        is_news, self._published = health.gist != self._published, health.gist
+        if is_news and not self.state.closing:
             self._stream.publish(events.HealthChanged(health))

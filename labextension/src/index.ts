@@ -3,6 +3,7 @@ import { banners } from './plugins/banners';
 import { commands } from './plugins/commands';
 import { connectionLost, core } from './plugins/core';
 import { history, notifications } from './plugins/history';
+import { protection } from './plugins/protection';
 import { status } from './plugins/status';
 
 const supervised = ['full', 'partial'].includes(PageConfig.getOption('kernelRecoveryMode'));
@@ -10,5 +11,5 @@ const supervised = ['full', 'partial'].includes(PageConfig.getOption('kernelReco
 const ourConnectionLost = PageConfig.getOption('hubPrefix') ? [] : [connectionLost];
 
 export default supervised
-  ? [core, banners, commands, status, history, notifications, ...ourConnectionLost]
+  ? [core, banners, commands, status, protection, history, notifications, ...ourConnectionLost]
   : [];

@@ -68,6 +68,26 @@ export interface Progress {
   waiting: string | null;
 }
 
+/** Ids of notebook cells. Each stays until its cell succeeds. */
+export interface CellMarks {
+  died: string[];
+  not_run: string[];
+  /** They finished, but their results are no longer in the kernel. */
+  stale: string[];
+}
+
+/** What deaths and restarts have cost, less what has been made good since. */
+export interface Outstanding {
+  marks: CellMarks;
+  /** How many rows the plan has, and how many of those are of cells that were rolled back. */
+  rows: number;
+  rolled_back: number;
+  lost: Unprotected[];
+  settings: Unprotected[];
+  /** Variables that are back with a difference. */
+  changed: string[];
+}
+
 /** What is known about a kernel now. */
 export interface Health {
   kernel_id: string;
@@ -88,6 +108,7 @@ export interface Health {
   notice: string | null;
   /** What is off because the temp folder or state_dir cannot be written. */
   limitations: string[];
+  outstanding: Outstanding;
 }
 
 export interface KernelList {
@@ -154,11 +175,98 @@ export interface Restored {
 
 export interface SnapshotList {
   snapshots: Snapshot[];
+  /** The id of the one that undoes the last restart of this kernel. */
+  before_restart: string | null;
 }
 
 export interface Restart {
   /** "latest", the id of a snapshot, or null for a clean kernel. */
   restore: string | null;
+}
+
+export type RowKind = 'remake' | 'rolled_back' | 'died' | 'not_run';
+
+/** To be sent whole, as `kernel_recovery` in the metadata of the row's execute_request. */
+export interface Replay {
+  row: string;
+  /**
+   * When the cell ends, the kernel puts back every variable but those of `makes`. What the cell
+   * gave them is set aside, for the rows that follow it at once.
+   */
+  shield: boolean;
+  makes: string[];
+  binds: string[];
+  /** These have the values that were set aside, while the cell runs. */
+  borrows: string[];
+  /** These are changed in place, so one with no value set aside is copied for the cell. */
+  copies: string[];
+  /** These are put back after each statement, so that what the cell makes refers to them. */
+  same: string[];
+  /** No later row needs what was set aside. */
+  is_last: boolean;
+  /** These are put back even with no `shield`. */
+  keeps: string[];
+}
+
+export type Concern =
+  | 'edited'
+  | 'deleted'
+  | 'no_code'
+  | 'writes_outside'
+  | 'trains'
+  | 'changes'
+  | 'may_differ'
+  | 'failed'
+  | 'may_have_run'
+  | 'partial';
+
+export interface RowWarning {
+  kind: Concern;
+  text: string;
+}
+
+export interface Row {
+  id: string;
+  kind: RowKind;
+  cell_id: string | null;
+  /** The execution count that it ran under, if it ran. */
+  cell: number | null;
+  /** What to run. Null if that is private, or not known. */
+  code: string | null;
+  why: string;
+  /** It is in the default plan. */
+  ticked: boolean;
+  replay: Replay;
+  warnings: RowWarning[];
+  /** Ids of the earlier rows whose results it uses. */
+  needs: string[];
+  /** It is unticked only because one of those is. */
+  waits: boolean;
+  /** It ended in an error when it first ran, so an error in it does not stop the plan. */
+  may_fail: boolean;
+  /** The kernel's variables that it may change. It leaves all others as they are. */
+  changes: string[];
+}
+
+/** The cells to run, in order, to carry on. */
+export interface Plan {
+  rows: Row[];
+  notes: string[];
+}
+
+export interface PageCell {
+  id: string;
+  code: string;
+}
+
+export interface Page {
+  /** The notebook's code cells as they now read, in order. */
+  cells: PageCell[];
+}
+
+export interface Largest {
+  /** At most ten, largest first. Null if the kernel cannot say, or does not in 5 s. */
+  largest: VariableSize[] | null;
 }
 
 export interface Header {
@@ -201,19 +309,23 @@ export interface Cell {
   cell_id: string | null;
 }
 
+export interface FinishedCell {
+  /** An execution count. */
+  cell: number;
+  cell_id: string;
+}
+
 export interface Cells {
   running: Cell | null;
   may_have_run: Cell[];
   not_run: Cell[];
   handed_over: Cell[];
-}
-
-/** Ids of notebook cells, from this incident and earlier ones, that had not been run since. */
-export interface CellMarks {
-  died: string[];
-  not_run: string[];
-  /** They finished, but their results are no longer in the kernel. */
-  stale: string[];
+  /**
+   * Only for a lost server: the count of the last cell that it saw finish, and the cells that had
+   * finished since the newest snapshot.
+   */
+  as_of: number | null;
+  unsaved: FinishedCell[];
 }
 
 export interface Process {
@@ -269,12 +381,15 @@ export interface Incident {
   traceback?: string | null;
   memory: MemoryUse | null;
   cells: Cells;
+  /** As they were after the recovery. Health has them as they are now. */
   marks: CellMarks;
   orphans: Orphans;
   recovery: Recovery;
   variables: Variables;
   acknowledged: boolean;
   partial: PartialOffer | null;
+  /** The name of its console, if it served no notebook. */
+  title: string | null;
 }
 
 export interface IncidentList {
@@ -283,6 +398,15 @@ export interface IncidentList {
 
 export interface Acknowledgement {
   acknowledged: boolean;
+}
+
+export interface Culled {
+  kernel_id: string;
+  time: string;
+}
+
+export interface CulledList {
+  culled: Culled[];
 }
 
 export interface Status {

@@ -1,11 +1,13 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { chooseBanner, type Situation } from '../src/model/banner';
+import { chooseBanner } from '../src/model/banner';
 import { markCells } from '../src/model/cells';
+import { choose } from '../src/model/choice';
 import { writeReport } from '../src/model/report';
+import type { Situation } from '../src/model/situation';
 import { describeStatus } from '../src/model/status';
-import type { Trans } from '../src/model/words';
-import type { Health, Incident, Variables } from '../src/protocol';
+import { plain, quoted, splitCode, type Trans } from '../src/model/words';
+import type { Health, Incident, Outstanding, Row, Variables } from '../src/protocol';
 
 const fill = (text: string, ...values: unknown[]) =>
   text.replace(/%(\d)/g, (_, n) => `${values[n - 1]}`);
@@ -54,6 +56,14 @@ const some: Variables = {
   lost: [{ name: 'conn', reason: 'a socket', cell: 2, cell_id: 'opener' }]
 };
 
+const whole: Outstanding = {
+  marks: { died: [], not_run: [], stale: [] },
+  rows: 0,
+  rolled_back: 0,
+  lost: [],
+  settings: [],
+  changed: []
+};
 const health = (changes: Partial<Health> = {}): Health => ({
   kernel_id: 'k',
   verdict: 'live',
@@ -69,6 +79,7 @@ const health = (changes: Partial<Health> = {}): Health => ({
   incident_id: null,
   notice: null,
   limitations: [],
+  outstanding: whole,
   ...changes
 });
 const incident = (changes: Partial<Incident> = {}): Incident => ({
@@ -92,13 +103,16 @@ const incident = (changes: Partial<Incident> = {}): Incident => ({
     running: { msg_id: 'm', cell_id: 'killer' },
     may_have_run: [],
     not_run: [{ msg_id: 'n', cell_id: 'queued' }],
-    handed_over: []
+    handed_over: [],
+    as_of: null,
+    unsaved: []
   },
   marks: { died: ['killer'], not_run: ['queued'], stale: ['opener', 'later'] },
   orphans: { retired: [], left: [] },
   recovery: { state: 'recovered', reason: null },
   variables: nothing,
   acknowledged: false,
+  title: null,
   partial: null,
   ...changes
 });
@@ -108,10 +122,16 @@ const situation = (changes: Partial<Situation>): Situation => ({
   contact: 'fine',
   restored: null,
   marks: new Set(),
+  toDo: 0,
+  continuing: null,
+  culled: null,
+  memoryIsNews: false,
   dismissed: new Set(),
   now: Date.parse(TIME) + 300_000,
   ...changes
 });
+const lacking = (changes: Partial<Outstanding>) =>
+  health({ outstanding: { ...whole, ...changes } });
 const stopped = health({ phase: 'stopped', verdict: 'exited' });
 const low = health({ memory: { ...memory, level: 'warning' } });
 
@@ -130,10 +150,14 @@ const states: [string | undefined, string | undefined, Partial<Situation>][] = [
   ['restoring', 'start-clean', { health: health({ phase: 'restoring' }) }],
   [
     'recovered',
-    'run-lost',
-    { incident: incident({ variables: some }), marks: new Set(['died', 'stale']) }
+    'continue',
+    { incident: incident({ variables: some }), marks: new Set(['died', 'stale']), toDo: 2 }
   ],
-  ['all-lost', 'details', { incident: incident(), health: low }],
+  ['all-lost', 'details', { incident: incident({ marks: whole.marks }), health: low }],
+  ['low-memory', 'details', { incident: incident(), health: low, memoryIsNews: true }],
+  ['continuing', undefined, { incident: incident(), continuing: { done: 0, of: 2 } }],
+  ['culled', 'restore', { health: null, contact: 'started-over', culled: { snapshot } }],
+  ['culled', 'restart', { health: null, culled: { snapshot: null } }],
   ['stopped', 'restart', { health: stopped, incident: incident() }],
   [
     'failed-to-start',
@@ -159,26 +183,41 @@ states.forEach(([state, action, changes], index) => {
   });
 });
 
-test('a recovery says what is back and what is not', () => {
-  const banner = chooseBanner(situation({ incident: incident({ variables: some }) }), trans);
-  assert.equal(
-    banner?.more,
-    'A new kernel is ready. 2 variables are back as of cell [12]; 1 was lost.'
+test('a recovery names what is missing, and follows its repair', () => {
+  const shown = (changes: Partial<Situation>) => {
+    const death = incident({ variables: { ...some, own: ['a'], imports: ['b'] } });
+    const banner = chooseBanner(situation({ incident: death, ...changes }), trans);
+    return [banner?.tone, banner?.more];
+  };
+  const back = 'A new kernel is ready. 1 variable is back as of cell [12].';
+  assert.deepEqual(
+    [shown({ health: lacking({ lost: some.lost }), toDo: 2 }), shown({})],
+    [
+      ['warning', `${back} Lost: \`conn\`. 2 cells are still to run.`],
+      ['success', `${back} Nothing is missing now.`]
+    ]
   );
 });
 
-test('imports are not counted, and a lost setting turns a clean recovery into a warning', () => {
-  const clean = { ...some, lost: [], later_cells: [], own: ['a'], imports: ['b'] };
-  const lost = [{ name: 'cv2.setNumThreads', reason: 'a call', cell: 3, cell_id: null }];
-  const shown = [clean, { ...clean, settings: { restored: [], lost } }].map(variables => {
-    const banner = chooseBanner(situation({ incident: incident({ variables }) }), trans);
-    return [banner?.tone, banner?.more];
-  });
-  const back = 'A new kernel is ready. 1 variable is back as of cell [12]';
-  assert.deepEqual(shown, [
-    ['success', `${back}.`],
-    ['warning', `${back}; 1 setting is not as before.`]
-  ]);
+test('with nothing restored, it is green only once the cells that it knew of have run', () => {
+  const tone = (changes: Partial<Incident>, rolled_back: number) => {
+    const now = { incident: incident(changes), health: lacking({ rolled_back }) };
+    return chooseBanner(situation({ ...now, toDo: rolled_back }), trans)?.tone;
+  };
+  assert.deepEqual(
+    [tone({}, 1), tone({ cause: 'server_lost' }, 0), tone({ marks: whole.marks }, 0), tone({}, 0)],
+    ['warning', 'warning', 'warning', 'success']
+  );
+});
+
+test('neither a recovery nor a warning of low memory hides the other', () => {
+  for (const memoryIsNews of [true, false]) {
+    const now = { health: low, incident: incident({ variables: some }), memoryIsNews };
+    const banner = chooseBanner(situation(now), trans);
+    const words = [banner?.sentence, banner?.also].map(text => text?.slice(0, 6));
+    assert.deepEqual(memoryIsNews ? words : words.reverse(), ['Memory', 'It was']);
+    assert.equal(banner?.tone, 'warning');
+  }
 });
 
 test("a long cell's progress is offered beside what came back, and alone", () => {
@@ -187,23 +226,24 @@ test("a long cell's progress is offered beside what came back, and alone", () =>
   for (const variables of [{ ...some, lost: [] }, nothing]) {
     const death = incident({ variables, partial: { ...partial, id: 's', seconds_before: 8.7 } });
     const banner = chooseBanner(situation({ health: offering, incident: death }), trans);
-    assert.match(banner?.more ?? '', /Cell \[13\] had reached epoch = 47, 9 s before the end/);
+    assert.match(banner?.more ?? '', /Cell \[13\] had reached `epoch = 47`, 9 s before the end/);
     assert.deepEqual([banner?.actions[0], banner?.offersPartial], ['restore', true]);
   }
   const restored = { ...some, lost: [], partial };
   const after = chooseBanner(situation({ restored }), trans);
   assert.equal(
     after?.sentence,
-    '2 variables are back as of the middle of cell [13], at epoch = 47.'
+    '2 variables are back as of the middle of cell [13], at `epoch = 47`.'
   );
 });
 
-test('a banner is green only if no cell is missing and no variable is in doubt', () => {
-  const tone = (changes: Partial<Variables>) =>
-    chooseBanner(situation({ restored: { ...nothing, as_of: 1, ...changes } }), trans)?.tone;
+test('a banner is green only if no cell is missing and nothing is in doubt', () => {
+  const tone = (changes: Partial<Situation>) =>
+    chooseBanner(situation({ restored: { ...nothing, as_of: 1 }, ...changes }), trans)?.tone;
+  const doubts = [{ changed: ['a'] }, { settings: some.lost }, { lost: some.lost }];
   assert.deepEqual(
-    [tone({}), tone({ later_cells: [2] }), tone({ changed: [{ name: 'a', reason: 'a thread' }] })],
-    ['success', 'warning', 'warning']
+    [tone({}), tone({ toDo: 1 }), ...doubts.map(doubt => tone({ health: lacking(doubt) }))],
+    ['success', 'warning', 'warning', 'warning', 'warning']
   );
 });
 
@@ -223,13 +263,35 @@ test('a lost connection offers no restart', () => {
   );
 });
 
-test('cells are marked until they run', () => {
-  const marks = markCells(incident(), new Set(['opener']));
-  assert.deepEqual(Object.fromEntries(marks), {
-    later: 'stale',
-    killer: 'died',
-    queued: 'not-run'
-  });
+test('only cells that the page has are marked, and a deleted killer is no longer wanted', () => {
+  const { marks, unwanted } = markCells(incident().marks, new Set(['later', 'queued']));
+  assert.deepEqual(
+    [Object.fromEntries(marks), unwanted],
+    [{ later: 'stale', queued: 'not-run' }, 1]
+  );
+});
+
+test('a row that waits follows what it needs, and any other only warns', () => {
+  const rows = [
+    { id: 'a', code: '', ticked: false, needs: [] },
+    { id: 'b', code: '', ticked: false, waits: true, needs: ['a'] },
+    { id: 'c', code: '', ticked: true, needs: [] },
+    { id: 'd', code: '', ticked: true, needs: ['c'] },
+    { id: 'e', code: null, ticked: false, needs: [] }
+  ] as Row[];
+  const shown = (clicked: Record<string, boolean>) =>
+    choose(rows, new Map(Object.entries(clicked)))
+      .map(({ row, ticked, lacks }) => (ticked ? row.id : '-') + lacks.join())
+      .join(' ');
+  assert.deepEqual(
+    [shown({}), shown({ a: true, c: false, e: true })],
+    ['- -1 c d -', 'a b - d3 -']
+  );
+});
+
+test('code stands between backticks, whatever it holds', () => {
+  assert.deepEqual(splitCode(`Lost: ${quoted('a`\nb')}.`), ['Lost: ', "a' b", '.']);
+  assert.equal(plain('`a` and a lone `'), 'a and a lone `');
 });
 
 test('the status has the verdict, the memory and the age of the snapshot', () => {
@@ -266,7 +328,7 @@ test('an offer does not hide what came back, and shows once that has been read',
     ['recovered', 'offer', 'offer']
   );
   const both = situation({
-    health: health({ offer: snapshot }),
+    health: { ...lacking({ lost: some.lost }), offer: snapshot },
     incident: incident({ variables: some })
   });
   assert.equal(chooseBanner(both, trans)?.actions[0], 'restore');

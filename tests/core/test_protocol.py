@@ -15,7 +15,7 @@ from jupyter_kernel_recovery.agents.python.inkernel.protocol import Order, Repor
 @given(data=st.data())
 def test_each_arrives_as_it_was_sent_on_one_line(direction, data):
     kind = data.draw(st.sampled_from(direction.__subclasses__()))
-    hints = {**typing.get_type_hints(kind), "variables": dict[str, int]}
+    hints = {**typing.get_type_hints(kind), "variables": dict[str, int], "recall": dict[str, int]}
     said = kind(*(data.draw(st.from_type(hints[f.name])) for f in dataclasses.fields(kind)))
     assert (decode(direction, encode(said)), encode(said).count(b"\n")) == (said, 1)
     with pytest.raises(ValueError, match="not a"):

@@ -33,7 +33,8 @@ def test_only_the_named_manifests_are_tried_in_their_order(save, restore, snapsh
         older,
         True,
     )
-    assert restore({}, names=[]) == {"snapshot": None, "unloaded": [], "kept": [], "note": None}
+    nothing = {"snapshot": None, "unloaded": [], "kept": [], "recall": {}, "note": None}
+    assert restore({}, names=[]) == nothing
 
 
 def test_damaged_chunk_is_refused_and_left_where_it_is(save, restore, snapshot_folder):

@@ -6,7 +6,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import nbformat
-from scenes import FOREVER, IPYKERNEL, add_language, alive, saved
+from scenes import FOREVER, IPYKERNEL, SLOW, add_language, alive, saved
 
 from jupyter_kernel_recovery.cli.client import RECOVERY
 from tests.support.client import eventually
@@ -230,8 +230,10 @@ def test_cull_keeps_the_snapshot_and_start_clean_discards_it(serve):
     server = serve(
         "--MappingKernelManager.cull_idle_timeout=3", "--MappingKernelManager.cull_interval=1"
     )
-    at_work(server).close()
+    (first := at_work(server)).close()
     eventually(lambda: not server.api.call("GET", "api/sessions"), "the cull")
+    (culled,) = server.api.call("GET", f"{RECOVERY}/culled")["culled"]
+    assert culled["kernel_id"] == first.kernel.id
     eventually(
         lambda: list((server.home / "cache").glob("*/*/retired")), "the snapshot's retirement"
     )
@@ -240,3 +242,26 @@ def test_cull_keeps_the_snapshot_and_start_clean_discards_it(serve):
     assert kernel.health()["offer"]["as_of"] == 1
     server.api.call("DELETE", f"{RECOVERY}/kernels/{kernel.id}/restore")
     assert (kernel.health()["offer"], client.run("'x' in dir()").text) == (None, "False")
+
+
+def test_next_server_knows_which_cells_are_left_to_run(serve):
+    first = serve()
+    client = at_work(first)
+    saved(client, f"{SLOW}\ng = (c for c in 'ab')", "second")
+    (first.root / "wait").touch()
+    client.run("x += 1", "unsaved")
+    client.begin(FOREVER, "slow")
+    client.submit("x += 10", "queued")
+    recorded(first, lambda record: record["queued"])
+    lose(first)
+
+    kernel = serve().api.start_kernel(path="a.ipynb")
+    kernel.until(lambda health: health["offer"])
+    assert kernel.restore()["as_of"] == 2
+    rows = kernel.route("GET", "plan")["rows"]
+    assert [(row["cell_id"], row["kind"], row["code"] is None) for row in rows] == [
+        ("second", "remake", False),
+        ("unsaved", "rolled_back", True),
+        ("slow", "died", True),
+        ("queued", "not_run", True),
+    ]

@@ -4,11 +4,12 @@ import subprocess
 import sys
 
 import pytest
+import websocket
 from scenes import kill_and_recover
 
 from jupyter_kernel_recovery.cli.client import RECOVERY, HttpError
 from jupyter_kernel_recovery.server.upstream import missing_names
-from tests.support.server import scratch_environment
+from tests.support.server import add_kernelspec, scratch_environment
 
 THEIRS = """
 import sys
@@ -164,3 +165,14 @@ def test_pending_kernels(serve):
     assert "KernelDied" in client.run("import os; os._exit(1)").error
     assert client.run("1 + 1").text == "2"
     assert (server.stop(), server.process.returncode) == ([], 0)
+
+
+def test_socket_of_a_kernel_whose_launch_raised_is_refused_with_no_500(serve):
+    server = serve("--AsyncMultiKernelManager.use_pending_kernels=True")
+    add_kernelspec(server.home, "odd", ["python", "\0"])
+    kernel = server.api.start_kernel("odd")
+    with pytest.raises(websocket.WebSocketBadStatusException) as refusal:
+        kernel.connect()
+    model = server.api.call("GET", f"api/kernels/{kernel.id}")
+    assert (refusal.value.status_code, model["execution_state"]) == (409, "dead")
+    assert "null byte" in model["reason"]

@@ -104,7 +104,7 @@ class Tab:
 
         return eventually(find, "the notebook's kernel")
 
-    def command(self, name: str, **arguments: object) -> None:
+    def command(self, name: str, /, **arguments: object) -> None:
         """Does not wait for the command to finish."""
         self.page.evaluate("([n, a]) => void jupyterapp.commands.execute(n, a)", [name, arguments])
 
@@ -123,6 +123,39 @@ class Tab:
 
     def click(self, name: str) -> None:
         self.banner.get_by_role("button", name=name).click()
+
+    def edit(self, index: int, source: str) -> None:
+        self.cell(index).locator(".cm-content").click()
+        self.page.keyboard.press("ControlOrMeta+a")
+        self.page.keyboard.insert_text(source)
+
+    def plan(self) -> Locator:
+        """Opens it, and returns its rows."""
+        self.click("Continue…")
+        expect(self.dialog.locator(".jp-KernelRecovery-plan")).to_be_visible()
+        return self.dialog.locator(".jp-KernelRecovery-row")
+
+    def answer(self, button: str) -> None:
+        self.dialog.get_by_role("button", name=button).click()
+        expect(self.dialog).to_have_count(0)
+
+    def use_theme(self, name: str) -> None:
+        self.command("apputils:change-theme", theme=f"JupyterLab {name}")
+        expect(self.page.locator("body")).to_have_attribute(
+            "data-jp-theme-name", f"JupyterLab {name}"
+        )
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
+    def value(self, expression: str) -> str:
+        """As the kernel has it, asked for by another client that leaves no trace."""
+        with contextlib.closing(self.kernel.connect()) as client:
+            answer = client.run("", silent=True, user_expressions={"it": expression})
+        found = answer.replies[0]["user_expressions"]["it"]
+        return str(found["data"]["text/plain"] if "data" in found else found["ename"])
+
+    def marks(self) -> list[str | None]:
+        cells = self.page.locator(".jp-NotebookPanel:visible .jp-CodeCell")
+        return list(cells.evaluate_all("cells => cells.map(c => c.dataset.kernelRecovery ?? null)"))
 
     def shows(self, state: str) -> Locator:
         expect(self.banner).to_have_attribute("data-state", state)

@@ -13,6 +13,7 @@ from typing import Any
 
 from jupyter_kernel_recovery.core.health import Health, SnapshotInfo
 from jupyter_kernel_recovery.core.incident import CellRef, Incident, Orphan, Variables
+from jupyter_kernel_recovery.core.plan.rows import Plan, Row
 
 #: The published names under components/schemas. Any other class is written where it is used.
 COMPONENTS: dict[type, str] = {
@@ -22,6 +23,8 @@ COMPONENTS: dict[type, str] = {
     Orphan: "Process",
     Variables: "Variables",
     Incident: "Incident",
+    Row: "Row",
+    Plan: "Plan",
 }
 
 

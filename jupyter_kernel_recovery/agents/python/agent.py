@@ -56,15 +56,16 @@ class PythonAgent(NoAgent):
     def proof(self) -> Proof | None:
         return None if self._proof_is_void else self._folder.proof()
 
-    async def largest(self, seconds: float) -> tuple[VariableSize, ...]:
+    async def largest(self, seconds: float) -> tuple[VariableSize, ...] | None:
         """A kernel whose native code holds the GIL does not answer."""
         if self.runtime is None:
-            return ()
+            return None
         if self._largest is None or self._largest.done():
             self._largest = asyncio.get_running_loop().create_future()
             self.send(AskLargest())
         answered, _ = await asyncio.wait([self._largest], timeout=seconds)
-        return tuple(VariableSize(*size) for one in answered for size in one.result().sizes.items())
+        sizes = answered.pop().result().sizes if answered else None
+        return None if sizes is None else tuple(VariableSize(*size) for size in sizes.items())
 
     def remains(self, within: float) -> Remains:
         folder = self._folder

@@ -11,7 +11,7 @@ def diagnose(evidence: Evidence) -> Diagnosis | None:
             Cause.KILLED,
             Certainty.CONFIRMED,
             "The kernel hung while it restored a variable, so it was killed and replaced.",
-            "Run the cell that made that variable again.",
+            "The restore goes on without that variable.",
             ("jupyter-kernel-recovery sent the signal.",),
         )
     return None

@@ -1,12 +1,18 @@
 import { URLExt } from '@jupyterlab/coreutils';
 import { ServerConnection } from '@jupyterlab/services';
 import type {
+  CulledList,
   Health,
   Incident,
   IncidentList,
   KernelList,
+  Largest,
+  Page,
+  Plan,
   Restored,
   Resume,
+  Snapshot,
+  SnapshotList,
   Variables
 } from '../protocol';
 
@@ -18,6 +24,33 @@ export class Api {
 
   async kernels(): Promise<Health[]> {
     return (await this.call<KernelList>('GET', 'kernels')).kernels;
+  }
+
+  async culled(): Promise<string[]> {
+    return (await this.call<CulledList>('GET', 'culled')).culled.map(({ kernel_id }) => kernel_id);
+  }
+
+  /** It answers once the kernel's timeline is known, which the list of kernels does not wait for. */
+  snapshots(kernelId: string): Promise<SnapshotList> {
+    return this.call('GET', `kernels/${kernelId}/snapshots`, undefined, null);
+  }
+
+  save(kernelId: string): Promise<Snapshot> {
+    return this.call('POST', `kernels/${kernelId}/snapshots`, {}, null);
+  }
+
+  async restart(kernelId: string, restore: string): Promise<Variables> {
+    const path = `kernels/${kernelId}/restart`;
+    return (await this.call<Restored>('POST', path, { restore }, null)).variables;
+  }
+
+  largest(kernelId: string): Promise<Largest> {
+    return this.call('GET', `kernels/${kernelId}/variables`, undefined, null);
+  }
+
+  /** A console has no page. */
+  plan(kernelId: string, page: Page | undefined): Promise<Plan> {
+    return this.call(page ? 'POST' : 'GET', `kernels/${kernelId}/plan`, page, null);
   }
 
   async incidents(query: { path?: string; limit: string }): Promise<Incident[]> {

@@ -18,6 +18,8 @@ export class Store {
   readonly reached = new Signal<this, boolean>(this);
   readonly shared = new SharedSets();
   unreachable = false;
+  /** Ids of the kernels that the server shut down for being idle. */
+  culled = new Set<string>();
 
   private readonly healths = new Map<string, Health>();
   private readonly known = new Map<string, Incident>();
@@ -93,6 +95,10 @@ export class Store {
       this.unreachable || (!first && Date.now() - (this.polledAt ?? 0) > 12 * POLL_MS);
     try {
       const kernels = await this.api.kernels();
+      const listed = new Set(kernels.map(({ kernel_id }) => kernel_id));
+      if ([...this.healths.keys()].some(id => !listed.has(id))) {
+        this.culled = new Set(await this.api.culled());
+      }
       this.unreachable = false;
       this.polledAt = Date.now();
       await this.takeHealths(kernels, asked, { refetch: afterGap, announce: !first });

@@ -1,60 +1,9 @@
-import type { Health, Incident, Snapshot, Variables } from '../protocol';
-import type { Mark } from './cells';
-import { describeProgress, describeVariables, formatAge, formatSize, type Trans } from './words';
+import type { Health } from '../protocol';
+import { ofCull, ofIncident, ofOffer } from './outcome';
+import { unread, type Banner, type Situation } from './situation';
+import { aboutResults, formatSize, quoted, type Trans } from './words';
 
-export type Action =
-  | 'restart'
-  | 'go-to-cell'
-  | 'run-not-run'
-  | 'run-lost'
-  | 'restore'
-  | 'start-clean'
-  | 'details'
-  | 'reconnect'
-  | 'dismiss';
-
-export type State =
-  | 'connection-lost'
-  | 'resumed'
-  | 'started-over'
-  | 'not-responding'
-  | 'stopped'
-  | 'failed-to-start'
-  | 'restarting'
-  | 'restoring'
-  | 'offer'
-  | 'recovered'
-  | 'all-lost'
-  | 'low-memory'
-  | 'notice';
-
-export interface Situation {
-  health: Health | null;
-  incident: Incident | null;
-  /** `resumed` and `started-over` are what a lost connection turned out to be. */
-  contact: 'fine' | 'lost' | 'resumed' | 'started-over';
-  /** The result of a restore that was asked for in this tab. */
-  restored: Variables | null;
-  marks: Set<Mark>;
-  /** Keys of banners that were dismissed in this browser. Incidents are dismissed on the server. */
-  dismissed: Set<string>;
-  now: number;
-}
-
-export interface Banner {
-  state: State;
-  tone: 'info' | 'success' | 'warning' | 'error';
-  sentence: string;
-  more?: string;
-  /** The first is the main one. */
-  actions: Action[];
-  /** What dismissing it hides; absent if it cannot be dismissed. */
-  key?: string;
-  /** From 0 to 1, or null while it is not known. */
-  progress?: number | null;
-  /** What it offers is from the middle of a cell. */
-  offersPartial?: boolean;
-}
+type Rule = (situation: Situation, trans: Trans) => Banner | null;
 
 export function restoreProgress({ restore }: Health): number | null {
   return restore?.total_bytes ? restore.done_bytes / restore.total_bytes : null;
@@ -62,16 +11,38 @@ export function restoreProgress({ restore }: Health): number | null {
 
 /** The most pressing thing to say that has not been dismissed. */
 export function chooseBanner(situation: Situation, trans: Trans): Banner | null {
+  const first = (...rules: Rule[]) =>
+    rules
+      .map(rule => rule(situation, trans))
+      .find(banner => banner && !situation.dismissed.has(banner.key ?? '')) ?? null;
   // An offer is the news only if nothing came back. Otherwise it must not hide what did.
   const variables = unread(situation)?.variables ?? situation.restored;
   const hasOutcome = (variables?.as_of ?? null) !== null || situation.health?.notice;
-  const outcome = hasOutcome ? [ofIncident, ofNews, ofOffer] : [ofOffer, ofIncident, ofNews];
-  const banners = [ofContact, ofKernel, ...outcome, ofMemory].map(rule => rule(situation, trans));
-  return banners.find(banner => banner && !situation.dismissed.has(banner.key ?? '')) ?? null;
+  const rules = hasOutcome ? [ofIncident, ofNews, ofOffer] : [ofOffer, ofIncident, ofNews];
+  const [outcome, memory] = [first(ofPlan, ...rules), first(ofMemory)];
+  const both = outcome && memory && together(outcome, memory, situation.memoryIsNews);
+  return first(ofCull, ofContact, ofKernel) ?? both ?? outcome ?? memory;
 }
 
-function unread({ incident }: Situation): Incident | null {
-  return incident && !incident.acknowledged ? incident : null;
+/** The newer one leads. */
+function together(outcome: Banner, memory: Banner, memoryIsNews: boolean): Banner {
+  const [main, other] = memoryIsNews ? [memory, outcome] : [outcome, memory];
+  const { actions, offersPartial } = outcome;
+  const also = [other.sentence, other.more].filter(Boolean).join(' ');
+  return { ...main, tone: 'warning', also, actions, offersPartial };
+}
+
+function ofPlan({ continuing }: Situation, trans: Trans): Banner | null {
+  return (
+    continuing && {
+      state: 'continuing',
+      tone: 'info',
+      sentence: trans.__('Running cell %1 of %2.', continuing.done + 1, continuing.of),
+      more: trans.__('To stop, interrupt the kernel.'),
+      actions: [],
+      progress: continuing.done / continuing.of
+    }
+  );
 }
 
 function ofContact(situation: Situation, trans: Trans): Banner | null {
@@ -123,7 +94,11 @@ function ofKernel(situation: Situation, trans: Trans): Banner | null {
         : health.snapshot
           ? trans.__('Restarting brings the variables back as of cell [%1].', health.snapshot.as_of)
           : trans.__('Every global is lost.'),
-      actions: incident ? ['restart', 'details'] : ['restart'],
+      actions: [
+        'restart',
+        ...(failed ? (['choose-kernel'] as const) : []),
+        ...(incident ? (['details'] as const) : [])
+      ],
       key: incident?.id ?? 'stopped'
     };
   }
@@ -151,85 +126,13 @@ function ofKernel(situation: Situation, trans: Trans): Banner | null {
   return null;
 }
 
-function partialWords(offer: Snapshot, { incident }: Situation, trans: Trans): string | null {
-  const seconds = incident?.partial?.id === offer.id ? incident.partial.seconds_before : null;
-  return offer.partial && describeProgress(offer.partial, seconds, trans);
-}
-
-function ofOffer(situation: Situation, trans: Trans): Banner | null {
-  const offer = situation.health?.offer;
-  if (!offer || situation.health?.phase !== 'running') {
-    return null;
-  }
-  const incident = unread(situation);
-  const age = formatAge(offer.time, situation.now, trans);
-  const words =
-    partialWords(offer, situation, trans) ??
-    trans.__(
-      'Your variables as of cell [%1] were saved %2, and can be restored.',
-      offer.as_of,
-      age
-    );
-  return {
-    state: 'offer',
-    tone: 'info',
-    sentence: incident?.summary ?? words,
-    more: incident ? words : undefined,
-    actions: incident ? ['restore', 'start-clean', 'details'] : ['restore', 'start-clean'],
-    offersPartial: offer.partial !== null,
-    key: `offer ${offer.time}`
-  };
-}
-
-function ofIncident(situation: Situation, trans: Trans): Banner | null {
-  const incident = unread(situation);
-  const variables = incident?.variables ?? situation.restored;
-  if (!variables || situation.health?.phase !== 'running') {
-    return null;
-  }
-  const allLost = variables.as_of === null;
-  const { marks } = situation;
-  const waiting = situation.health.offer;
-  const offer = variables.lost.length || waiting?.partial ? waiting : null;
-  const offered =
-    offer &&
-    (partialWords(offer, situation, trans) ??
-      trans.__('A snapshot as of cell [%1] is on offer.', offer.as_of));
-  const differences = [
-    variables.lost,
-    variables.changed,
-    variables.settings.lost,
-    variables.later_cells
-  ];
-  const words = [describeVariables(variables, trans), offered].filter(Boolean).join(' ');
-  const possible: [Action, boolean][] = [
-    ['restore', Boolean(offer)],
-    ['run-lost', marks.has('stale')],
-    ['run-not-run', marks.has('not-run')],
-    ['go-to-cell', marks.has('died')],
-    ['details', incident !== null]
-  ];
-  const lost = [...variables.lost, ...variables.settings.lost].map(({ name }) => name).join(', ');
-  return {
-    state: allLost ? 'all-lost' : 'recovered',
-    tone: allLost || differences.some(list => list.length) ? 'warning' : 'success',
-    sentence: incident?.summary ?? words,
-    more: incident
-      ? `${trans.__('A new kernel is ready.')} ${words}`
-      : (variables.note ?? (lost || undefined)),
-    actions: possible.filter(([, can]) => can).map(([action]) => action),
-    offersPartial: Boolean(offer?.partial),
-    key: incident?.id ?? 'restored'
-  };
-}
-
-function ofNews({ health, contact }: Situation, trans: Trans): Banner | null {
+function ofNews({ health, contact, toDo }: Situation, trans: Trans): Banner | null {
   if (health?.notice) {
     return {
       state: 'notice',
-      tone: 'info',
+      tone: toDo ? 'warning' : 'info',
       sentence: health.notice,
-      actions: [],
+      actions: toDo ? ['continue'] : [],
       key: `notice ${health.generation}`
     };
   }
@@ -252,10 +155,11 @@ function ofMemory({ health }: Situation, trans: Trans): Banner | null {
     return null;
   }
   const largest = memory.largest
-    .map(({ name, bytes }) => `${name} (${formatSize(bytes)})`)
+    .map(({ name, bytes }) => `${quoted(name)} (${formatSize(bytes)})`)
     .join(', ');
+  const results = memory.largest.some(({ name }) => name === 'Out') ? aboutResults(trans) : '';
   const ownAdvice = largest
-    ? `${trans.__('Delete what you no longer need. The largest variables:')} ${largest}`
+    ? `${trans.__('Delete what you no longer need. The largest variables:')} ${largest}. ${results}`.trim()
     : trans.__('Delete variables, or shut down kernels, that you no longer need.');
   return {
     state: 'low-memory',

@@ -1,18 +1,25 @@
-import type { Incident } from '../protocol';
+import type { CellMarks } from '../protocol';
 
 export type Mark = 'died' | 'not-run' | 'stale';
 
-/** By cell id. The server lists each cell under one mark, so the killer is never among those to run. */
-export function markCells(incident: Incident | null, ranSince: Set<string>): Map<string, Mark> {
-  const { died, not_run, stale } = incident?.marks ?? { died: [], not_run: [], stale: [] };
+export interface Marked {
+  /** By cell id. */
+  marks: Map<string, Mark>;
+  /** How many unfinished cells have been deleted or emptied, and so are no longer wanted. */
+  unwanted: number;
+}
+
+/** `written` has the ids of the page's code cells that are not empty. */
+export function markCells(all: CellMarks | undefined, written: Set<string>): Marked {
+  const { died, not_run, stale } = all ?? { died: [], not_run: [], stale: [] };
   const lists: [Mark, string[]][] = [
     ['stale', stale],
     ['not-run', not_run],
     ['died', died]
   ];
-  return new Map(
-    lists.flatMap(([mark, ids]) =>
-      ids.filter(id => !ranSince.has(id)).map(id => [id, mark] as const)
-    )
-  );
+  const pairs = lists.flatMap(([mark, ids]) => ids.map(id => [id, mark] as const));
+  return {
+    marks: new Map(pairs.filter(([id]) => written.has(id))),
+    unwanted: [...died, ...not_run].filter(id => !written.has(id)).length
+  };
 }

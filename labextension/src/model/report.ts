@@ -1,5 +1,5 @@
 import type { Incident } from '../protocol';
-import { describeVariables, headline, type Trans } from './words';
+import { describeBack, headline, type Trans } from './words';
 
 /** Markdown for a bug report. All that came from the kernel is fenced, so that it stays text. */
 export function writeReport(incident: Incident, trans: Trans): string {
@@ -28,10 +28,9 @@ export function writeReport(incident: Incident, trans: Trans): string {
     [
       trans.__('Variables'),
       [
-        describeVariables(variables, trans),
-        ...[...variables.lost, ...variables.changed, ...variables.settings.lost].map(
-          v => `${v.name}: ${v.reason}`
-        )
+        describeBack(variables, trans),
+        ...variables.lost.map(v => `${trans.__('Lost:')} ${v.name}: ${v.reason}`),
+        ...[...variables.changed, ...variables.settings.lost].map(v => `${v.name}: ${v.reason}`)
       ]
     ],
     [

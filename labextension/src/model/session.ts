@@ -3,14 +3,15 @@ import { Signal } from '@lumino/signaling';
 import { Link } from '../client/link';
 import type { Store } from '../client/store';
 import type { Health, Incident, Variables } from '../protocol';
-import type { Situation } from './banner';
-import type { Mark } from './cells';
+import type { Marked } from './cells';
+import type { Situation } from './situation';
 
 /** The situation of one notebook or console, across its kernels and connections. */
 export class SessionModel {
   readonly changed = new Signal<this, void>(this);
   restored: Variables | null = null;
-  marks = new Map<string, Mark>();
+  marked: Marked = { marks: new Map(), unwanted: 0 };
+  continuing: Situation['continuing'] = null;
   /** The name of the last kernel, which is still known after it has gone. */
   kernelName = '';
 
@@ -19,6 +20,10 @@ export class SessionModel {
   /** The kernel as it was when contact was last good. */
   private before: Health | null = null;
   private lostServerIncident: string | null = null;
+  /** The last that was heard of a kernel, until its end is explained or another takes its place. */
+  private last: Health | null = null;
+  private culled: Situation['culled'] = null;
+  private memoryIsNews = false;
 
   constructor(
     readonly context: ISessionContext,
@@ -39,7 +44,7 @@ export class SessionModel {
   }
 
   get situation(): Situation {
-    const { health, incident, contact, restored } = this;
+    const { health, incident, contact, restored, continuing, culled, memoryIsNews } = this;
     const offer = `offer ${health?.offer?.time}`;
     const dismissed = new Set([
       ...this.store.shared.get(this.dismissals),
@@ -51,7 +56,11 @@ export class SessionModel {
       contact,
       restored,
       dismissed,
-      marks: new Set(this.marks.values()),
+      continuing,
+      culled,
+      memoryIsNews,
+      marks: new Set(this.marked.marks.values()),
+      toDo: Math.max(0, (health?.outstanding.rows ?? 0) - this.marked.unwanted),
       now: Date.now()
     };
   }
@@ -64,6 +73,7 @@ export class SessionModel {
     } else if (key === 'contact' || key === 'restored' || key === incident?.id) {
       this.contact = this.contact === 'lost' ? 'lost' : 'fine';
       this.restored = null;
+      this.culled = key === 'contact' ? null : this.culled;
     } else if (key) {
       store.shared.add(this.dismissals, key);
     }
@@ -73,6 +83,14 @@ export class SessionModel {
     if (incident && !incident.acknowledged && told) {
       await store.acknowledge(incident.id);
     }
+  }
+
+  /** After the poll, which would otherwise take it for an earlier kernel's. */
+  async showRestored(variables: Variables): Promise<void> {
+    await this.store.refresh();
+    this.restored = variables;
+    this.culled = null;
+    this.changed.emit();
   }
 
   dispose(): void {
@@ -99,8 +117,8 @@ export class SessionModel {
       this.kernelName = kernel.name;
       this.contact = 'fine';
       this.before = null;
-      void this.store.refresh();
     }
+    void this.store.refresh();
     this.update();
   }
 
@@ -120,6 +138,7 @@ export class SessionModel {
 
   private update(): void {
     const { health, store, before } = this;
+    this.followKernel();
     if (before && (store.unreachable || (this.link?.down && health))) {
       this.contact = 'lost';
     } else if (this.contact === 'lost') {
@@ -145,6 +164,23 @@ export class SessionModel {
       store.shared.remove(this.dismissals, 'low-memory');
     }
     this.changed.emit();
+  }
+
+  private followKernel(): void {
+    const { health, last } = this;
+    const isSame = health?.kernel_id === last?.kernel_id && health?.generation === last?.generation;
+    if (last && !isSame && this.store.culled.has(last.kernel_id)) {
+      this.culled = { snapshot: last.snapshot?.variables ? last.snapshot : last.offer };
+      this.last = null;
+    } else if (health && last && (!isSame || (last.offer && !health.offer))) {
+      this.culled = null;
+    }
+    if (!isSame || health?.phase !== 'running') {
+      this.memoryIsNews = false;
+    } else if (last?.phase === 'running' && last.memory?.level === 'ok') {
+      this.memoryIsNews = true;
+    }
+    this.last = health ?? this.last;
   }
 
   private async findLostServer(): Promise<void> {

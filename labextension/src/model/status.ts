@@ -1,6 +1,7 @@
 import type { Health } from '../protocol';
-import { restoreProgress, type Situation } from './banner';
-import { describeLoss, formatAge, formatSize, type Trans } from './words';
+import { restoreProgress } from './banner';
+import type { Situation } from './situation';
+import { describeLoss, formatAge, formatSize, plain, type Trans } from './words';
 
 const MOST_NAMED = 10;
 
@@ -38,7 +39,7 @@ export function describeStatus({ health, contact, now }: Situation, trans: Trans
   const lines = [health.detail, health.snapshot_detail, ...health.limitations, ...unprotected];
   return {
     parts,
-    title: lines.filter(Boolean).join('\n'),
+    title: lines.flatMap(line => (line ? plain(line) : [])).join('\n'),
     alarming: health.verdict !== 'live' || (memory?.level ?? 'ok') !== 'ok'
   };
 }

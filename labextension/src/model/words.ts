@@ -3,6 +3,39 @@ import type { Cause, Incident, Partial, Unprotected, Variables } from '../protoc
 
 export type Trans = Pick<TranslationBundle, '__' | '_n'>;
 
+const MOST_NAMED = 5;
+
+/** Words of the server's and of ours have code between backticks. Odd parts are that code. */
+export function splitCode(text: string): string[] {
+  return text.split(/`([^`\n]+)`/);
+}
+
+export function plain(text: string): string {
+  return splitCode(text).join('');
+}
+
+export function quoted(code: string): string {
+  return `\`${code.replace(/`/g, "'").replace(/\s+/g, ' ')}\``;
+}
+
+export function listNames(names: string[], trans: Trans): string {
+  const first = names.slice(0, MOST_NAMED).map(quoted).join(', ');
+  const rest = names.length - MOST_NAMED;
+  return rest > 0 ? `${first} ${trans.__('and %1 more', rest)}` : first;
+}
+
+export function aboutResults(trans: Trans): string {
+  return trans.__(
+    '`Out` holds the results that cells have shown; `%1` frees them.',
+    '%reset -f out'
+  );
+}
+
+/** A console goes by its title, since its path is made up. */
+export function placeOf({ title, paths }: Incident): string {
+  return title ?? paths.join(', ');
+}
+
 export function formatSize(bytes: number): string {
   if (bytes >= 2 ** 30) {
     return `${(bytes / 2 ** 30).toFixed(1)} GiB`;
@@ -47,8 +80,8 @@ export function headline({ cause, certainty }: Incident, trans: Trans): string {
   return `${causeName(cause, trans)} (${sure[certainty]})`;
 }
 
-function place({ line, progress }: Partial, trans: Trans): string {
-  return progress || trans.__('line %1', line);
+export function place({ line, progress }: Partial, trans: Trans): string {
+  return progress ? quoted(progress) : trans.__('line %1', line);
 }
 
 export function describeProgress(partial: Partial, seconds: number | null, trans: Trans): string {
@@ -72,33 +105,24 @@ export function describeLoss({ name, reason, cell }: Unprotected, trans: Trans):
   return cell ? trans.__('%1 (%2; from cell [%3])', name, reason, cell) : `${name} (${reason})`;
 }
 
-export function describeVariables(variables: Variables, trans: Trans): string {
-  const { as_of, lost, changed, partial, settings } = variables;
-  const restored = ownNames(variables);
-  const checks = new Set(changed.map(({ name }) => name)).size;
+export function describeBack(variables: Variables, trans: Trans): string {
+  const { as_of, partial } = variables;
+  const count = ownNames(variables).length;
   if (as_of === null) {
     return trans.__('Every global is lost.');
   }
-  const back = partial
+  return partial
     ? trans._n(
-        '%1 variable is back as of the middle of cell [%2], at %3',
-        '%1 variables are back as of the middle of cell [%2], at %3',
-        restored.length,
+        '%1 variable is back as of the middle of cell [%2], at %3.',
+        '%1 variables are back as of the middle of cell [%2], at %3.',
+        count,
         partial.cell,
         place(partial, trans)
       )
     : trans._n(
-        '%1 variable is back as of cell [%2]',
-        '%1 variables are back as of cell [%2]',
-        restored.length,
+        '%1 variable is back as of cell [%2].',
+        '%1 variables are back as of cell [%2].',
+        count,
         as_of
       );
-  const parts = [
-    back,
-    lost.length && trans._n('%1 was lost', '%1 were lost', lost.length),
-    checks && trans._n('%1 needs a check', '%1 need a check', checks),
-    settings.lost.length &&
-      trans._n('%1 setting is not as before', '%1 settings are not as before', settings.lost.length)
-  ];
-  return `${parts.filter(Boolean).join('; ')}.`;
 }

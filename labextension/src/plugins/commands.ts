@@ -1,21 +1,22 @@
 import type { JupyterFrontEndPlugin } from '@jupyterlab/application';
 import { ICommandPalette } from '@jupyterlab/apputils';
-import type { Action } from '../model/banner';
-import { perform } from './banners';
+import type { Command } from '../ui/actions';
 import { IRecovery, PLUGIN } from './tokens';
 
 export const commands: JupyterFrontEndPlugin<void> = {
   id: `${PLUGIN}:commands`,
-  description: "Offers the banner's actions as commands.",
+  description: "Offers the restarts and the banner's actions as commands.",
   autoStart: true,
   requires: [IRecovery],
   optional: [ICommandPalette],
   activate: (app, { trans, sessions }: IRecovery, palette: ICommandPalette | null) => {
-    const labels: Record<Action, string> = {
+    const labels: Record<Command, string> = {
       restart: trans.__('Restart a Stopped or Unresponsive Kernel'),
+      'restart-and-keep': trans.__('Restart Kernel and Keep Variables'),
+      'undo-restart': trans.__('Undo Restart'),
+      'choose-kernel': trans.__('Choose Another Kernel…'),
       'go-to-cell': trans.__('Go to the Cell That Was Running'),
-      'run-not-run': trans.__('Run the Cells That Did Not Run'),
-      'run-lost': trans.__('Run the Cells That Made the Lost Variables'),
+      continue: trans.__('Continue After a Death or Restart…'),
       restore: trans.__('Restore Variables from the Snapshot'),
       'start-clean': trans.__('Start Clean, Without the Snapshot'),
       details: trans.__('Show Details of the Kernel Incident'),
@@ -23,17 +24,20 @@ export const commands: JupyterFrontEndPlugin<void> = {
       dismiss: trans.__('Dismiss the Kernel Banner')
     };
     const current = () => app.shell.currentWidget && sessions.get(app.shell.currentWidget);
-    for (const action of Object.keys(labels) as Action[]) {
-      const command = `kernel-recovery:${action}`;
+    const add = (name: string, action: Command, label: string) => {
+      const command = `kernel-recovery:${name}`;
       app.commands.addCommand(command, {
-        label: labels[action],
+        label,
         isEnabled: () => current()?.can(action) ?? false,
         execute: () => {
           const actions = current();
-          return actions?.can(action) && perform(actions, action);
+          return actions?.can(action) && actions.run(action);
         }
       });
       palette?.addItem({ command, category: trans.__('Kernel Recovery') });
-    }
+    };
+    (Object.keys(labels) as Command[]).forEach(action => add(action, action, labels[action]));
+    add('run-not-run', 'continue', trans.__('Run the Cells That Did Not Run…'));
+    add('run-lost', 'continue', trans.__('Run the Cells That Made the Lost Variables…'));
   }
 };

@@ -7,6 +7,7 @@ import { ISettingRegistry } from '@jupyterlab/settingregistry';
 import { ITranslator, nullTranslator } from '@jupyterlab/translation';
 import { Api } from '../client/api';
 import { Store } from '../client/store';
+import { takeDoubleClicksAsOne } from '../ui/clicks';
 import { IRecovery, PLUGIN } from './tokens';
 
 export const core: JupyterFrontEndPlugin<IRecovery> = {
@@ -22,6 +23,7 @@ export const core: JupyterFrontEndPlugin<IRecovery> = {
       sessions: new Map(),
       settings: null
     };
+    takeDoubleClicksAsOne();
     // Not sooner: the shortcuts plugin throws if it hears of these settings before its own.
     void app.restored.then(async () => {
       recovery.settings = (await registry?.load(core.id)) ?? null;

@@ -1,9 +1,41 @@
-import { ILayoutRestorer, type JupyterFrontEndPlugin } from '@jupyterlab/application';
+import {
+  ILayoutRestorer,
+  type JupyterFrontEnd,
+  type JupyterFrontEndPlugin
+} from '@jupyterlab/application';
 import { ICommandPalette, Notification } from '@jupyterlab/apputils';
-import { causeName } from '../model/words';
+import type { Widget } from '@lumino/widgets';
+import { causeName, placeOf } from '../model/words';
+import type { Incident } from '../protocol';
+import { tellError } from '../ui/actions';
 import { showDetails } from '../ui/details';
 import { HistoryPanel } from '../ui/history';
 import { IRecovery, isOn, PLUGIN } from './tokens';
+
+function widgetsOf({ kernel_id, paths }: Incident, { sessions }: IRecovery): Widget[] {
+  return [...sessions.values()]
+    .filter(
+      ({ model }) => model.health?.kernel_id === kernel_id || paths.includes(model.context.path)
+    )
+    .map(({ widget }) => widget);
+}
+
+async function explain({ id }: Incident, { store, trans }: IRecovery): Promise<void> {
+  await showDetails(await store.api.incident(id), trans);
+}
+
+/** Its notebook or console. Of a closed console, or a program's kernel, only details are left. */
+async function open(incident: Incident, app: JupyterFrontEnd, recovery: IRecovery): Promise<void> {
+  const [widget] = widgetsOf(incident, recovery);
+  const [path] = incident.paths;
+  if (widget) {
+    app.shell.activateById(widget.id);
+  } else if (path && incident.title === null) {
+    await app.commands.execute('docmanager:open', { path });
+  } else {
+    await explain(incident, recovery);
+  }
+}
 
 export const history: JupyterFrontEndPlugin<void> = {
   id: `${PLUGIN}:history`,
@@ -13,16 +45,17 @@ export const history: JupyterFrontEndPlugin<void> = {
   optional: [ICommandPalette, ILayoutRestorer],
   activate: (
     app,
-    { store, trans }: IRecovery,
+    recovery: IRecovery,
     palette: ICommandPalette | null,
     restorer: ILayoutRestorer | null
   ) => {
-    const open = (id: string) =>
-      void store.api.incident(id).then(
-        incident => showDetails(incident, trans),
-        (error: Error) => Notification.error(error.message, { autoClose: 8000 })
-      );
-    const panel = new HistoryPanel(store, open, trans);
+    const { store, trans } = recovery;
+    const panel = new HistoryPanel(
+      store,
+      incident => void open(incident, app, recovery).catch(tellError),
+      incident => void explain(incident, recovery).catch(tellError),
+      trans
+    );
     app.shell.add(panel, 'right', { rank: 900 });
     restorer?.add(panel, panel.id);
     const command = 'kernel-recovery:history';
@@ -40,27 +73,16 @@ export const notifications: JupyterFrontEndPlugin<void> = {
   autoStart: true,
   requires: [IRecovery],
   activate: (app, recovery: IRecovery) => {
-    const { store, trans, sessions } = recovery;
+    const { store, trans } = recovery;
     store.died.connect((_, incident) => {
-      const showing = [...sessions.values()].filter(
-        ({ model }) =>
-          model.health?.kernel_id === incident.kernel_id ||
-          incident.paths.includes(model.context.path)
-      );
-      const [path] = incident.paths;
-      if (!path || !isOn(recovery, 'notify') || showing.some(({ widget }) => widget.isVisible)) {
+      const place = placeOf(incident);
+      const isInView = widgetsOf(incident, recovery).some(widget => widget.isVisible);
+      if (!place || !isOn(recovery, 'notify') || isInView) {
         return;
       }
-      const callback = () => {
-        const widget = showing[0]?.widget;
-        if (widget && !widget.isDisposed) {
-          app.shell.activateById(widget.id);
-        } else {
-          void app.commands.execute('docmanager:open', { path });
-        }
-      };
+      const callback = () => void open(incident, app, recovery).catch(tellError);
       // Not by a placeholder, which would be filled in again if the path held one.
-      const message = `${trans.__('A kernel died:')} ${path} (${causeName(incident.cause, trans)})`;
+      const message = `${trans.__('A kernel died:')} ${place} (${causeName(incident.cause, trans)})`;
       Notification.warning(message, {
         autoClose: false,
         actions: [{ label: trans.__('Open'), callback }]

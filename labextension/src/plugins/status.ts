@@ -1,6 +1,7 @@
 import { ILabShell, type JupyterFrontEndPlugin } from '@jupyterlab/application';
 import { IStatusBar } from '@jupyterlab/statusbar';
 import { StatusItem } from '../ui/status';
+import { SHOW_PROTECTION } from './protection';
 import { IRecovery, PLUGIN } from './tokens';
 
 export const status: JupyterFrontEndPlugin<void> = {
@@ -15,7 +16,7 @@ export const status: JupyterFrontEndPlugin<void> = {
     bar: IStatusBar | null,
     shell: ILabShell | null
   ) => {
-    const item = new StatusItem(trans);
+    const item = new StatusItem(() => void app.commands.execute(SHOW_PROTECTION), trans);
     const follow = () => {
       const widget = app.shell.currentWidget;
       item.follow((widget && sessions.get(widget)?.model) ?? null);

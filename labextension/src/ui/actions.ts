@@ -1,117 +1,113 @@
-import { Dialog, showDialog, type MainAreaWidget } from '@jupyterlab/apputils';
-import { NotebookActions, NotebookPanel } from '@jupyterlab/notebook';
+import {
+  Notification,
+  type ISessionContextDialogs,
+  type MainAreaWidget
+} from '@jupyterlab/apputils';
+import { NotebookPanel } from '@jupyterlab/notebook';
 import type { TranslationBundle } from '@jupyterlab/translation';
-import { chooseBanner, type Action } from '../model/banner';
-import type { Mark } from '../model/cells';
+import { chooseBanner } from '../model/banner';
 import type { SessionModel } from '../model/session';
+import type { Action } from '../model/situation';
+import { plain } from '../model/words';
+import type { Snapshot } from '../protocol';
 import { showDetails } from './details';
+import { Restarts } from './restarts';
+import { Runner } from './runner';
 
-const MARK_OF: Partial<Record<Action, Mark>> = {
-  'go-to-cell': 'died',
-  'run-not-run': 'not-run',
-  'run-lost': 'stale'
-};
+export type Command = Action | 'restart-and-keep' | 'undo-restart';
 
-/** What the banner's buttons and the palette's commands do, for one notebook or console. */
+export function tellError(error: Error): void {
+  Notification.error(plain(error.message), { autoClose: 8000 });
+}
+
+/** What the buttons and the commands do, for one notebook or console. */
 export class Actions {
+  private readonly restarts: Restarts;
+  private readonly runner: Runner;
+  private readonly underWay = new Set<string>();
+
   constructor(
     readonly widget: MainAreaWidget,
     readonly model: SessionModel,
+    private readonly dialogs: ISessionContextDialogs | null,
     private readonly trans: TranslationBundle
-  ) {}
+  ) {
+    this.restarts = new Restarts(model, trans);
+    this.runner = new Runner(widget, model, trans);
+  }
 
-  can(action: Action): boolean {
+  can(command: Command): boolean {
     const { health, incident, situation } = this.model;
-    const mark = MARK_OF[action];
-    if (mark) {
-      return situation.marks.has(mark);
-    }
-    const possible: Partial<Record<Action, unknown>> = {
-      restart: situation.contact !== 'lost' && (health ?? this.model.kernelName),
-      restore: health?.offer,
+    const isInTouch = situation.contact !== 'lost';
+    const possible: Record<Command, unknown> = {
+      restart: isInTouch && (health ?? this.model.kernelName),
+      'restart-and-keep': isInTouch && health,
+      'undo-restart': isInTouch && health,
+      'choose-kernel': isInTouch && this.dialogs,
+      continue: isInTouch && health?.phase === 'running' && situation.toDo && !situation.continuing,
+      'go-to-cell': situation.marks.has('died'),
+      restore: health ? health.offer : situation.culled?.snapshot,
       'start-clean': health?.offer ?? health?.phase === 'restoring',
       details: incident,
-      reconnect: situation.contact === 'lost',
+      reconnect: !isInTouch,
       dismiss: chooseBanner(situation, this.trans)?.key
     };
-    return Boolean(possible[action]);
+    return Boolean(possible[command]);
   }
 
-  async run(action: Action): Promise<void> {
-    const { model, trans } = this;
+  run(command: Command): Promise<void> {
+    const { model, trans, restarts } = this;
     const { health, incident, store } = model;
-    if (action === 'restart') {
-      await this.restart();
-    } else if (action === 'restore') {
-      await this.restore();
-    } else if (action === 'start-clean' && health) {
-      await store.api.declineRestore(health.kernel_id);
-    } else if (action === 'details' && incident) {
-      await showDetails(await store.api.incident(incident.id).catch(() => incident), trans);
-    } else if (action === 'reconnect') {
-      await store.refresh();
-    } else if (action === 'dismiss') {
-      await model.dismiss(chooseBanner(model.situation, trans)?.key);
-    } else {
-      await this.actOnCells(action);
-    }
+    const steps: Record<Command, () => unknown> = {
+      restart: () => restarts.restart(),
+      'restart-and-keep': () => health && restarts.keepVariables(health),
+      'undo-restart': () => health && restarts.undo(health),
+      'choose-kernel': () => this.dialogs?.selectKernel(model.context),
+      continue: () => health && this.runner.offer(health.kernel_id),
+      'go-to-cell': () => this.goToCell(),
+      restore: () => restarts.restore(),
+      'start-clean': () => health && store.api.declineRestore(health.kernel_id),
+      details: async () =>
+        incident && showDetails(await store.api.incident(incident.id).catch(() => incident), trans),
+      reconnect: () => store.refresh(),
+      dismiss: () => {
+        this.widget.activate();
+        return model.dismiss(chooseBanner(model.situation, trans)?.key);
+      }
+    };
+    // A restart may itself hang, and a second is then the way out.
+    return this.once(
+      `${command} ${command === 'restart' ? health?.generation : ''}`,
+      steps[command]
+    );
   }
 
-  private async restart(): Promise<void> {
-    const { health, context, kernelName } = this.model;
-    if (!health) {
-      // Until Lab has seen that the old session is gone, it would try to change that one.
-      await context.sessionManager.refreshRunning();
-      await context.changeKernel({ name: kernelName });
+  goBack(snapshot: Snapshot): Promise<void> {
+    const { health } = this.model;
+    return this.once('go-back', () => health && this.restarts.goBack(health, snapshot));
+  }
+
+  /** Does nothing while the same is under way, and tells the user of any error. */
+  private async once(key: string, step: () => unknown): Promise<void> {
+    if (this.underWay.has(key)) {
       return;
     }
-    if (
-      health.phase !== 'stopped' &&
-      !(await this.confirmRestart(health.verdict === 'unverifiable'))
-    ) {
-      return;
-    }
-    await context.restartKernel();
-    // The stock restart always starts clean, and leaves a stopped kernel's snapshot on offer.
-    if (health.phase === 'stopped' && health.snapshot?.variables) {
-      await this.restore();
+    this.underWay.add(key);
+    try {
+      await step();
+    } catch (error) {
+      tellError(error as Error);
+    } finally {
+      this.underWay.delete(key);
     }
   }
 
-  private async confirmRestart(unverifiable: boolean): Promise<boolean> {
-    const { trans } = this;
-    const { button } = await showDialog({
-      title: trans.__('Restart kernel?'),
-      body: unverifiable
-        ? trans.__(
-            'The new kernel starts without your variables. The old one may still be running, and may go on with its work.'
-          )
-        : trans.__('The new kernel starts without your variables.'),
-      buttons: [Dialog.cancelButton(), Dialog.warnButton({ label: trans.__('Restart') })]
-    });
-    return button.accept;
-  }
-
-  private async restore(): Promise<void> {
-    const { model } = this;
-    if (model.health) {
-      model.restored = await model.store.api.restore(model.health.kernel_id);
-      await model.store.refresh();
-    }
-  }
-
-  private async actOnCells(action: Action): Promise<void> {
-    const mark = MARK_OF[action];
-    if (!mark || !(this.widget instanceof NotebookPanel)) {
-      return;
-    }
-    const notebook = this.widget.content;
-    const cells = notebook.widgets.filter(cell => this.model.marks.get(cell.model.id) === mark);
-    if (action !== 'go-to-cell') {
-      await NotebookActions.runCells(notebook, cells, this.model.context);
-    } else if (cells[0]) {
-      notebook.activeCellIndex = notebook.widgets.indexOf(cells[0]);
-      await notebook.scrollToCell(cells[0], 'center');
+  private async goToCell(): Promise<void> {
+    const notebook = this.widget instanceof NotebookPanel ? this.widget.content : null;
+    const cell = notebook?.widgets.find(c => this.model.marked.marks.get(c.model.id) === 'died');
+    if (notebook && cell) {
+      notebook.activeCellIndex = notebook.widgets.indexOf(cell);
+      await notebook.scrollToCell(cell, 'center');
       notebook.activate();
     }
   }

@@ -9,13 +9,15 @@ import {
 } from '@jupyterlab/ui-components';
 import type { Message } from '@lumino/messaging';
 import React from 'react';
-import { chooseBanner, type Action, type Banner } from '../model/banner';
+import { chooseBanner } from '../model/banner';
 import type { SessionModel } from '../model/session';
+import type { Action, Banner } from '../model/situation';
+import { Words } from './words';
 
 const ICONS = { info: historyIcon, success: checkIcon, warning: errorIcon, error: errorIcon };
 
 export function actionLabel(action: Action, trans: TranslationBundle, banner?: Banner): string {
-  if (action === 'restart' && banner?.state === 'started-over') {
+  if (action === 'restart' && (banner?.state === 'started-over' || banner?.state === 'culled')) {
     return trans.__('Start a new kernel');
   }
   if (action === 'start-clean' && banner?.state === 'restoring') {
@@ -27,8 +29,8 @@ export function actionLabel(action: Action, trans: TranslationBundle, banner?: B
   return {
     restart: trans.__('Restart kernel'),
     'go-to-cell': trans.__('Go to the cell'),
-    'run-not-run': trans.__('Run cells that did not run'),
-    'run-lost': trans.__('Remake lost variables'),
+    continue: trans.__('Continue…'),
+    'choose-kernel': trans.__('Choose another kernel'),
     restore: trans.__('Restore'),
     'start-clean': trans.__('Start clean'),
     details: trans.__('Details'),
@@ -76,14 +78,24 @@ export class BannerWidget extends ReactWidget {
         >
           {banner && <Icon tag="span" className="jp-KernelRecovery-icon" aria-hidden />}
           <div className="jp-KernelRecovery-words" role="status">
-            {banner && <p className="jp-KernelRecovery-sentence">{banner.sentence}</p>}
-            {banner?.more && <p>{banner.more}</p>}
+            {banner && (
+              <p className="jp-KernelRecovery-sentence">
+                <Words text={banner.sentence} />
+              </p>
+            )}
+            {banner?.more && (
+              <p>
+                <Words text={banner.more} />
+              </p>
+            )}
+            {banner?.also && (
+              <p className="jp-KernelRecovery-also">
+                <Words text={banner.also} />
+              </p>
+            )}
           </div>
           {banner?.progress !== undefined && (
-            <progress
-              value={banner.progress ?? undefined}
-              aria-label={this.trans.__('Restore progress')}
-            />
+            <progress value={banner.progress ?? undefined} aria-label={this.trans.__('Progress')} />
           )}
           {banner && (
             <div className="jp-KernelRecovery-actions" onMouseDown={keepFocus}>

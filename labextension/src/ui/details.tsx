@@ -2,27 +2,46 @@ import { Clipboard, Dialog } from '@jupyterlab/apputils';
 import type { TranslationBundle } from '@jupyterlab/translation';
 import React from 'react';
 import { writeReport } from '../model/report';
-import { describeLoss, describeVariables, formatSize, headline, ownNames } from '../model/words';
-import type { Incident, MemoryUse } from '../protocol';
+import { describeBack, formatSize, headline, ownNames, placeOf } from '../model/words';
+import type { Incident, MemoryUse, Unprotected } from '../protocol';
+import { Loss, Words } from './words';
+
+const COPY = 'jp-KernelRecovery-copy';
 
 interface Props {
   incident: Incident;
   trans: TranslationBundle;
 }
 
-export async function showDetails(incident: Incident, trans: TranslationBundle): Promise<void> {
-  const dialog = new Dialog({
-    title: headline(incident, trans),
-    body: <Details incident={incident} trans={trans} />,
-    buttons: [
-      Dialog.createButton({ label: trans.__('Copy report'), accept: false, actions: ['copy'] }),
-      Dialog.okButton({ label: trans.__('Close') })
-    ]
-  });
-  dialog.addClass('jp-KernelRecovery-dialog');
-  if ((await dialog.launch()).button.actions.includes('copy')) {
-    Clipboard.copyToSystem(writeReport(incident, trans));
+/** Its first button copies, says so, and leaves it open. */
+class DetailsDialog extends Dialog<unknown> {
+  constructor(private readonly props: Props) {
+    const { incident, trans } = props;
+    super({
+      title: headline(incident, trans),
+      body: <Details incident={incident} trans={trans} />,
+      buttons: [
+        Dialog.createButton({ label: trans.__('Copy report'), className: COPY }),
+        Dialog.okButton({ label: trans.__('Close') })
+      ]
+    });
+    this.addClass('jp-KernelRecovery-dialog');
+    this.node.querySelector(`.${COPY}`)?.setAttribute('aria-live', 'polite');
   }
+
+  resolve(index?: number): void {
+    const button = this.node.querySelector<HTMLElement>(`.${COPY}`);
+    if (index !== 0 || !button) {
+      return super.resolve(index);
+    }
+    Clipboard.copyToSystem(writeReport(this.props.incident, this.props.trans));
+    button.textContent = this.props.trans.__('Copied');
+    button.focus();
+  }
+}
+
+export async function showDetails(incident: Incident, trans: TranslationBundle): Promise<void> {
+  await new DetailsDialog({ incident, trans }).launch();
 }
 
 function named(label: string, names: string[]): string[] {
@@ -35,6 +54,11 @@ function Details({ incident, trans }: Props): JSX.Element {
     ...orphans.retired.map(p => `${p.name} (${p.pid}): ${trans.__('ended')}`),
     ...orphans.left.map(p => `${p.name} (${p.pid}): ${trans.__('left running')}`)
   ];
+  const loss = (label: string) => (entry: Unprotected) => (
+    <>
+      {label} <Loss entry={entry} trans={trans} />
+    </>
+  );
   const when = new Date(incident.time).toLocaleString();
   return (
     <div
@@ -43,31 +67,41 @@ function Details({ incident, trans }: Props): JSX.Element {
       role="group"
       aria-label={trans.__('Details')}
     >
-      <p className="jp-KernelRecovery-sentence">{incident.summary}</p>
+      <p className="jp-KernelRecovery-sentence">
+        <Words text={incident.summary} />
+      </p>
       <p className="jp-KernelRecovery-aside">
-        {[when, incident.kernel_name, incident.pid && `pid ${incident.pid}`, ...incident.paths]
+        {[when, incident.kernel_name, incident.pid && `pid ${incident.pid}`, placeOf(incident)]
           .filter(Boolean)
           .join(' · ')}
       </p>
       <Section title={trans.__('What to do')}>
-        <p>{incident.advice}</p>
-        {incident.recovery.reason && <p>{incident.recovery.reason}</p>}
+        <p>
+          <Words text={incident.advice} />
+        </p>
+        {incident.recovery.reason && (
+          <p>
+            <Words text={incident.recovery.reason} />
+          </p>
+        )}
       </Section>
-      <Section title={trans.__('Evidence')}>{list(incident.evidence)}</Section>
+      <Section title={trans.__('Evidence')}>
+        {list(incident.evidence.map(line => <Words text={line} />))}
+      </Section>
       <Section title={trans.__('Traceback')}>{text(incident.traceback)}</Section>
       <Section title={trans.__('Variables')}>
         {incident.recovery.state === 'restarting' ? null : (
           <>
-            <p>{[describeVariables(variables, trans), variables.note].filter(Boolean).join(' ')}</p>
+            <p>
+              <Words text={`${describeBack(variables, trans)} ${variables.note ?? ''}`} />
+            </p>
             {list([
               ...named(trans.__('Back:'), ownNames(variables)),
               ...named(trans.__('Imported again:'), variables.imports),
               ...named(trans.__('Also put back:'), variables.settings.restored),
-              ...variables.lost.map(v => `${trans.__('Lost:')} ${describeLoss(v, trans)}`),
-              ...variables.settings.lost.map(
-                v => `${trans.__('Not as before:')} ${describeLoss(v, trans)}`
-              ),
-              ...variables.changed.map(v => `${trans.__('Check:')} ${v.name} (${v.reason})`),
+              ...variables.lost.map(loss(trans.__('Lost:'))),
+              ...variables.settings.lost.map(loss(trans.__('Not as before:'))),
+              ...variables.changed.map(v => loss(trans.__('Check:'))({ ...v, cell: null })),
               ...variables.copies.map(
                 name => `${trans.__('Now a copy, no longer shared:')} ${name}`
               ),
@@ -104,7 +138,7 @@ function Section({
   ) : null;
 }
 
-function list(items: string[]): JSX.Element | null {
+function list(items: React.ReactNode[]): JSX.Element | null {
   return items.length ? (
     <ul>
       {items.map((item, index) => (

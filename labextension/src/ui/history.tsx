@@ -2,12 +2,14 @@ import type { TranslationBundle } from '@jupyterlab/translation';
 import { historyIcon, ReactWidget } from '@jupyterlab/ui-components';
 import React from 'react';
 import type { Store } from '../client/store';
-import { formatAge, headline } from '../model/words';
+import { formatAge, headline, placeOf } from '../model/words';
+import type { Incident } from '../protocol';
 
 export class HistoryPanel extends ReactWidget {
   constructor(
     private readonly store: Store,
-    private readonly open: (incidentId: string) => void,
+    private readonly open: (incident: Incident) => void,
+    private readonly explain: (incident: Incident) => void,
     private readonly trans: TranslationBundle
   ) {
     super();
@@ -15,6 +17,7 @@ export class HistoryPanel extends ReactWidget {
     this.title.icon = historyIcon;
     this.title.caption = trans.__('Kernel Incidents');
     this.addClass('jp-KernelRecovery-history');
+    this.addClass('jp-KernelRecovery-panel');
     store.changed.connect(() => this.isVisible && this.update(), this);
   }
 
@@ -35,15 +38,16 @@ export class HistoryPanel extends ReactWidget {
         <ul>
           {incidents.map(incident => (
             <li key={incident.id}>
-              <button onClick={() => this.open(incident.id)}>
+              <button onClick={() => this.open(incident)}>
                 <span className="jp-KernelRecovery-sentence">
-                  {incident.paths.join(', ') || incident.kernel_name}
+                  {placeOf(incident) || incident.kernel_name}
                 </span>
                 <span>{headline(incident, trans)}</span>
                 <span className="jp-KernelRecovery-aside">
                   {formatAge(incident.time, Date.now(), trans)}
                 </span>
               </button>
+              <button onClick={() => this.explain(incident)}>{trans.__('Details')}</button>
             </li>
           ))}
         </ul>

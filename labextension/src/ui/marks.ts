@@ -1,5 +1,5 @@
 import { CodeCell, type Cell } from '@jupyterlab/cells';
-import { NotebookActions, type Notebook } from '@jupyterlab/notebook';
+import type { NotebookPanel } from '@jupyterlab/notebook';
 import type { TranslationBundle } from '@jupyterlab/translation';
 import { Signal } from '@lumino/signaling';
 import { markCells, type Mark } from '../model/cells';
@@ -8,36 +8,36 @@ import type { SessionModel } from '../model/session';
 /** Marks cells in the page only. Nothing is written to the notebook's model. */
 export class CellMarks {
   constructor(
-    private readonly notebook: Notebook,
+    private readonly panel: NotebookPanel,
     private readonly model: SessionModel,
     private readonly trans: TranslationBundle,
     private readonly wanted: () => boolean
   ) {
     model.changed.connect(this.refresh, this);
-    NotebookActions.executionScheduled.connect(this.onRun, this);
-    // A cell that was sent just before we heard of the death is only seen to end.
-    NotebookActions.executed.connect((_, ran) => ran.success && this.onRun(_, ran), this);
-    notebook.disposed.connect(() => Signal.clearData(this));
+    panel.content.modelContentChanged.connect(this.onEdit, this);
+    panel.disposed.connect(() => Signal.clearData(this));
   }
 
-  private onRun(_: unknown, { notebook, cell }: { notebook: Notebook; cell: Cell }): void {
-    const { incident, store } = this.model;
-    if (notebook.model === this.notebook.model && incident) {
-      store.shared.add(incident.id, cell.model.id);
+  /** A cell that is moved gets a new widget, and one that is deleted or emptied is not wanted. */
+  private onEdit(): void {
+    if (this.model.health?.outstanding.rows) {
+      this.model.changed.emit();
     }
   }
 
   private refresh(): void {
-    const { incident, store } = this.model;
-    const all = markCells(incident, store.shared.get(incident?.id ?? ''));
-    const marks = (this.model.marks = new Map<string, Mark>());
-    for (const cell of this.notebook.widgets.filter(cell => cell instanceof CodeCell)) {
-      const mark = all.get(cell.model.id);
-      if (mark) {
-        marks.set(cell.model.id, mark);
-      }
+    const { health, incident } = this.model;
+    if (!this.panel.context.isReady) {
+      return;
+    }
+    const cells = this.panel.content.widgets.filter(cell => cell instanceof CodeCell);
+    const written = cells.filter(cell => cell.model.sharedModel.getSource().trim());
+    const ids = new Set(written.map(cell => cell.model.id));
+    this.model.marked = markCells(health?.outstanding.marks ?? incident?.marks, ids);
+    for (const cell of cells) {
+      const mark = this.model.marked.marks.get(cell.model.id);
       this.show(cell, this.wanted() ? mark : undefined);
-      if (mark === 'died' && !cell.isPlaceholder()) {
+      if (mark === 'died' && !cell.isPlaceholder() && cell.outputArea.future?.isDisposed) {
         // The box of an input() whose kernel is gone.
         cell.outputArea.widgets
           .filter(w => w.hasClass('jp-OutputArea-stdin-item'))

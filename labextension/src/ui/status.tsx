@@ -7,9 +7,13 @@ import { describeStatus } from '../model/status';
 export class StatusItem extends ReactWidget {
   private model: SessionModel | null = null;
 
-  constructor(private readonly trans: TranslationBundle) {
+  constructor(
+    private readonly open: () => void,
+    private readonly trans: TranslationBundle
+  ) {
     super();
     this.addClass('jp-KernelRecovery-status');
+    this.addClass('jp-mod-highlighted');
   }
 
   follow(model: SessionModel | null): void {
@@ -23,13 +27,14 @@ export class StatusItem extends ReactWidget {
     const status = this.model && describeStatus(this.model.situation, this.trans);
     return (
       status && (
-        <span
+        <button
           className="jp-StatusBar-TextItem"
+          onClick={this.open}
           title={status.title}
           data-alarming={status.alarming}
         >
           {status.parts.join(' · ')}
-        </span>
+        </button>
       )
     );
   }

@@ -1,6 +1,8 @@
 /** Where JupyterLab's own handling of a death has to give way. */
 
 import { Dialog, type ISessionContext } from '@jupyterlab/apputils';
+import { CodeCell } from '@jupyterlab/cells';
+import type { Notebook } from '@jupyterlab/notebook';
 import type { Kernel } from '@jupyterlab/services';
 import type { Signal } from '@lumino/signaling';
 import type { SessionModel } from '../model/session';
@@ -19,6 +21,20 @@ export function suppressRestartDialog(model: SessionModel): void {
       queueMicrotask(() => dialog.reject());
     }
   }, model);
+}
+
+/** Lab goes on waiting for a kernel that went with its server, and its cells stay at `[*]`. */
+export function releaseCellsOfLostKernels(notebook: Notebook, model: SessionModel): void {
+  let wasGone = false;
+  model.changed.connect(() => {
+    const isGone = model.situation.contact === 'started-over' && !model.health;
+    if (isGone && !wasGone) {
+      notebook.widgets.forEach(
+        cell => cell instanceof CodeCell && cell.outputArea.future?.dispose()
+      );
+    }
+    wasGone = isGone;
+  });
 }
 
 /** A stopped kernel's socket stays open, which Lab would show as "Idle". */

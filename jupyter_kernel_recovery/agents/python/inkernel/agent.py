@@ -23,6 +23,7 @@ from .memory_stop import MemoryStop
 from .namespace import Namespace
 from .pickling import load_cloudpickle
 from .reasons import describe
+from .replay import Replays, Undo, is_shielded
 from .restorer import Restorer
 from .session.survey import Session
 from .snapshots import Snapshots
@@ -71,6 +72,8 @@ class _Cell:
     count: int
     began: float
     runs_before: int
+    #: For a row of a plan.
+    undo: Undo | None = None
 
 
 class Agent:
@@ -78,6 +81,7 @@ class Agent:
         self._shell, self._kernel = shell, shell.kernel
         self._namespace = Namespace(shell)
         self._session = Session(self._namespace, hash_seed)
+        self._replays = Replays(self._namespace)
         self._cell_log = cell_log.CellLog(os.path.join(folder, layout.CELL_LOG), self._void_proof)
         self._cells: list[_Cell] = []
         self._pid = os.getpid()
@@ -147,12 +151,16 @@ class Agent:
             with _interrupts_put_off(on_main_thread and self._snapshots.is_unheld):
                 self._safely(self._snapshots.before_cell, msg_id, code or "")
         slot, is_silent = self._cell_log.begin(msg_id, count), bool(content.get("silent"))
-        self._cells.append(
-            _Cell(parent, msg_id, code, is_silent, slot, count, time.monotonic(), self._runs)
-        )
+        cell = _Cell(parent, msg_id, code, is_silent, slot, count, time.monotonic(), self._runs)
+        self._cells.append(cell)
         if self._linked:
             self._last_words.begin_cell()
-            self._snapshots.begin_cell(count if on_main_thread and not is_silent else None)
+            metadata = parent.get("metadata")
+            is_aside = is_silent or not content.get("store_history", True)
+            cell.undo = self._replays.begin(metadata, is_silent=is_aside)
+            # The middle of a shielded cell is no state of the user's.
+            has_partials = on_main_thread and not (is_silent or is_shielded(metadata))
+            self._snapshots.begin_cell(count if has_partials else None)
 
     def _end_cell(self, parent: dict[str, Any]) -> None:
         cell = next((cell for cell in self._cells if cell.request is parent), None)
@@ -162,6 +170,8 @@ class Agent:
         if is_kernel and on_main_thread:
             # The cell is over, so an interrupt has nothing to stop. ipykernel does the same next.
             signal.signal(signal.SIGINT, signal.SIG_IGN)
+        if cell.undo:
+            self._safely(cell.undo)
         self._cells.remove(cell)
         if not is_kernel:
             return
@@ -181,6 +191,8 @@ class Agent:
             cell_id = metadata.get("cellId") if isinstance(metadata, dict) else None
             cell_id = cell_id if isinstance(cell_id, str) else None
             self._snapshots.try_again(self._namespace.note_cell(cell.code, cell.count, cell_id))
+            if not is_shielded(metadata):
+                self._session.runs.note(cell.count, cell_id, succeeded=succeeded)
         seconds, is_silent = time.monotonic() - cell.began, cell.is_silent or cell.code is None
         self._snapshots.after_cell(cell.msg_id, seconds, is_silent=is_silent)
 
@@ -239,7 +251,8 @@ class Agent:
             self._memory_stop.order_watch(order, self._snapshots.cgroup)
 
     def _report_largest(self) -> None:
-        self._channel.send(protocol.Largest(dict(largest.largest(self._namespace.variables()))))
+        sizes = largest.ranked(self._namespace.variables(), self._namespace.results())
+        self._channel.send(protocol.Largest(dict(sizes)))
 
     def _begin_restore(self, order: protocol.Restore) -> None:
         self._restorer = restorer = Restorer(

@@ -6,29 +6,45 @@ import contextlib
 import itertools
 import sys
 import time
-from typing import Any
+import types
+from typing import Any, List, Tuple
 
 from .libraries.table import library_of
 from .objects import instances
+from .protocol import ABOUT_RESULTS, FEW, LARGE, RESULTS
 
 _SAMPLE = 24
 _SECONDS = 1.0
+_MOST = 10
+_DEFINITIONS = (type, types.ModuleType, types.FunctionType)
+
+Sizes = List[Tuple[str, int]]
 
 
-def largest(variables: dict[str, Any], most: int = 5) -> list[tuple[str, int]]:
+def largest(variables: dict[str, Any], results: dict[int, Any] | None = None) -> Sizes:
+    """Those that are worth naming when memory is short."""
+    return [pair for pair in ranked(variables, results or {})[:FEW] if pair[1] >= LARGE]
+
+
+def ranked(variables: dict[str, Any], results: dict[int, Any]) -> Sizes:
+    """The results of cells that no variable holds go together, as `Out`."""
     deadline = time.monotonic() + _SECONDS
     sizes: dict[int, tuple[str, int]] = {}
     for name, value in variables.items():
         if time.monotonic() > deadline:
             break
-        sizes.setdefault(id(value), (name, size_of(value)))
-    ranked = sorted(sizes.values(), key=lambda pair: -pair[1])
-    return [pair for pair in ranked[:most] if pair[1] >= 2**20]
+        if not issubclass(type(value), _DEFINITIONS):
+            sizes.setdefault(id(value), (name, size_of(value)))
+    unheld = {id(value): value for value in results.values() if id(value) not in sizes}
+    kept = sum(size_of(value) for value in unheld.values() if time.monotonic() <= deadline)
+    everything = [*sizes.values(), *[(RESULTS, kept)] * (kept >= LARGE)]
+    return sorted((pair for pair in everything if pair[1]), key=lambda pair: -pair[1])[:_MOST]
 
 
-def describe(sizes: list[tuple[str, int]]) -> str:
+def describe(sizes: Sizes) -> str:
     named = ", ".join(f"`{name}` ({size / 2**20:.0f} MiB)" for name, size in sizes)
-    return f" The largest variables: {named}." if named else ""
+    words = f" The largest variables: {named}." if named else ""
+    return f"{words} {ABOUT_RESULTS}" if RESULTS in dict(sizes) else words
 
 
 def size_of(value: Any) -> int:

@@ -90,7 +90,8 @@ class MemoryStop:
             raise self._error(self._stop)
 
     def _error(self, order: StopCell | WatchSteps) -> BaseException:
-        sizes = largest.largest(self._namespace.variables()) if order.name_largest else []
+        held = self._namespace
+        sizes = largest.largest(held.variables(), held.results()) if order.name_largest else []
         kind = _Insistent if self._raised else MemoryError
         error = kind(order.text + largest.describe(sizes))
         # IPython's own traceback would load and parse more than there is room for.

@@ -47,6 +47,10 @@ class Namespace:
             and not (name in hidden and hidden[name] is value)
         }
 
+    def results(self) -> dict[int, Any]:
+        """What `Out` holds. IPython drops its history as it exits."""
+        return dict(getattr(self.shell.history_manager, "output_hist", {}))
+
     def singletons(self) -> dict[str, Any]:
         """Objects that a pickle refers to by name, since the new kernel has its own."""
         found = {"namespace": self.shell.user_ns, "shell": self.shell}

@@ -15,7 +15,7 @@ class ProcessState:
 
     def __init__(self) -> None:
         self._environ = dict(os.environ)
-        self._folder = _working_folder()
+        self._folder = working_folder()
         self._path: list[str] = []
         self._descriptors: set[int] = set()
 
@@ -29,7 +29,7 @@ class ProcessState:
         return descriptors.opened_since(self._descriptors)
 
     def capture(self, secret: set[str], open_files: dict[str, list[int]]) -> dict[str, Any]:
-        folder, before = _working_folder(), self._environ
+        folder, before = working_folder(), self._environ
         changed: dict[str, str | None] = {k: v for k, v in os.environ.items() if before.get(k) != v}
         changed.update(dict.fromkeys(before.keys() - os.environ.keys()))
         state: dict[str, Any] = {
@@ -39,9 +39,11 @@ class ProcessState:
             "path_removed": [p for p in self._path if p not in sys.path],
             "descriptors": open_files,
         }
-        for library in LIBRARIES:
-            state.update(library.capture_state())
-        return state
+        return {**state, **of_libraries()}
+
+
+def of_libraries() -> dict[str, Any]:
+    return {key: value for each in LIBRARIES for key, value in each.capture_state().items()}
 
 
 def apply_imports(state: dict[str, Any]) -> None:
@@ -69,7 +71,7 @@ def apply_surroundings(state: dict[str, Any]) -> str | None:
 def name_differences(state: dict[str, Any]) -> str | None:
     """A kernel that has run cells keeps its own surroundings."""
     kept = [f"the working folder (then {state['folder']})"] * (
-        state["folder"] not in (None, _working_folder())
+        state["folder"] not in (None, working_folder())
     )
     kept += [
         f"${name}" for name, value in state["environ"].items() if os.environ.get(name) != value
@@ -82,7 +84,7 @@ def apply_libraries(state: dict[str, Any]) -> None:
         library.apply_state(state)
 
 
-def _working_folder() -> str | None:
+def working_folder() -> str | None:
     try:
         return os.getcwd()
     except OSError:

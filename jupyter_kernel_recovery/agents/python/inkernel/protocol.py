@@ -5,9 +5,15 @@ Here and in the other files, json's functions are imported by name, since a cell
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from json import dumps, loads
 from typing import Any, TypeVar
+
+#: How many variables, of at least what size, a warning of low memory names.
+FEW, LARGE = 5, 2**20
+#: What stands among them for the results of cells that no variable holds.
+RESULTS = "Out"
+ABOUT_RESULTS = "`Out` holds the results that cells have shown; `%reset -f out` frees them."
 
 
 class Order:
@@ -186,6 +192,8 @@ class Restored(Report):
     #: What it holds that did not come back: since loading failed, or the name was taken.
     unloaded: list[str]
     kept: list[str]
+    #: What plans are made from: the server's `Recall`.
+    recall: dict[str, Any] = field(default_factory=dict)
 
 
 def encode(said: Order | Report) -> bytes:

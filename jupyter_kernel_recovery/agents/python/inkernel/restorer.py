@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import types
 from dataclasses import replace
 from typing import Any, Callable
 
@@ -11,11 +12,15 @@ from .descriptors import StaleNumbers
 from .loading import Loader, Loss
 from .merging import Merge
 from .namespace import Namespace
+from .opt_out import OPT_OUT
 from .protocol import Restore, Restored
+from .session import runs
 from .session.reviving import Reviver
 from .session.survey import Session
 
 _MOST_NAMED = 20
+_NO_ROOM = "it would not fit in memory"
+_FIXED = (type(None), bool, int, float, complex, str, bytes, range, types.FunctionType)
 _KEPT = Loss("the kernel already has this name, and it was kept")
 
 
@@ -96,7 +101,26 @@ class Restorer:
             self._explain_partial(body, variables["restored"])
         unloaded = [n for n in entries if n in lost and not (lost[n].is_final or lost[n] is _KEPT)]
         variables.update(settings=settings, partial=midway or None)
-        return Restored(variables, name, unloaded, kept)
+        ran = runs.of_snapshot(body)
+        if untouched:
+            self._session.runs.record = ran
+        return Restored(variables, name, unloaded, kept, self._recall(ran, reviver, variables))
+
+    def _recall(
+        self, ran: list[list[Any]], reviver: Reviver, account: dict[str, Any]
+    ) -> dict[str, Any]:
+        present, inputs, lost = self._namespace.variables(), reviver.inputs(), account["lost"]
+        return {
+            "runs": [
+                {"count": count, "cell_id": cell_id, "outcome": outcome, "code": inputs.get(count)}
+                for count, cell_id, outcome in ran
+            ],
+            "fixed": [name for name, value in present.items() if _is_fixed(value)],
+            "too_large": [each["name"] for each in lost if each["reason"].startswith(_NO_ROOM)],
+            "kept": [each["name"] for each in lost if each["name"] in present],
+            "redoable": reviver.redoable,
+            "has_secrets": OPT_OUT in present,
+        }
 
     def _account(
         self, body: dict[str, Any], lost: dict[str, Loss], replaced: dict[str, str]
@@ -156,7 +180,7 @@ class Restorer:
         for name in sorted(sizes, key=lambda name: -sizes[name]):
             if excess > 0 and sizes[name] >= 2**20:
                 excess -= sizes[name]
-                lost[name] = Loss(f"it would not fit in memory ({sizes[name] / 2**20:.0f} MiB)")
+                lost[name] = Loss(f"{_NO_ROOM} ({sizes[name] / 2**20:.0f} MiB)")
         return lost
 
     def _load_all(
@@ -181,6 +205,11 @@ class Restorer:
                 loader.lost[name] = Loss(reason)
                 namespace.unbind(name, before)
         return kept
+
+
+def _is_fixed(value: Any) -> bool:
+    parts = value if type(value) is tuple and len(value) <= _MOST_NAMED else [value]
+    return all(type(part) in _FIXED for part in parts)
 
 
 def _rank(entry: dict[str, Any]) -> int:

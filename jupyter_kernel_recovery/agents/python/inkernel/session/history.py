@@ -12,9 +12,10 @@ from ..objects.stand_ins import StandIn
 from .pieces import Piece
 
 #: The newest cells whose code is kept, and the most characters of one.
-_MOST_CELLS, _LONGEST = 2_000, 2**17
+MOST_CELLS, _LONGEST = 2_000, 2**17
 _NUMBERS = (bool, int, float, complex)
 _SIMPLE = (*_NUMBERS, str, bytes)
+INPUTS = "In"
 _SHORT = 1_000
 _UNDERSCORES = ("_", "__", "___")
 
@@ -24,7 +25,7 @@ def pieces(
 ) -> Iterator[Piece]:
     """The newest results first. A cell that names a secret may spell it, and any may show it."""
     history = shell.history_manager
-    counts = range(1, len(history.input_hist_raw))[-_MOST_CELLS:]
+    counts = range(1, len(history.input_hist_raw))[-MOST_CELLS:]
     cells = zip(
         counts, history.input_hist_raw[counts.start :], history.input_hist_parsed[counts.start :]
     )
@@ -34,7 +35,7 @@ def pieces(
         n for n, (raw, _) in inputs.items() if texts and texts.search(raw.encode(errors="replace"))
     )
     inputs = {n: texts for n, texts in inputs.items() if n not in private}
-    files = dict(itertools.islice(reversed(_cell_files(shell).items()), _MOST_CELLS))
+    files = dict(itertools.islice(reversed(_cell_files(shell).items()), MOST_CELLS))
     results = dict(history.output_hist)
     if texts:
         variables = {
@@ -46,7 +47,7 @@ def pieces(
             n for n, v in results.items() if type(v) not in _NUMBERS and id(v) not in variables
         )
     simple = {n: v for n, v in results.items() if n not in private and _is_simple(v)}
-    yield Piece("In", ["history"], (inputs, files, simple), is_quiet=True)
+    yield Piece(INPUTS, ["history"], (inputs, files, simple), is_quiet=True)
     for count in reversed(results):
         if count not in simple:
             where, reason = (

@@ -37,6 +37,8 @@ class Reviver:
         self._facts = self._record.get("facts", {})
         self._restored: list[str] = []
         self._lost: dict[str, dict[str, Any]] = {}
+        #: The lost settings that their cells would set again.
+        self.redoable: list[str] = []
         #: The modules whose code is no longer what the snapshot was made with, and the words.
         self.replaced = modules.edited(self._modules)
 
@@ -55,6 +57,7 @@ class Reviver:
         shell, self._missing = self._session.shell, missing
         self.replaced.update(modules.upgraded(self._modules))
         self._put_back(early=False)
+        self.redoable = [name for name in self._lost if not name.startswith("Out[")]
         if self._may_write and self._record:
             self._session.transcript.continue_from(self._facts, self._record["has_definitions"])
             history.name_results(shell)
@@ -67,6 +70,14 @@ class Reviver:
         if cell and self._record["hash"] != hash("jupyter"):
             self._lose("string hashes", _HASHES, cell)
         return {"restored": self._restored, "lost": list(self._lost.values())}
+
+    def inputs(self) -> dict[int, str]:
+        """The code of the snapshot's cells, apart from those that it keeps private."""
+        loader, key = self._loader, SETTING + history.INPUTS
+        for piece in (piece for piece in self._pieces if piece["name"] == key):
+            if "pickle" in piece and (key in loader.values or not loader.load(piece)):
+                return {count: raw for count, (raw, _) in loader.values[key][0].items()}
+        return {}
 
     def _put_back(self, *, early: bool) -> None:
         for piece in self._pieces:

@@ -23,6 +23,7 @@ from .context import CellContext
 from .modules import Modules
 from .pieces import Piece
 from .places import Place, find
+from .runs import Runs
 from .transcript import Facts, Transcript, is_as_given, starred
 
 _SEARCH = "changes to modules"
@@ -54,7 +55,7 @@ class Session:
         self._hash_seed = hash_seed
         self._namespace, self.shell = namespace, namespace.shell
         self.transcript = Transcript(self.shell.user_ns)
-        self.modules, self.context = Modules(), CellContext()
+        self.modules, self.context, self.runs = Modules(), CellContext(), Runs(self.shell)
 
     def begin(self) -> None:
         """Call once start-up is over."""
@@ -116,6 +117,7 @@ class Session:
             "imported": [
                 name for name in facts.modules if name in sys.modules and name not in unused
             ],
+            "runs": self.runs.record,
             "hash": hash("jupyter"),
             "hash_seed": self._hash_seed,
         }

@@ -1,0 +1,144 @@
+import { Dialog, showDialog } from '@jupyterlab/apputils';
+import type { TranslationBundle } from '@jupyterlab/translation';
+import React from 'react';
+import type { SessionModel } from '../model/session';
+import { formatAge, listNames } from '../model/words';
+import type { Health, Snapshot } from '../protocol';
+import { Words } from './words';
+
+/** The ways to a new kernel. Each asks first if it would cost something. */
+export class Restarts {
+  constructor(
+    private readonly model: SessionModel,
+    private readonly trans: TranslationBundle
+  ) {}
+
+  /** For a kernel that is stopped, gone or not responding. */
+  async restart(): Promise<void> {
+    const { health, context } = this.model;
+    if (!health) {
+      return this.startAnew();
+    }
+    const cost = [
+      this.trans.__('The new kernel starts without your variables.'),
+      this.doubt(health)
+    ];
+    if (health.phase !== 'stopped' && !(await this.confirm(cost))) {
+      return;
+    }
+    await context.restartKernel();
+    // The stock restart always starts clean, and leaves a stopped kernel's snapshot on offer.
+    if (health.phase === 'stopped' && health.snapshot?.variables) {
+      await this.restore();
+    }
+  }
+
+  /** What is on offer; after a cull, in a new kernel. */
+  async restore(): Promise<void> {
+    const { model } = this;
+    if (!model.health) {
+      await this.startAnew();
+    }
+    const kernelId = model.context.session?.kernel?.id;
+    if (kernelId) {
+      await model.showRestored(await model.store.api.restore(kernelId));
+    }
+  }
+
+  async keepVariables(health: Health): Promise<void> {
+    const { trans } = this;
+    const canSave = health.phase === 'running' && health.verdict === 'live' && !this.isBusy;
+    const snapshot = canSave ? await this.model.store.api.save(health.kernel_id) : health.snapshot;
+    if (!snapshot) {
+      const words = trans.__('No snapshot holds the variables, so the kernel was not restarted.');
+      throw new Error(`${words} ${health.snapshot_detail ?? ''}`);
+    }
+    const cost = [
+      ...this.costOfEnding(health, snapshot),
+      !canSave && trans.__('The variables come back as of cell [%1].', snapshot.as_of)
+    ];
+    if (await this.confirm(cost)) {
+      await this.restartInto(health, 'latest');
+    }
+  }
+
+  async undo(health: Health): Promise<void> {
+    const { snapshots, before_restart } = await this.model.store.api.snapshots(health.kernel_id);
+    const snapshot = snapshots.find(({ id }) => id === before_restart);
+    if (!snapshot) {
+      const words = this.trans.__('No snapshot from before a restart of this kernel is kept.');
+      throw new Error(`${words} ${health.snapshot_detail ?? ''}`);
+    }
+    if (this.isBusy || health.snapshot?.as_of) {
+      return this.goBack(health, snapshot);
+    }
+    await this.restartInto(health, snapshot.id);
+  }
+
+  async goBack(health: Health, snapshot: Snapshot): Promise<void> {
+    const { trans } = this;
+    const age = formatAge(snapshot.time, Date.now(), trans);
+    const cost = [
+      trans.__('The new kernel gets the variables as of cell [%1], saved %2.', snapshot.as_of, age),
+      health.snapshot && trans.__('Undo Restart brings back those that are saved now.'),
+      ...this.costOfEnding(health, health.snapshot)
+    ];
+    if (await this.confirm(cost)) {
+      await this.restartInto(health, snapshot.id);
+    }
+  }
+
+  private get isBusy(): boolean {
+    return this.model.context.session?.kernel?.status === 'busy';
+  }
+
+  private doubt({ verdict }: Health): string | false {
+    return (
+      verdict === 'unverifiable' &&
+      this.trans.__('The old one may still be running, and may go on with its work.')
+    );
+  }
+
+  private costOfEnding(health: Health, snapshot: Snapshot | null): (string | false)[] {
+    const { trans } = this;
+    const unsaved = snapshot ? [...snapshot.unprotected, ...snapshot.unprotected_settings] : [];
+    const names = listNames(
+      unsaved.map(({ name }) => name),
+      trans
+    );
+    return [
+      this.isBusy && trans.__('The cell that is running is stopped.'),
+      this.doubt(health),
+      names && `${trans.__('These cannot be saved, and will have to be made again:')} ${names}.`
+    ];
+  }
+
+  private async confirm(cost: (string | false | null)[]): Promise<boolean> {
+    const { trans } = this;
+    const text = cost.filter(Boolean).join(' ');
+    if (!text) {
+      return true;
+    }
+    const { button } = await showDialog({
+      title: trans.__('Restart kernel?'),
+      body: (
+        <p className="jp-KernelRecovery-question">
+          <Words text={text} />
+        </p>
+      ),
+      buttons: [Dialog.cancelButton(), Dialog.warnButton({ label: trans.__('Restart') })]
+    });
+    return button.accept;
+  }
+
+  private async restartInto({ kernel_id }: Health, which: string): Promise<void> {
+    await this.model.showRestored(await this.model.store.api.restart(kernel_id, which));
+  }
+
+  private async startAnew(): Promise<void> {
+    const { context, kernelName } = this.model;
+    // Until Lab has seen that the old session is gone, it would try to change that one.
+    await context.sessionManager.refreshRunning();
+    await context.changeKernel({ name: kernelName });
+  }
+}
