@@ -104,7 +104,9 @@ def lab(arguments: list[str]) -> None:
     folder.mkdir(exist_ok=True)
     shutil.copy(ROOT / "binder" / "tour.ipynb", folder)
     limit = "--KernelRecovery.memory_limit=1G"
-    run("jupyter", "lab", "tour.ipynb", limit, *as_root, *arguments, cwd=folder)
+    # A file among the arguments would be opened, but left out of the link that is printed.
+    tour = "--LabApp.default_url=/lab/tree/tour.ipynb"
+    run("jupyter", "lab", tour, limit, *as_root, *arguments, cwd=folder)
 
 
 def setup(arguments: list[str]) -> None:

@@ -117,6 +117,22 @@ def goes_on_alike(client, cells, probes, meanwhile=lambda: None):
     return variables
 
 
+def plan(kernel, **page):
+    body = {"cells": [{"id": key, "code": code} for key, code in page.items()]}
+    return kernel.route("POST", "plan", body) if page else kernel.route("GET", "plan")
+
+
+def carry_on(client, **page):
+    """Run the default plan, as a program would. Returns all its rows."""
+    rows = plan(client.kernel, **page)["rows"]
+    for row in (row for row in rows if row["ticked"]):
+        metadata = {"cellId": row["cell_id"], "kernel_recovery": row["replay"]}
+        content = {"code": row["code"], "silent": False}
+        answer = client.wait(client.send("execute_request", content, metadata=metadata))
+        assert answer.status == "ok" or row["may_fail"], answer.error
+    return rows
+
+
 def warnings_in(variables):
     """The names of all that is not as it was."""
     entries = (*variables["lost"], *variables["changed"], *variables["settings"]["lost"])

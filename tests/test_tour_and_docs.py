@@ -7,6 +7,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from scenes import carry_on
 
 from jupyter_kernel_recovery.settings.options import KernelRecovery
 
@@ -26,11 +27,16 @@ def test_tour(serve):
         for cell in nbformat.read(ROOT / "binder" / "tour.ipynb", 4).cells
         if cell.cell_type == "code"
     ]
-    answers = [client.run(cell) for cell in cells]
+    answers = []
+    for cell in cells:
+        answers.append(client.run(cell))
+        if cell == "os.abort()":
+            assert [row["ticked"] for row in carry_on(client)] == [True, True, False, False, False]
     causes = [incident["cause"] for incident in reversed(kernel.incidents())]
-    assert causes == ["killed", "crashed", "quit", "resource_limit", "out_of_memory"]
+    assert causes == ["killed", "crashed", "crashed", "quit", "resource_limit", "out_of_memory"]
     assert [answer.error.partition(":")[0] for answer in answers].count("MemoryError") == 1
     assert answers[2].text == answers[-1].text == "499999500000"
+    assert answers[7].text == "[45, 145]"
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))

@@ -72,7 +72,7 @@ def test_restart_keeps_the_variables_and_the_stock_one_can_be_undone(open_notebo
 
 def test_memory_warning_follows_the_variables_and_shows_over_a_recovery(own_lab, open_tab, inspect):
     cells = ("a = b'x' * 60 * 2**20", "b = b'x' * 330 * 2**20", "del a; c = b'x' * 50 * 2**20")
-    shown = "class Quiet(list):\n    def _repr_pretty_(self, *_): pass\nQuiet([b])"
+    shown = "class Holder:\n    def __init__(self, data): self.data = data\nHolder(b)"
     tab = open_tab(own_lab(settings={"memory_limit": "510M"}), *cells, shown, "del b")
     run(tab, 0)
     tab.kernel.save()
@@ -87,7 +87,7 @@ def test_memory_warning_follows_the_variables_and_shows_over_a_recovery(own_lab,
     run(tab, 3)
     run(tab, 4)
     expect(tab.banner).to_contain_text("Out (330 MiB), c (50 MiB). Out holds the results")
-    assert tab.value("len(_[0]), 'b' in dir()") == f"({330 * 2**20}, False)"
+    assert tab.value("len(_.data), 'b' in dir()") == f"({330 * 2**20}, False)"
 
 
 def test_failed_start_takes_a_mended_kernelspec_or_another_kernel(lab, open_notebook):

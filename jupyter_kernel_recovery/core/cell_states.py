@@ -9,7 +9,7 @@ from .losses import Losses
 from .plan import words
 from .plan.account import Account, Fate, Outcome, Run, Unfinished
 from .plan.rows import Replay
-from .plan.selection import Remaking, select_remakes, surely_bound, worth_running
+from .plan.selection import Remaking, gets_widgets, select_remakes, surely_bound, worth_running
 from .runs import Recall, Runs
 
 _MOST_UNFINISHED = 5000
@@ -58,6 +58,7 @@ class CellStates:
             restored=losses.restored,
             fixed=losses.fixed,
             too_large=losses.too_large,
+            without_widgets=losses.without_widgets.intersection(losses.changed),
             replayed=frozenset(self._replayed),
             fatal=frozenset(self._fatal),
             is_python=self._is_python,
@@ -178,6 +179,7 @@ class CellStates:
         self.runs.note_stand_in(run.count, original)
         self._replayed.add(original.id)
         self._fatal.discard(original.id)
+        self._note_widgets(original.cell)
         self._losses.settle(original.id)
         self._check_made(run.count)
 
@@ -185,10 +187,19 @@ class CellStates:
         losses = self._losses
         bound = surely_bound(run.code, Account(is_python=self._is_python))
         is_marked = run.cell_id in self.outstanding.marks.stale
+        self._note_widgets(run.cell if run.shows_widgets else None)
         if losses.repair(run, bound, self.runs) or is_marked:
             self._succeeded.add(run.cell)
             self._remaking = self._outstanding = None
             self._check_made(run.count)
+
+    def _note_widgets(self, cell: str | None) -> None:
+        """That cell has run again."""
+        losses, runs = self._losses, self.runs.in_kernel
+        for place in self._selection.for_losses if cell and losses.without_widgets else ():
+            if runs[place].cell == cell:
+                mended = gets_widgets(place, self._selection.trace, self.account)
+                losses.changed = [name for name in losses.changed if name not in mended]
 
     def _check_made(self, count: int) -> None:
         """A lost variable is back once it is bound, and whole once all its cells have run."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ..agents.python.inkernel.protocol import LIVE_WIDGET
 from .health import Unprotected
 from .incident import Lost, Variables
 from .plan import words
@@ -27,6 +28,8 @@ class Losses:
         self.settings: list[tuple[Unprotected, str | None]] = []
         #: Variables that are back with a difference.
         self.changed: list[str] = []
+        #: Those of them that lack only widgets.
+        self.without_widgets = frozenset[str]()
         self.restored = self.fixed = self.too_large = frozenset[str]()
         #: Snapshots do not name what an earlier death lost. So these wait for the next restore,
         #: each with the count of the cell that made it again, if one has.
@@ -60,6 +63,8 @@ class Losses:
             self.settings.append((entry, run.id if run else None))
             self.owed.update({run.id: words.setting(setting.name)} if run else {})
         self.changed = list(dict.fromkeys(change.name for change in variables.changed))
+        others = (change.name for change in variables.changed if LIVE_WIDGET not in change.reason)
+        self.without_widgets = frozenset(self.changed).difference(others)
         self.restored |= back
         self.fixed, self.too_large = frozenset(recall.fixed), frozenset(recall.too_large)
 

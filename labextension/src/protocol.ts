@@ -79,7 +79,10 @@ export interface CellMarks {
 /** What deaths and restarts have cost, less what has been made good since. */
 export interface Outstanding {
   marks: CellMarks;
-  /** How many rows the plan has, and how many of those are of cells that were rolled back. */
+  /**
+   * How many cells are left to run, and how many of those were rolled back. A later cell may add
+   * rows to the plan that only prepare for these.
+   */
   rows: number;
   rolled_back: number;
   lost: Unprotected[];

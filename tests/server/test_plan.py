@@ -3,25 +3,10 @@
 import json
 
 import pytest
-from scenes import FOREVER, IPYKERNEL, SLOW, check, kill_and_recover, saved
+from scenes import FOREVER, IPYKERNEL, SLOW, carry_on, check, kill_and_recover, plan, saved
 
 from jupyter_kernel_recovery.cli.client import RECOVERY, HttpError
 from tests.support.server import add_kernelspec
-
-
-def plan(kernel, **page):
-    body = {"cells": [{"id": key, "code": code} for key, code in page.items()]}
-    return kernel.route("POST", "plan", body) if page else kernel.route("GET", "plan")
-
-
-def carry_on(client, **page):
-    rows = plan(client.kernel, **page)["rows"]
-    for row in (row for row in rows if row["ticked"]):
-        metadata = {"cellId": row["cell_id"], "kernel_recovery": row["replay"]}
-        content = {"code": row["code"], "silent": False}
-        answer = client.wait(client.send("execute_request", content, metadata=metadata))
-        assert answer.status == "ok" or row["may_fail"], answer.error
-    return rows
 
 
 def after_a_kill(client, *cells):
@@ -72,6 +57,15 @@ def test_cell_that_failed_for_want_of_a_lost_variable_has_no_part_in_it(client):
         assert [row["cell_id"] for row in carry_on(client)] == ["c0"]
         client.kernel.save()
         kill_and_recover(client.kernel)
+
+
+def test_variable_that_lacks_its_widget_is_replaced_and_its_row_says_so(client):
+    cell = "import ipywidgets\nclass App: pass\napp = App(); app.box = ipywidgets.Text(); k = [0]\napp.box"
+    after_a_kill(client, cell, "k[0] = 1")
+    (row,) = carry_on(client)
+    assert (row["changes"], "changes" in concerns(row)) == (["app"], True)
+    check(client, "app.box.comm and k == [1] and isinstance(app, App)")
+    assert client.kernel.health()["outstanding"]["changed"] == []
 
 
 def test_what_was_remade_can_be_remade_after_the_next_death(client):

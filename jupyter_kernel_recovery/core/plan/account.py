@@ -77,6 +77,8 @@ class Account:
     fixed: frozenset[str] = frozenset()
     #: Those of `missing` that there was no room for.
     too_large: frozenset[str] = frozenset()
+    #: Those that are back with stand-ins for their widgets.
+    without_widgets: frozenset[str] = frozenset()
     #: Ids: of the runs that the plan under way has made again, and of those that ended a kernel.
     replayed: frozenset[str] = frozenset()
     fatal: frozenset[str] = frozenset()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from . import words
 from .account import Account, Outcome
 from .rows import Replay, Row, RowKind, RowWarning
-from .selection import Remaking, held_by
+from .selection import Remaking, gets_widgets, held_by
 from .values import tied
 
 
@@ -28,15 +28,17 @@ class Remakes:
         # A copy would cut a lost variable off from what it is meant to share.
         shared = {name for name in doubtful - borrows if self._is_held(name, place)}
         shared |= self._reached_through_lost(place) | self._handles(place)
+        replaced = gets_widgets(place, trace, account) & effects.binds.keys()
+        shared |= replaced
         unsure = {name for name, made in effects.binds.items() if not made[-1].is_sure}
         replay = Replay(
             run.id,
             shield=True,
-            makes=tuple(sorted(account.missing)),
+            makes=tuple(sorted({*account.missing, *replaced})),
             binds=tuple(sorted(effects.binds)),
             borrows=tuple(sorted(borrows | self._variables(unsure))),
             copies=tuple(sorted((changed | doubtful) - shared)),
-            same=tuple(sorted(self._same(place))),
+            same=tuple(sorted(self._same(place) - replaced)),
             is_last=place == max(self._stale),
         )
         too_large = account.too_large & effects.binds.keys()

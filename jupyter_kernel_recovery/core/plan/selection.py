@@ -123,6 +123,20 @@ def worth_running(account: Account) -> list[Run]:
     return [gone[place - first] for place in sorted(kept)]
 
 
+def gets_widgets(place: int, trace: Trace, account: Account) -> set[str]:
+    """The variables that lack widgets until that run is made again."""
+    if not account.runs[place].shows_widgets:
+        return set()
+    reads = trace.effects[place].reads
+    return {
+        name
+        for name in account.without_widgets & trace.final.keys()
+        if (version := trace.final[name]).run == place
+        # `interact` keeps its widget on the function.
+        or (reads.get(name) is version and version.thing and version.thing.function)
+    }
+
+
 def held_by(names: Iterable[str], trace: Trace) -> set[object]:
     return set(tied(trace.final[name].thing for name in names if name in trace.final))
 

@@ -14,6 +14,8 @@ FEW, LARGE = 5, 2**20
 #: What stands among them for the results of cells that no variable holds.
 RESULTS = "Out"
 ABOUT_RESULTS = "`Out` holds the results that cells have shown; `%reset -f out` frees them."
+#: In the reason for a loss.
+LIVE_WIDGET = "a live widget"
 
 
 class Order:
