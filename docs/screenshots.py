@@ -11,9 +11,9 @@ from tests.support.server import Server
 IMAGES = Path(__file__).with_name("images")
 CELLS = [
     "import ctypes, time\nimport numpy as np\n\nreadings = np.ones(30_000_000); time.sleep(3)",
-    'log = open("sales.log", "w"); time.sleep(3)',
+    "batches = (part.sum() for part in np.split(readings, 10)); time.sleep(3)",
     "def load():\n    return ctypes.c_int.from_address(0).value\n\nload()",
-    "readings.mean()",
+    "next(batches)",
 ]
 
 with tempfile.TemporaryDirectory() as folder, open_browser() as browser:
@@ -32,3 +32,12 @@ with tempfile.TemporaryDirectory() as folder, open_browser() as browser:
         tab.page.screenshot(path=IMAGES / "recovered.png")
         tab.click("Details")
         tab.dialog.locator(".jp-Dialog-content").screenshot(path=IMAGES / "details.png")
+        tab.answer("Close")
+        tab.plan()
+        tab.dialog.locator(".jp-Dialog-content").screenshot(path=IMAGES / "plan.png")
+        tab.answer("Run ticked cells")
+        expect(tab.status).to_contain_text("Saved [5]")
+        tab.status.click()
+        panel = tab.page.locator(".jp-KernelRecovery-protection section")
+        expect(panel).to_contain_text("readings")
+        panel.screenshot(path=IMAGES / "protection.png")
