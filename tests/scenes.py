@@ -122,13 +122,16 @@ def plan(kernel, **page):
     return kernel.route("POST", "plan", body) if page else kernel.route("GET", "plan")
 
 
+def send_row(client, row):
+    metadata = {"cellId": row["cell_id"], "kernel_recovery": row["replay"]}
+    return client.send("execute_request", {"code": row["code"], "silent": False}, metadata=metadata)
+
+
 def carry_on(client, **page):
     """Run the default plan, as a program would. Returns all its rows."""
     rows = plan(client.kernel, **page)["rows"]
     for row in (row for row in rows if row["ticked"]):
-        metadata = {"cellId": row["cell_id"], "kernel_recovery": row["replay"]}
-        content = {"code": row["code"], "silent": False}
-        answer = client.wait(client.send("execute_request", content, metadata=metadata))
+        answer = client.wait(send_row(client, row))
         assert answer.status == "ok" or row["may_fail"], answer.error
     return rows
 

@@ -118,7 +118,7 @@ def test_lost_server_is_explained_and_its_snapshot_offered(own_lab, open_tab, in
     first = own_lab()
     tab = open_tab(first, "x = 41", TWO_PARTS, "y = x + 1", offline=True)
     tab.command("notebook:run-all-cells")
-    tab.kernel.until(lambda health: health["snapshot"])
+    expect(tab.status).to_contain_text("Saved [1]")
     records = first.home / "data" / "kernel-recovery" / "servers"
     eventually(
         lambda: any(
@@ -133,6 +133,7 @@ def test_lost_server_is_explained_and_its_snapshot_offered(own_lab, open_tab, in
     expect(tab.shows("started-over")).to_contain_text("The whole server ended")
     expect(tab.page.locator(".jp-InputPrompt", has_text="*")).to_have_count(0)
     assert tab.marks() == [None, "died", "not-run"]
+    expect(tab.banner.get_by_role("button").first).to_have_text("Restore")
     inspect(tab, "started-over")
     (first.root / "go").touch()
     tab.click("Start a new kernel")

@@ -91,7 +91,9 @@ def test_cells_run_as_they_ran_though_edited_moved_or_deleted(open_notebook):
 
 
 @pytest.mark.parametrize("is_fixed", [True, False])
-def test_run_all_goes_on_from_the_cell_that_died_only_once_it_is_fixed(open_notebook, is_fixed):
+def test_run_all_goes_on_from_the_cell_that_died_only_once_it_is_fixed(
+    open_notebook, inspect, is_fixed
+):
     cells = ["total = 0", *(f"total += {n}" for n in range(1, 9)), "answer = total * 2"]
     tab = open_notebook(*cells[:6], "import os; os.abort()", *cells[7:])
     tab.command("notebook:run-all-cells")
@@ -108,6 +110,38 @@ def test_run_all_goes_on_from_the_cell_that_died_only_once_it_is_fixed(open_note
         tab.answer("Run ticked cells")
         expect(tab.shows("recovered")).to_contain_text("1 cell is still to run")
         expect(tab.banner).to_have_attribute("data-tone", "warning")
+        tab.plan()
+        expect(tab.dialog.get_by_role("button", name="Run ticked cells")).to_be_disabled()
+        inspect(tab, "nothing ticked")
+        tab.answer("Forget these cells")
+        expect(tab.cell(6)).not_to_have_attribute("data-kernel-recovery", "died")
+        assert tab.value("answer") == "60"
+
+
+def test_keyboard_reaches_the_rows_and_a_reload_runs_no_cell_twice(lab, open_tab):
+    slow = "print('begun', flush=True)\nwhile not os.path.exists(go): time.sleep(0.01)\ndone += [1]"
+    start = "import os, time; done, go = [], f'go{os.getpid()}'"
+    tab = open_tab(lab, start, "os.abort()", slow, "done += [2]")
+    tab.command("notebook:run-all-cells")
+    tab.shows("recovered")
+    tab.edit(1, "pass")
+    rows = tab.plan()
+    expect(tab.dialog.get_by_role("button", name="Run ticked cells")).to_be_focused()
+    for key in ("Tab", "Tab", "Enter"):
+        tab.page.keyboard.press(key)
+    assert ticks(rows) == [False, True, True]
+    tab.answer("Run ticked cells")
+    expect(tab.output(2)).to_contain_text("begun")
+    tab.page.wait_for_function("document.activeElement.closest('.jp-Notebook')")
+    tab.page.on("dialog", lambda question: question.accept())
+    tab.page.reload()
+    expect(tab.shows("recovered")).to_contain_text("3 cells are still to run")
+    expect(tab.plan().locator("pre")).to_have_text(["os.abort()", "done += [2]"])
+    expect(tab.dialog).to_contain_text("running or queued are left out")
+    tab.answer("Run ticked cells")
+    (lab.root / f"go{tab.kernel.incident()['pid']}").touch()
+    expect(tab.shows("recovered")).to_contain_text("1 cell is still to run")
+    assert tab.value("done") == "[1, 2]"
 
 
 def test_it_stops_at_an_error_and_is_taken_up_in_another_browser(lab, open_tab, inspect):

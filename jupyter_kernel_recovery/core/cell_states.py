@@ -1,5 +1,6 @@
 """What became of each cell's work, across deaths and restarts: what plans and marks come from."""
 
+import copy
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -7,12 +8,12 @@ from .health import CellMarks, Outstanding, Unprotected
 from .incident import Cells, Variables
 from .losses import Losses
 from .plan import words
-from .plan.account import Account, Fate, Outcome, Run, Unfinished
+from .plan.account import NEW_ROW, Account, Fate, Outcome, Run, Unfinished
 from .plan.rows import Replay
 from .plan.selection import Remaking, gets_widgets, select_remakes, surely_bound, worth_running
 from .runs import Recall, Runs
 
-_MOST_UNFINISHED = 5000
+_MOST_UNFINISHED, _MOST_LEFT = 5000, 2
 
 
 class CellStates:
@@ -21,16 +22,24 @@ class CellStates:
     def __init__(self, *, is_python: bool = True) -> None:
         self._is_python = is_python
         self._forget_all()
-        self._is_ending_clean = False
+        #: What the next generation starts from, if it does not go on from this one.
+        self._next: CellStates | None = None
+        #: By line of snapshots: what was known as a restart left it.
+        self._left: dict[str, CellStates] = {}
 
-    def clear(self) -> None:
-        """The kernel is being ended, and nobody wants what it has done or still does."""
+    def clear(self, line: str | None = None, *, back_to: str | None = None) -> None:
+        """The kernel is being ended, and leaves `line`. `back_to` is one that it takes up again."""
+        self._next = self._left.pop(back_to or "", None) or CellStates(is_python=self._is_python)
+        if line and self.runs.in_kernel:
+            self._left[line] = copy.copy(self)
+        for old in list(self._left)[:-_MOST_LEFT]:
+            del self._left[old]
         self._forget_all()
-        self._is_ending_clean = True
 
     def _forget_all(self) -> None:
         self.runs, self._losses = Runs(), Losses()
         self._unfinished: dict[str, Unfinished] = {}
+        self._cut_short: set[str] = set()
         #: Ids of runs: those that the plan under way has made again, and those that ended a kernel.
         self._replayed: set[str] = set()
         self._fatal: set[str] = set()
@@ -61,6 +70,7 @@ class CellStates:
             without_widgets=losses.without_widgets.intersection(losses.changed),
             replayed=frozenset(self._replayed),
             fatal=frozenset(self._fatal),
+            cut_short=frozenset(self._cut_short),
             is_python=self._is_python,
             is_private=runs.has_secrets,
             is_cut=runs.is_cut,
@@ -75,6 +85,17 @@ class CellStates:
     @property
     def marks(self) -> CellMarks:
         return self.outstanding.marks
+
+    def is_due(self, replay: Replay) -> bool:
+        """Two clients may hold the same plan."""
+        row, runs = replay.row, self.runs
+        if replay.shield:
+            return bool(self._losses and runs.find(row)) and row not in self._replayed
+        if row.startswith(NEW_ROW):
+            ran = (run.cell_id for run in runs.in_kernel if run.outcome is Outcome.OK)
+            return row.removeprefix(NEW_ROW) not in ran
+        waiting = [cell.id for cell in self._unfinished.values()]
+        return row in waiting or any(run.id == row for run in runs.rolled_back)
 
     # What happens
 
@@ -110,12 +131,14 @@ class CellStates:
         self.cut_short(cells)
 
     def cut_short(self, cells: Iterable[tuple[Unfinished, str | None]]) -> None:
+        self._cut_short = self._cut_short if self._unfinished else set()
         for cell, row in cells:
             known = self._unfinished.get(cell.cell)
             if row and self.runs.find(row):
                 self._fatal |= {row} if cell.fate is Fate.DIED else set()
             elif not (known and cell.fate is Fate.NOT_RUN):
                 self._unfinished[cell.cell] = cell
+                self._cut_short.update(filter(None, [cell.cell_id]))
         for key in list(self._unfinished)[:-_MOST_UNFINISHED]:
             del self._unfinished[key]
         self._outstanding = None
@@ -132,10 +155,14 @@ class CellStates:
         self.runs.inherit(cells.unsaved)
         self._inherited_as_of = cells.as_of
 
+    def leave_out(self) -> None:
+        """By the user's word, no cell is still to run but for what is lost."""
+        self.runs.strike(lambda _: True)
+        self._unfinished, self._remaking, self._outstanding = {}, None, None
+
     def begin_generation(self) -> None:
-        if self._is_ending_clean:
-            self._is_ending_clean = False
-            self._forget_all()
+        if self._next:
+            vars(self).update(vars(self._next), _next=None, _left=self._left)
         self.runs.lose_all()
         self._losses.suspend()
         self._replayed, self._remaking, self._outstanding = set(), None, None
@@ -180,7 +207,8 @@ class CellStates:
         self._replayed.add(original.id)
         self._fatal.discard(original.id)
         self._note_widgets(original.cell)
-        self._losses.settle(original.id)
+        if self._losses.settle(original.id):
+            self._remaking = None
         self._check_made(run.count)
 
     def _repair_by_hand(self, run: Run) -> None:
@@ -208,11 +236,12 @@ class CellStates:
             if places and runs[remaking.trace.final[name].run or 0].id in self._replayed:
                 self._losses.bound.add(name)
             is_done = (
-                runs[at].id in self._replayed or runs[at].cell in self._succeeded for at in places
+                runs[at].id in self._replayed or runs[at].cell in self._succeeded
+                for at in sorted(places, reverse=True)
             )
             if name in self._losses.bound and all(is_done):
                 self._losses.make_whole(name, count)
-        self._remaking = None
+                self._remaking = None
 
     @property
     def _selection(self) -> Remaking:

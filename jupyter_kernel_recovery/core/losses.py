@@ -94,6 +94,6 @@ class Losses:
         self._earlier[name] = (self.missing.pop(name), count)
         self.bound.discard(name)
 
-    def settle(self, run_id: str) -> None:
-        if self.owed.pop(run_id, None):
-            self.settings = [pair for pair in self.settings if pair[1] != run_id]
+    def settle(self, run_id: str) -> bool:
+        self.settings = [pair for pair in self.settings if pair[1] != run_id]
+        return self.owed.pop(run_id, None) is not None

@@ -75,10 +75,9 @@ class Latest:
 
 @dataclass(frozen=True)
 class Undo:
-    """What a restart left behind."""
+    """The newest of the lines that restarts left behind."""
 
     runtime: str | None
-    #: The kernel's own, but for those that its state comes from.
     lines: frozenset[str]
 
 
@@ -120,8 +119,7 @@ def choose(
         case Latest(runtime):
             found = [s for s in whole if runtime in (None, s.runtime) and not s.is_blank]
         case Undo(runtime, lines):
-            ended = (s for s in whole if s.standing in (Standing.RESTARTED, Standing.INTERRUPTED))
-            own = [s for s in ended if s.line in lines and s.runtime == runtime]
+            own = [s for s in whole if s.line in lines and s.runtime == runtime]
             found = [s for s in own if not (s.is_blank or s.refusal)]
         case Offer():
             found = _offers(standing, purpose)

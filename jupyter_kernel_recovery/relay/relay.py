@@ -12,6 +12,7 @@ from ..core.incident import Incident
 from ..core.ledger import CellStatus, Ledger, Proof, Request, Settlement
 from ..core.message import Message
 from ..core.plan.account import Fate, Outcome
+from ..core.plan.words import ROW_IS_OVER
 from ..tasks import now
 from . import cells
 from .client import Client
@@ -69,6 +70,13 @@ class Relay:
         """The user's, behind the current one."""
         current = self.current_cell
         return (r for r in self._ledger if r.message.is_users_cell and r is not current)
+
+    @property
+    def under_way(self) -> frozenset[str]:
+        """Ids of the cells that are running or queued, and of the rows that they were sent as."""
+        sent = [request for request in self._ledger if request.message.is_users_cell]
+        rows = (replay.row for replay in map(cells.replay_of, sent) if replay)
+        return frozenset(filter(None, (*rows, *(request.ref.cell_id for request in sent))))
 
     @property
     def last_queued(self) -> str | None:
@@ -137,9 +145,18 @@ class Relay:
         elif self._gate is Gate.RECOVERING and self._ledger.newly_waiting >= MOST_HELD:
             text = f"The kernel is recovering, and {MOST_HELD} requests already wait for it."
             self._send(request, self._replies.refuse(request, Refusal("KernelRecovering", text)))
+        elif self._is_repeated_row(request):
+            self.note(request, ROW_IS_OVER)
+            self._send(request, self._replies.aborted(request))
         else:
             self._ledger.put(request)
             self._release()
+
+    def _is_repeated_row(self, request: Request) -> bool:
+        replay = cells.replay_of(request) if request.message.is_users_cell else None
+        return replay is not None and (
+            replay.row in self.under_way or not self._cells.is_due(replay)
+        )
 
     def submit_first(self, client: Client, message: Message) -> None:
         self._ledger.put_first(Request(message, client.id))

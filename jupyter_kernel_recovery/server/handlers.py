@@ -209,6 +209,13 @@ class PlanHandler(_Handler):
         supervisor = await self.with_timeline(kernel_id)
         self.reply(await supervisor.plan(cells))
 
+    @web.authenticated
+    @authorized
+    def delete(self, kernel_id: str) -> None:
+        self.supervisor(kernel_id).leave_out_cells()
+        self.set_status(204)
+        self.finish()
+
 
 class VariablesHandler(_Handler):
     route = "kernels/{id}/variables"

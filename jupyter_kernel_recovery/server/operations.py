@@ -91,6 +91,9 @@ OPERATIONS = (
         Plan,
         body=Page,
     ),
+    Operation(
+        "DELETE", "kernels/{id}/plan", "Forget the cells that were rolled back or never finished"
+    ),
     Operation("GET", "kernels/{id}/variables", "The largest variables now", Largest),
     Operation(
         "PUT",

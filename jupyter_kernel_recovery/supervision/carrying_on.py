@@ -38,6 +38,9 @@ class CarryingOn:
             return self._cells.outstanding
         return Outstanding()
 
+    def leave_out(self) -> None:
+        self._cells.leave_out()
+
     def at_stake(self) -> Cells:
         """What the loss of the server would leave to do."""
         snapshot, queued = self._planner.snapshot, self._relay.queued_cells
@@ -71,5 +74,8 @@ class CarryingOn:
         account, partial = self._cells.account, self._planner.partial_offer
         is_private = account.is_private or self._taker.why_off is not None
         return replace(
-            account, is_private=is_private, partial_offered=partial.cell if partial else None
+            account,
+            is_private=is_private,
+            under_way=self._relay.under_way,
+            partial_offered=partial.cell if partial else None,
         )

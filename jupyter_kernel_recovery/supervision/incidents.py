@@ -100,11 +100,11 @@ class IncidentTracker:
             self._behind_state = [incident.id]
             self._sessions.post_notice("restart", incident.notice)
 
-    def restart_clean(self, *, running: bool) -> None:
+    def restart_clean(self, line: str | None, *, running: bool) -> None:
         self.abort_waiting()
         self._restored, self._coming, self.notice = None, "", None
         if running:
-            self._cells.clear()
+            self._cells.clear(line)
             self._behind_state, self.latest_id = [], None
             self._sessions.post_notice("restart", None)
 
@@ -119,10 +119,13 @@ class IncidentTracker:
         if words:
             self._behind_state, self.latest_id, self._coming = [], None, words
 
-    def go_back(self, finished: range) -> None:
-        """To a snapshot that the last kernel's cells say nothing of. These are its own line's."""
+    def go_back(self, finished: range, line: str | None, undone: str | None) -> None:
+        """From `line`, to a snapshot that its cells say nothing of. `finished` are its own line's.
+
+        `undone` is that line, if the snapshot is the last that it had.
+        """
         self._finished = finished
-        self._cells.clear()
+        self._cells.clear(line, back_to=undone)
 
     def add_to_notice(self, words: str) -> None:
         self._coming = f"{self._coming} {words}".strip()

@@ -33,6 +33,8 @@ class Offers:
         self._answered: frozenset[str] = frozenset()
         #: The lines that the kernel's state comes from.
         self.sources: frozenset[str] = frozenset()
+        #: Ids of the snapshots of those lines that it got.
+        self.restored: frozenset[str] = frozenset()
         #: The line that the last generation was writing, and when that one ended.
         self._end: tuple[str | None, float] = (None, 0)
 
@@ -67,6 +69,7 @@ class Offers:
         for snapshot in (s for s in everything if s.id == snapshot_id):
             back = replace(snapshot, names=snapshot.names.difference(outcome.unloaded))
             self.sources |= {snapshot.line}
+            self.restored |= {snapshot.id}
             is_whole = not (outcome.unloaded or outcome.kept)
             unsaved = _Unsaved(
                 snapshot,

@@ -41,6 +41,8 @@ class RestorePlanner:
         self._chosen: Snapshot | None = None
         #: By line: the counts of the cells that finished before a restart.
         self._finished: dict[str, range] = {}
+        #: The lines that restarts have left behind.
+        self._left: frozenset[str] = frozenset()
         #: By snapshot id: the variables that crashed or hung a restore of it, and why.
         self._skip: dict[str, dict[str, str]] = {}
 
@@ -87,9 +89,17 @@ class RestorePlanner:
 
     @property
     def before_restart(self) -> str | None:
-        lines = frozenset(self._taker.lines) - self._offers.sources - {self._taker.line}
-        found = choose(self._taker.timeline, Undo(self.runtime, lines))
-        return found.id if found else None
+        found = choose(self._taker.timeline, Undo(self.runtime, self._left))
+        return found.id if found and found.id not in self._offers.restored else None
+
+    @property
+    def line(self) -> str | None:
+        return self._taker.line
+
+    def line_ending_with(self, snapshot_id: str | None) -> str | None:
+        everything = self._taker.timeline
+        own = (s for s in everything if s.id == snapshot_id)
+        return next((s.line for s in own if choose(everything, Resume(s.line)) == s), None)
 
     @property
     def _own(self) -> Snapshot | None:
@@ -156,7 +166,7 @@ class RestorePlanner:
         self._taker.pause(generation)
         if self._unless_owed(standing) is Standing.RESTARTED and not self._offered:
             self.seeds.renew()
-        self._leave_line(self._unless_owed(standing))
+        self._leave_by_restart(standing)
         self._step(restore_plan.StartClean())
 
     def carry_over(
@@ -167,7 +177,7 @@ class RestorePlanner:
         self._restoration = None
         if event.base:
             self.seeds.follow(s for s in self._taker.timeline if s.id == event.base)
-            self._leave_line(self._unless_owed(standing))
+            self._leave_by_restart(standing)
         self._step(event)
 
     async def close(self, *, by_user: bool, restart: bool) -> None:
@@ -294,10 +304,15 @@ class RestorePlanner:
         """A kernel that never got its variables back cannot speak for them."""
         return standing if self._plan.debt in (Debt.NONE, Debt.MERGING) else Standing.EARLIER
 
+    def _leave_by_restart(self, standing: Standing) -> None:
+        lines = self._taker.lines
+        self._left = frozenset(line for line in lines if line in self._left or line == self.line)
+        self._leave_line(self._unless_owed(standing))
+
     def _leave_line(self, standing: Standing) -> None:
         self._restoration = None
         self._offers.forget_restored()
-        self._offers.sources = frozenset()
+        self._offers.sources = self._offers.restored = frozenset()
         self._taker.end_line(standing)
 
     def _loaded(self, outcome: Restored) -> Snapshot | None:

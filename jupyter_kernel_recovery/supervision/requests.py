@@ -63,16 +63,17 @@ class Requests:
         else:
             standing = Standing.RESTARTED
         self._planner.note_finished(self._relay.progress.finished)
+        line, undone = self._planner.line, self._planner.line_ending_with(request.base)
         if request.restore:
             event = CarryOver(self._relay.progress.last_count, request.base)
             self._planner.carry_over(stages.generation, event, standing)
             words = explain.RESTARTED if running else ""
             self._incidents.restart_with_variables(words)
             if request.base:
-                self._incidents.go_back(self._planner.finished_around(request.base))
+                self._incidents.go_back(self._planner.finished_around(request.base), line, undone)
         else:
             self._planner.start_clean(stages.generation, standing)
-            self._incidents.restart_clean(running=running)
+            self._incidents.restart_clean(line, running=running)
         overrule = verdict is Verdict.UNVERIFIABLE
         stop = StopRequest(request.now, request.new_ports, overrule, request.announce)
         stages.apply(lifecycle.Restart(stop))

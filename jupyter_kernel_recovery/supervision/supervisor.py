@@ -236,6 +236,10 @@ class Supervisor:
     async def decline_snapshot(self) -> None:
         await self._mailbox.ask(Decline())
 
+    def leave_out_cells(self) -> None:
+        self._carrying_on.leave_out()
+        self._on_change()
+
     def identify(self, notebook: Notebook, cell_ids: tuple[str, ...]) -> None:
         """As its file has it now; and the ids to know it by later, with those of unsaved cells."""
         self._taker.identify(notebook, cell_ids)

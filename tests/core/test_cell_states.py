@@ -40,6 +40,13 @@ def test_any_text_gives_a_plan_in_the_order_that_it_ran(cells, lost, saved):
     assert set(counts) >= set(range(saved, len(runs)))
 
 
+def test_rows_of_a_long_chain_name_only_their_nearest_needs():
+    codes = ["t = [0]", *["t.append(len(t))"] * 300, "g = (x for x in t); t = None"]
+    runs = tuple(Run(str(n), n, None, code) for n, code in enumerate(codes))
+    rows = make_plan(Account(runs, missing={"g": "301"})).rows
+    assert (len(rows), max(len(row.needs) for row in rows)) == (302, 4)
+
+
 class Keeper(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()

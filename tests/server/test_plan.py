@@ -3,7 +3,17 @@
 import json
 
 import pytest
-from scenes import FOREVER, IPYKERNEL, SLOW, carry_on, check, kill_and_recover, plan, saved
+from scenes import (
+    FOREVER,
+    IPYKERNEL,
+    SLOW,
+    carry_on,
+    check,
+    kill_and_recover,
+    plan,
+    saved,
+    send_row,
+)
 
 from jupyter_kernel_recovery.cli.client import RECOVERY, HttpError
 from tests.support.server import add_kernelspec
@@ -34,6 +44,30 @@ def is_whole(kernel):
         (("n = 2", "g = (x for x in range(n))", "del n"), "len(list(g)) == 2 and 'n' not in dir()"),
         (("%%time\ng = (x for x in 'a'); k = [0]", "k[0] = 1"), "(next(g), k) == ('a', [1])"),
         (("g = (x for x in 'a'); k = 0; 1 / 0", "k = 1"), "(next(g), k) == ('a', 1)"),
+        (
+            ("seen = []\ndef steps():\n    for n in range(9): seen.append(n); yield n", "g = steps()",
+             "next(g)", "next(g)"),
+            "(list(seen), next(g)) == ([0, 1], 2)",
+        ),
+        (
+            ("import itertools; ids = itertools.count()", "g = (next(ids) for _ in 'abc')", "next(g)"),
+            "(next(ids), next(g)) == (1, 2)",
+        ),
+        (("low = 5", "g = (n for n in range(9) if n > low)", "next(g)", "low = 0"), "next(g) == 7"),
+        (
+            ("import numpy; g = (n for n in range(9))", "v = numpy.fromiter(g, int, 2)", "3 in g",
+             "%timeit -n1 -r1 next(g)"),
+            "next(g) == 5",
+        ),
+        (
+            ("import io; text = io.StringIO()", "g = (c for c in 'abc')", "print(next(g), file=text)"),
+            "(text.getvalue(), next(g)) == ('a\\n', 'b')",
+        ),
+        (
+            ("import logging; log = logging.getLogger('a')",
+             "log.addHandler(logging.StreamHandler()); g = (c for c in 'a')"),
+            "(len(log.handlers), next(g)) == (1, 'a')",
+        ),
         (
             ("import os, random; random.seed(1); os.chdir('..'); g = (x for x in 'a')",
              "random.random(); here, state = os.getcwd(), random.getstate()"),
@@ -66,6 +100,131 @@ def test_variable_that_lacks_its_widget_is_replaced_and_its_row_says_so(client):
     assert (row["changes"], "changes" in concerns(row)) == (["app"], True)
     check(client, "app.box.comm and k == [1] and isinstance(app, App)")
     assert client.kernel.health()["outstanding"]["changed"] == []
+
+
+@pytest.mark.parametrize("opener", ["open('out', 'w')", "open('out', mode)", "open('out', 'a')"])
+def test_default_plan_leaves_a_file_as_it_was(client, folder, opener):
+    after_a_kill(client, "mode = 'w'", f"f = {opener}", "f.write('precious'); f.flush()")
+    (row,) = carry_on(client)
+    assert (row["ticked"], "writes_outside" in concerns(row)) == ("'a'" in opener, True)
+    assert (folder / "out").read_text() == "precious"
+
+
+@pytest.mark.parametrize(
+    ("cells", "words"),
+    [
+        (("import pandas; df = pandas.DataFrame([1, 2])", "g = df.sample(2).iterrows()"), "random"),
+        (("import os; g = (c for c in os.listdir())", "os.chdir('..')"), "working folder"),
+        (("import socket; s = socket.create_server(('127.0.0.1', 0)); port = s.getsockname()[1]",), "`port`"),
+        (("import socket; a, b = socket.socketpair()", "a.sendall(b'x')"), "Later cells used `a`"),
+        (
+            ("import threading; done = []\ndef work(): done.append(1)",
+             "t = threading.Thread(target=work); t.start(); t.join()"),
+            "unshielded",
+        ),
+    ],
+)  # fmt: skip
+def test_what_may_come_out_differently_is_said(client, cells, words):
+    after_a_kill(client, *cells)
+    warnings = [w["text"] for row in plan(client.kernel)["rows"] for w in row["warnings"]]
+    assert any(words in text for text in warnings), warnings
+
+
+def test_with_no_snapshot_the_cells_make_the_arrays_figures_and_files_again(server, folder):
+    metadata = {"kernel_recovery": {"snapshots": False}}
+    add_kernelspec(server.home, "private", IPYKERNEL, metadata=metadata)
+    client = server.api.start_kernel("private", f"{folder.name}/a.ipynb").connect()
+    page = {
+        "c0": "import numpy, matplotlib.figure\na = numpy.zeros(2); f = open('out', 'w')",
+        "c1": "ax = matplotlib.figure.Figure().add_subplot()",
+        "c2": "numpy.add.at(a, [0], 1)",
+        "c3": "ax.plot(a);",
+        "c4": "f.write('once'); f.flush()",
+    }
+    for cell_id, code in page.items():
+        client.run(code, cell_id)
+    kill_and_recover(client.kernel)
+    carry_on(client, **page)
+    check(client, "(list(a), len(ax.lines), open('out').read()) == ([1, 0], 1, 'once')")
+
+
+def test_no_row_runs_twice_though_two_clients_have_the_plan(client, folder):
+    saved(client, "import os, time; done = []", "c0")
+    slow = (
+        "print('begun', flush=True)\nwhile not os.path.exists('go'): time.sleep(0.01)\ndone += [1]"
+    )
+    client.wait(client.submit(slow, "c1"), lambda answer: answer.stream())
+    kill_and_recover(client.kernel)
+    (row,) = plan(client.kernel)["rows"]
+    first = send_row(client, row)
+    client.wait(first, lambda answer: answer.stream())
+    assert plan(client.kernel)["rows"] == []
+    during = client.wait(send_row(client, row))
+    (folder / "go").touch()
+    assert client.wait(first).status == "ok"
+    for repeat in (during, client.wait(send_row(client, row))):
+        assert (repeat.status, "was not run" in repeat.stream("stderr")) == ("aborted", True)
+    check(client, "done == [1]")
+
+
+def test_cell_that_was_added_among_the_waiting_ones_holds_up_those_that_need_it(client):
+    saved(client, "total = [1]", "c0")
+    client.begin(FOREVER, "c1")
+    client.submit("total[0] *= 10", "c2")
+    client.wait(client.send("kernel_info_request", {}, "control"))
+    kill_and_recover(client.kernel)
+    page = {
+        "draft": "total = 0",
+        "c1": "pass",
+        "new": "total[0] += 1",
+        "c2": "total[0] *= 10",
+        "end": "1",
+    }
+    carry_on(client, **page)
+    rows = plan(client.kernel, **page)["rows"]
+    shown = [(row["cell_id"], row["ticked"], row["waits"]) for row in rows]
+    assert shown == [("new", False, False), ("c2", False, True)]
+    assert [client.wait(send_row(client, row)).status for row in rows] == ["ok", "ok"]
+    check(client, "total == [20]")
+
+
+def test_cells_can_be_left_out_for_good(client):
+    saved(client, "x = 1")
+    client.run("import os; os.abort()")
+    client.kernel.incident()
+    assert not is_whole(client.kernel)
+    client.kernel.route("DELETE", "plan")
+    assert (is_whole(client.kernel), plan(client.kernel)["rows"]) == (True, [])
+
+
+def test_undoing_a_restart_brings_back_what_was_missing_too(client):
+    kernel = client.kernel
+    saved(client, "g = (x for x in 'a'); n = 1", "c0")
+    client.run("import os; os.abort()", "c1")
+    kernel.incident()
+    kernel.route("POST", "restart", {"restore": "latest"})
+    kernel.save()
+    before = kernel.health()["outstanding"]
+    kernel.action("restart")
+    kernel.route("POST", "restart", {"restore": kernel.route("GET", "snapshots")["before_restart"]})
+    assert kernel.health()["outstanding"] == before
+    assert before["marks"] == {"died": ["c1"], "not_run": [], "stale": ["c0"]}
+    carry_on(client)
+    check(client, "(next(g), n) == ('a', 1)")
+
+
+def test_going_back_in_the_timeline_can_be_undone(client):
+    kernel, first = client.kernel, saved(client, "x = 1")["snapshot"]["id"]
+    saved(client, "x = 2")
+    kernel.route("POST", "restart", {"restore": first})
+    kernel.route("POST", "restart", {"restore": kernel.route("GET", "snapshots")["before_restart"]})
+    check(client, "x == 2")
+
+
+def test_clients_that_come_back_after_a_restore_draw_no_random_number(client):
+    after_a_kill(client, "import random; random.seed(1); state = random.getstate()")
+    client.wait(client.send("kernel_info_request", {}))
+    check(client, "state == random.getstate()")
 
 
 def test_what_was_remade_can_be_remade_after_the_next_death(client):

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 
+#: Begins the id of a row whose cell was never sent.
+NEW_ROW = "new-"
+
 
 class Outcome(str, Enum):
     """The values are stored."""
@@ -45,6 +48,8 @@ class Fate(Enum):
     RESTARTED = "restarted"
     MAY_HAVE_RUN = "may_have_run"
     NOT_RUN = "not_run"
+    #: It was never sent, and the page has it among those that did not run.
+    NEW = "new"
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,10 @@ class Account:
     #: Ids: of the runs that the plan under way has made again, and of those that ended a kernel.
     replayed: frozenset[str] = frozenset()
     fatal: frozenset[str] = frozenset()
+    #: Ids: of the cells that have been unfinished since none was, and of the cells and rows that
+    #: are running or queued.
+    cut_short: frozenset[str] = frozenset()
+    under_way: frozenset[str] = frozenset()
     is_python: bool = True
     #: The oldest runs have been forgotten.
     is_cut: bool = False

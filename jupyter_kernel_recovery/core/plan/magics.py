@@ -12,6 +12,7 @@ _RUNS_A_PROGRAM = frozenset({"bash", "sh", "script", "sx", "system", "cmd", "wri
 _LINE = re.compile(r"([ \t]*(?:[\w.,() ]{1,200}=[ \t]*)?)(?:%([A-Za-z]\w*)|!(?!=))(.*)")
 _BARE = re.compile(r"([ \t]*)(pip|conda|cd|ls|pwd|mkdir|rm|cp|mv|cat)[ \t]+([^=(\s].*)")
 _HELP = re.compile(r"([ \t]*)(\?{1,2}[\w.*%]+|[\w.*%]+\?{1,2})[ \t]*")
+_OPTIONS = re.compile(r"^(\s+-([nrp]\s*\d+|[a-z]+))+")
 _EXPANDED = re.compile(r"[${]([^\W\d]\w*)")
 
 
@@ -34,8 +35,8 @@ def _line(line: str) -> str:
     if not (found := _LINE.fullmatch(line) or _BARE.fullmatch(line)):
         return line
     start, name, rest = found.groups()
-    if name == "time":
-        return start + rest.strip()
+    if name in ("time", "timeit"):
+        return start + _OPTIONS.sub("", rest).strip()
     return start + (_magic(name, rest) if name else _shell(f"!{rest}"))
 
 

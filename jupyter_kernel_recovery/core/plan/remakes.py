@@ -1,49 +1,57 @@
 """The rows that remake what was lost. Each runs shielded, so that it changes nothing else."""
 
-from collections.abc import Iterator
-
 from . import words
 from .account import Account, Outcome
-from .rows import Replay, Row, RowKind, RowWarning
-from .selection import Remaking, gets_widgets, held_by
-from .values import tied
+from .doubts import Doubts
+from .rows import Replay, Row, RowKind
+from .selection import Remaking, gets_widgets, held_by, nearest
 
 
 class Remakes:
     def __init__(self, account: Account, remaking: Remaking) -> None:
-        self._account, self._trace = account, remaking.trace
-        self._makers, self._stale = remaking.makers, remaking.stale
+        self._account, self._remaking, self._trace = account, remaking, remaking.trace
         self._held = held_by(account.missing, self._trace)
+        self._doubts = Doubts(account, remaking)
+        #: Those that the kernel has.
+        self._variables = self._doubts.variables
+        self._last = max(remaking.stale, default=None)
 
     def rows(self) -> list[Row]:
-        done = self._account.replayed
-        return [self._row(at) for at in self._stale if self._account.runs[at].id not in done]
+        done, runs = self._account.replayed, self._account.runs
+        return [self._row(at) for at in self._remaking.stale if runs[at].id not in done]
 
     def _row(self, place: int) -> Row:
         account, trace, effects = self._account, self._trace, self._trace.effects[place]
-        run, stale = account.runs[place], self._stale[place]
-        borrows = stale.keys() - account.missing.keys()
-        changed = self._variables(trace.changed_names(place))
-        doubtful = self._variables(trace.changed_names(place, doubtful=True)) - changed
+        run, stale = account.runs[place], self._remaking.stale[place]
+        borrows = stale - account.missing.keys()
+        changed = self._variables & trace.changed_names(place)
+        doubtful = self._variables & trace.changed_names(place, doubtful=True) - changed
         # A copy would cut a lost variable off from what it is meant to share.
-        shared = {name for name in doubtful - borrows if self._is_held(name, place)}
+        shared = {name for name in doubtful - borrows if effects.reads[name].thing in self._held}
         shared |= self._reached_through_lost(place) | self._handles(place)
+        # The thread would go on with the kernel's own, once the shield has put those back.
+        by_thread = (
+            (changed | doubtful) & effects.reads_in_calls if effects.starts_a_thread else set()
+        )
         replaced = gets_widgets(place, trace, account) & effects.binds.keys()
-        shared |= replaced
+        shared |= by_thread | replaced
         unsure = {name for name, made in effects.binds.items() if not made[-1].is_sure}
+        same = self._same(place) - replaced
         replay = Replay(
             run.id,
             shield=True,
             makes=tuple(sorted({*account.missing, *replaced})),
             binds=tuple(sorted(effects.binds)),
-            borrows=tuple(sorted(borrows | self._variables(unsure))),
+            borrows=tuple(sorted(borrows | (self._variables & unsure))),
             copies=tuple(sorted((changed | doubtful) - shared)),
-            same=tuple(sorted(self._same(place) - replaced)),
-            is_last=place == max(self._stale),
+            same=tuple(sorted(same)),
+            is_last=place == self._last,
         )
-        too_large = account.too_large & effects.binds.keys()
-        warnings = [*words.of_a_repeat(effects), *self._warnings(place, shared)]
-        sources = sorted(set().union(*stale.values()))
+        dangers = [*self._doubts.dangers(place), *[words.THREAD] * bool(by_thread)]
+        warnings = [*dangers, *words.of_a_repeat(effects), *[words.changes(shared)] * bool(shared)]
+        sources = {
+            at for name in stale for at in nearest(trace.sources(effects.reads[name], place))
+        }
         return Row(
             run.id,
             RowKind.REMAKE,
@@ -51,63 +59,38 @@ class Remakes:
             run.count,
             run.code,
             self._why(place),
-            ticked=not too_large,
+            ticked=not dangers,
             replay=replay,
-            warnings=(*warnings, *([words.too_large(set(too_large))] if too_large else [])),
-            needs=tuple(account.runs[at].id for at in sources),
+            warnings=(*warnings, *self._doubts.differences(place, same | replaced)),
+            needs=tuple(account.runs[at].id for at in sorted(sources)),
             may_fail=run.outcome is Outcome.FAILED,
             changes=tuple(sorted(shared)),
         )
 
     def _why(self, place: int) -> str:
-        made = {name for name, places in self._makers.items() if place in places}
+        made = {name for name, places in self._remaking.makers.items() if place in places}
         makes = made & self._trace.effects[place].binds.keys()
-        wanted = (pair for stale in self._stale.values() for pair in stale.items())
-        prepares = set() if made else {name for name, places in wanted if place in places}
+        prepares = set() if made else self._remaking.wanted[place]
         owed = self._account.owed.get(self._account.runs[place].id)
         return words.remake(makes, made - makes, prepares, owed)
 
-    def _warnings(self, place: int, shared: set[str]) -> Iterator[RowWarning]:
-        trace, effects, stale = self._trace, self._trace.effects[place], self._stale[place]
-        if shared:
-            yield words.changes(shared)
-        later = (each.sets for each in trace.effects[place + 1 :])
-        again = effects.sets.keys() & set().union(*later)
-        if again := {name for name in again if not name.endswith(("seed", "chdir", "environ"))}:
-            yield words.sets_again(again)
-        if unknown := self._variables({n for n in stale if effects.reads[n].run is None}):
-            yield words.as_now(unknown)
-        if fresh := self._unshared(place):
-            yield words.unshared(fresh)
-        if effects.draws:
-            yield words.DRAWS
-
-    def _unshared(self, place: int) -> set[str]:
-        trace, effects = self._trace, self._trace.effects[place]
-        made = held_by(self._account.missing.keys() & effects.binds.keys(), trace)
-        fresh = (self._stale[place].keys() | effects.binds.keys()) - self._same(place)
-        return {name for name in self._variables(fresh) if trace.final[name].thing in made}
-
     def _same(self, place: int) -> set[str]:
         """Those that the run bound once, to the value that they still have."""
-        binds = self._trace.effects[place].binds
+        trace, binds = self._trace, self._trace.effects[place].binds
         return {
             name
-            for name in self._variables(set(binds))
+            for name in self._variables & binds.keys()
             if len(binds[name]) == 1
-            and self._trace.is_as_it_was(binds[name][0], place)
-            and not any(place in t.maybe_changed_in for t in tied([binds[name][0].thing]))
+            and trace.is_as_it_was(binds[name][0], place)
+            and not trace.is_changed_in(binds[name][0], place, doubtful=True)
         }
-
-    def _is_held(self, name: str, place: int) -> bool:
-        return self._trace.effects[place].reads[name].thing in self._held
 
     def _reached_through_lost(self, place: int) -> set[str]:
         """Variables that the run does not name, and that a lost one, which it changes, may hold."""
         trace = self._trace
         return {
             name
-            for name in self._variables(trace.final.keys() - trace.effects[place].reads.keys())
+            for name in self._variables - trace.effects[place].reads.keys()
             if (thing := trace.final[name].thing) in self._held
             and thing
             and place in thing.maybe_changed_in
@@ -117,13 +100,4 @@ class Remakes:
     def _handles(self, place: int) -> set[str]:
         effects = self._trace.effects[place]
         written = (n for n, v in effects.reads.items() if v.thing in effects.writes_through)
-        return self._variables(set(written))
-
-    def _variables(self, names: set[str]) -> set[str]:
-        """Those that the kernel has."""
-        account, final = self._account, self._trace.final
-        return {
-            name
-            for name in names - account.missing.keys()
-            if final[name].thing and (final[name].run is not None or name in account.restored)
-        }
+        return self._variables.intersection(written)

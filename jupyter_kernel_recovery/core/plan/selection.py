@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from .account import Account, Outcome, Run
 from .statements import names_beside, read_cell, unread
 from .steps import Lacks, Step
-from .trace import Effects, Trace
-from .values import tied
+from .trace import Trace
+from .values import Effects, Version, tied
+
+_NEAREST = 3
 
 
 def steps_of(code: str | None, account: Account, *, failed: bool = False) -> Sequence[Step]:
@@ -15,7 +17,7 @@ def steps_of(code: str | None, account: Account, *, failed: bool = False) -> Seq
         return ()
     if account.is_python:
         return read_cell(code, failed=failed)
-    return () if failed else unread(code)
+    return unread(code)
 
 
 def steps_of_run(run: Run, account: Account) -> Sequence[Step]:
@@ -37,10 +39,11 @@ class Remaking:
     trace: Trace
     #: By lost variable: the runs that bound and changed it. Empty if no recorded cell did.
     makers: Mapping[str, set[int]]
-    #: By run: the names that it read and that are no longer as they were, with the runs that
-    #: make each as it was.
-    stale: Mapping[int, Mapping[str, set[int]]]
-    #: Those of them whose own results are lost. The rest only prepare for these.
+    #: By run: the names that it read and that are no longer as they were.
+    stale: Mapping[int, set[str]]
+    #: By run: the names that it is run for.
+    wanted: Mapping[int, set[str]]
+    #: The runs whose own results are lost. The rest only prepare for these.
     for_losses: frozenset[int]
 
 
@@ -51,40 +54,44 @@ def select_remakes(account: Account) -> Remaking:
     for name in account.missing.keys() - _bound_anew(account):
         version = trace.final.get(name)
         is_known = version and version.run is not None and version.thing
-        makers[name] = trace.sources(version, len(runs)) if version and is_known else set()
+        makers[name] = set(trace.history(version)) if version and is_known else set()
     wanted = {place: set[str]() for place, run in enumerate(runs) if run.id in account.owed}
     for name, places in makers.items():
         for place in places:
             wanted.setdefault(place, set()).add(name)
-    for_losses, stale = frozenset(wanted), {}
-    while wanted:
-        place = max(wanted)
-        stale[place] = _stale_reads(place, wanted.pop(place), trace, account)
-        for name, places in stale[place].items():
-            for earlier in places:
-                wanted.setdefault(earlier, set()).add(name)
-    return Remaking(trace, makers, dict(sorted(stale.items())), for_losses)
+    for_losses, stale, followed = frozenset(wanted), {}, set[Version]()
+    dear = {at for at, effects in enumerate(trace.effects) if effects.writes or effects.trains}
+    for place in (place for place in reversed(range(len(runs))) if place in wanted):
+        stale[place] = _stale_reads(place, wanted[place], dear, trace, account)
+        # An earlier run needs no more of a value's history than this one does.
+        for version in {trace.effects[place].reads[name] for name in stale[place]} - followed:
+            followed.add(version)
+            for earlier in trace.sources(version, place):
+                wanted.setdefault(earlier, set()).add(version.name)
+    return Remaking(trace, makers, dict(sorted(stale.items())), wanted, for_losses)
+
+
+def nearest(places: Sequence[int]) -> list[int]:
+    """Of a value's history. The others are needed by way of these."""
+    return [*places[:1], *places[-_NEAREST:]]
 
 
 def _stale_reads(
-    place: int, wanted: set[str], trace: Trace, account: Account
-) -> dict[str, set[int]]:
+    place: int, wanted: set[str], dear: set[int], trace: Trace, account: Account
+) -> set[str]:
     """A name that has no part in what is `wanted` may do as it is today.
 
     It does where remaking it would write outside or train, and for a cell that is run only for its
     widgets or a setting.
     """
-    found = {}
+    found = set()
     for name, version in trace.effects[place].reads.items():
         is_lost = name in account.missing
         if is_lost or not trace.is_as_it_was(version, place):
-            sources = trace.sources(version, place)
-            is_dear = not wanted or any(
-                trace.effects[at].writes or trace.effects[at].trains for at in sources
-            )
-            may_do = is_dear and not is_lost and trace.final[name] is version
+            may_do = not is_lost and trace.final[name] is version
+            may_do = may_do and not (wanted and dear.isdisjoint(trace.sources(version, place)))
             if not may_do or _has_a_part(name, place, wanted, trace, account):
-                found[name] = sources
+                found.add(name)
     return found
 
 
@@ -102,7 +109,7 @@ def _has_a_part(name: str, place: int, wanted: set[str], trace: Trace, account: 
 def worth_running(account: Account) -> list[Run]:
     """Of the rolled-back runs: those that left a mark on the kernel, and what they used."""
     last = {run.cell: run for run in account.rolled_back}
-    gone = [r for r in account.rolled_back if r.outcome is Outcome.OK or last[r.cell] is r]
+    gone = [r for r in account.rolled_back if r.outcome is not Outcome.STOPPED or last[r.cell] is r]
     if not gone:
         return []
     trace, first = trace_of([*account.runs, *gone], account, with_losses=False), len(account.runs)
@@ -114,12 +121,14 @@ def worth_running(account: Account) -> list[Run]:
     for version in trace.final.values():
         is_variable = version.run is not None or version.name in account.restored
         waiting += trace.sources(version, len(trace.effects), doubtful=True) if is_variable else ()
-    kept: set[int] = set()
+    kept, followed = set[int](), dict[Version, int]()
     while waiting:
         if (place := waiting.pop()) >= first and place not in kept:
             kept.add(place)
             for version in trace.effects[place].reads.values():
-                waiting += trace.sources(version, place, doubtful=True)
+                if followed.get(version, -1) < place:
+                    followed[version] = place
+                    waiting += trace.sources(version, place, doubtful=True)
     return [gone[place - first] for place in sorted(kept)]
 
 

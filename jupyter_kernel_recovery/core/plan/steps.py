@@ -14,10 +14,25 @@ class Doubt(Enum):
     THROUGH = auto()
     #: It is iterated over, which changes an iterator and nothing else.
     IF_ITERATOR = auto()
+    #: It is given to `next`.
+    IS_ITERATOR = auto()
+    #: It is given to a call that may run through it, if it is an iterator.
+    MAY_BE_ITERATED = auto()
     #: It is given to unknown code that is called for its effect.
     HANDED = auto()
     #: It is given to unknown code that is called for its result.
     USED = auto()
+
+
+class Nature(Enum):
+    """What a value's maker tells of the calls that are made on it."""
+
+    #: What is written to it stays in the kernel.
+    BUFFER = auto()
+    #: Each call draws on it.
+    FIGURE = auto()
+    #: To use it draws random numbers.
+    SHUFFLER = auto()
 
 
 @dataclass(frozen=True)
@@ -40,6 +55,9 @@ class Value:
     methods: "tuple[tuple[str, Function], ...] | None" = None
     #: As by `+=`: a new value if the old one cannot be changed.
     is_augmented: bool = False
+    nature: Nature | None = None
+    #: Code that runs as it is iterated over.
+    lazy: "tuple[Function, ...]" = ()
 
     @property
     def names(self) -> Names:
@@ -92,6 +110,8 @@ class Call:
     #: The strings that are written among its arguments.
     texts: tuple[str, ...] = ()
     in_place: bool = False
+    #: What it gives as a file's mode: None for nothing, and "?" for what is not spelt out.
+    mode: str | None = None
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import re
 
 from .magics import MAGIC, SHELL
-from .steps import Call
+from .steps import Call, Nature
 
 
 def _words(text: str) -> frozenset[str]:
@@ -19,7 +19,7 @@ GIVES_FIXED = _words(
 GIVES_A_COPY = _words("deepcopy tolist to_list astype zeros_like ones_like clone loads dumps")
 #: Their result is, holds or is a part of what they are given.
 GIVES_A_PART = _words(
-    "list tuple dict sorted min max next getattr vars get setdefault items values asarray "
+    "list tuple dict sorted min max next anext getattr vars get setdefault items values asarray "
     "reshape ravel view squeeze transpose from_numpy numpy detach parameters partial"
 )
 GIVES_AN_ITERATOR = _words(
@@ -27,7 +27,16 @@ GIVES_AN_ITERATOR = _words(
     "default_rng RandomState Random StringIO BytesIO iterrows itertuples"
 )
 #: They run through what they are given.
-CONSUMES = _words("next list tuple set dict sorted sum min max any all join extend array islice")
+CONSUMES = _words(
+    "next anext list tuple set dict sorted sum min max any all join extend array islice"
+)
+_NEVER_ITERATES = _words("print display type isinstance id repr str len dir help hasattr bool")
+#: What is given under these names is changed.
+CHANGED_KEYWORDS = ("out", "ax")
+OPENS = _words("open File ZipFile memmap open_memmap FileHandler HDFStore Dataset")
+_GIVES_A_FIGURE = _words("subplots subplot figure Figure gca gcf add_subplot add_axes twinx twiny")
+_STARTS_A_THREAD = _words("Thread Timer submit create_task ensure_future")
+_SHUFFLES = _words("sample shuffle train_test_split random_split")
 
 TRAINS = _words("fit partial_fit fit_transform fit_predict backward train_on_batch")
 _CHANGES_ITS_OBJECT = TRAINS | _words(
@@ -37,7 +46,8 @@ _CHANGES_ITS_OBJECT = TRAINS | _words(
     "set start __next__"
 )
 _CHANGES_ITS_ARGUMENT = _words(
-    "shuffle heappush heappop heapify heapreplace insort setattr delattr copyto fill_diagonal"
+    "shuffle heappush heappop heapify heapreplace insort setattr delattr copyto fill_diagonal "
+    "putmask place put_along_axis"
 )
 _CHANGES_NOTHING = (
     GIVES_FIXED
@@ -92,7 +102,36 @@ _MAGICS_THAT_LOOK = _words(
     "who whos ls pwd cat history timeit pinfo lsmagic %html %markdown %latex %javascript %svg"
 )
 _MAGICS_THAT_SET = _words("matplotlib config load_ext reload_ext autoreload env cd precision xmode")
+_SEEDS = _words("random_state seed generator")
 _DRAWS = re.compile(r"(numpy\.)?random\.(?!seed|Random|default_rng)\w+|torch\.(rand\w*|normal)")
+
+
+def nature_of(call: Call) -> Nature | None:
+    name, keys = call.path[-1], {key for key, _ in call.keywords}
+    is_duckdb = call.path == ("duckdb", "connect") and not (call.arguments or keys)
+    if name in ("StringIO", "BytesIO") or ":memory:" in call.texts or is_duckdb:
+        return Nature.BUFFER
+    if name in _GIVES_A_FIGURE:
+        return Nature.FIGURE
+    return Nature.SHUFFLER if "shuffle" in keys and keys.isdisjoint(_SEEDS) else None
+
+
+def may_iterate(name: str) -> bool:
+    is_lazy = name in GIVES_AN_ITERATOR or name in (MAGIC, SHELL)
+    is_writing = name in _ACTS_OUTSIDE or _WRITES.fullmatch(name)
+    return not (is_lazy or is_writing or name in _NEVER_ITERATES or name in CONSUMES)
+
+
+def draws_on_its_figure(call: Call) -> bool:
+    return not call.path[-1].startswith(("get_", "savefig", "show"))
+
+
+def starts_a_thread(call: Call) -> bool:
+    return call.path[-1] in _STARTS_A_THREAD
+
+
+def empties_a_file(call: Call) -> bool:
+    return call.mode is not None and call.mode.lstrip("bt").startswith(("w", "?"))
 
 
 def changes_its_object(call: Call) -> bool:
@@ -103,6 +142,12 @@ def changes_its_object(call: Call) -> bool:
 
 def changes_its_argument(call: Call) -> bool:
     return call.path[-1] in _CHANGES_ITS_ARGUMENT
+
+
+def may_change_an_array(call: Call, dotted: str | None) -> bool:
+    """Such as `np.add.at`. Its result is thrown away, so it is called for its effect."""
+    is_numpy = (dotted or "").startswith("numpy.")
+    return is_numpy and call.is_bare and call.path[-1] not in _CHANGES_NOTHING
 
 
 def acts_outside(call: Call) -> bool:
@@ -137,8 +182,13 @@ def binds_anything(call: Call) -> bool:
     return call.path[0] in ("exec", "globals", "get_ipython")
 
 
-def draws(dotted: str | None) -> bool:
-    return bool(dotted and _DRAWS.fullmatch(dotted))
+def runs_other_code(call: Call) -> bool:
+    return call.path == ("exec",) or (call.path == (MAGIC,) and call.texts[:1] == ("run",))
+
+
+def draws(call: Call, dotted: str | None) -> bool:
+    shuffles = call.path[-1] in _SHUFFLES and _SEEDS.isdisjoint(key for key, _ in call.keywords)
+    return shuffles or bool(dotted and _DRAWS.fullmatch(dotted))
 
 
 def writes_outside(call: Call, dotted: str | None) -> str | None:
@@ -150,8 +200,8 @@ def writes_outside(call: Call, dotted: str | None) -> str | None:
         return f"%{call.texts[0]}" if _is_magic(call, _MAGICS_THAT_WRITE) else None
     if statement := next(filter(None, map(_SQL.match, call.texts)), None):
         return statement[1]
-    if name in ("open", "File", "ZipFile") and any(map(_WRITING_MODE.fullmatch, call.texts)):
-        return f'{name}(…, "{next(filter(_WRITING_MODE.fullmatch, call.texts))}")'
+    if call.mode == "?" or _WRITING_MODE.fullmatch(call.mode or ""):
+        return f"{name}(…)" if call.mode == "?" else f'{name}(…, "{call.mode}")'
     library = (dotted or "").partition(".")[0]
     if name in _WRITES_IN.get(library, ()) or _WRITES.fullmatch(name):
         return None if "stdout" in call.path or "stderr" in call.path else ".".join(call.path)

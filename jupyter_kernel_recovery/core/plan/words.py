@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from ..text import listing, one_line
 from .account import Fate, Outcome, Run
 from .rows import Concern, RowWarning
-from .trace import Effects
+from .values import Effects
 
 WIDGETS = "Its widgets are no longer connected to the kernel."
 ROLLED_BACK = "It ran, but what it did is no longer in the kernel."
@@ -15,7 +15,13 @@ FATES = {
     Fate.RESTARTED: "It was running when the kernel was restarted.",
     Fate.MAY_HAVE_RUN: "The kernel ended before it was answered.",
     Fate.NOT_RUN: "It did not run.",
+    Fate.NEW: "It has never run, and lies among the cells that did not.",
 }
+NOT_PYTHON = (
+    "Only Python is read for what it does. Any of these cells may write outside the kernel."
+)
+UNDER_WAY = "Cells that are running or queued are left out."
+ROW_IS_OVER = "This row of the plan was not run: it has run already, or is under way.\n"
 CUT = "The session's oldest cells are no longer on record, so some may be missing here."
 ON_OFFER = "A snapshot is on offer. Restore it first, and fewer cells may have to run."
 DEFERRED = "The variables are still to be restored. Restore them first, to see all that is left."
@@ -31,6 +37,17 @@ PAGES_CODE = RowWarning(Concern.NO_CODE, f"{NO_CODE.text} This is the cell as it
 MAY_HAVE_RUN = RowWarning(Concern.MAY_HAVE_RUN, "It may have run, wholly or in part.")
 FATAL = RowWarning(Concern.FAILED, "The kernel died when it was last run again.")
 DRAWS = RowWarning(Concern.MAY_DIFFER, "It draws random numbers, which may come out differently.")
+EMPTIES = RowWarning(
+    Concern.WRITES_OUTSIDE,
+    "It seems to empty the file that it opens. To keep what is there, open it to append.",
+)
+THREAD = RowWarning(Concern.CHANGES, "It starts work that goes on after the cell, unshielded.")
+SURROUNDINGS = RowWarning(
+    Concern.MAY_DIFFER, "It gets the working folder and the environment as a later cell left them."
+)
+UNREAD = RowWarning(
+    Concern.WRITES_OUTSIDE, "It runs code that the plan cannot read, which may write outside too."
+)
 PARTIAL_OFFERED = RowWarning(
     Concern.PARTIAL, "Its unfinished work is on offer. Restore that to go on from where it was."
 )
@@ -68,6 +85,8 @@ def of_a_run(run: Run) -> Iterator[RowWarning]:
 
 
 def of_a_repeat(effects: Effects) -> Iterator[RowWarning]:
+    if effects.runs_other_code:
+        yield UNREAD
     if effects.writes:
         text = f"It seems to write outside the kernel ({names(effects.writes)}), and would again."
         yield RowWarning(Concern.WRITES_OUTSIDE, text)
@@ -94,6 +113,27 @@ def as_now(variables: set[str]) -> RowWarning:
         f"It gets today's value of {names(variables)}: no recorded cell makes the one that it had."
     )
     return RowWarning(Concern.MAY_DIFFER, text)
+
+
+def changed_since(variables: set[str]) -> RowWarning:
+    return RowWarning(Concern.MAY_DIFFER, f"It gets {names(variables)} as you have set it since.")
+
+
+def derived(variables: set[str]) -> RowWarning:
+    text = f"It got {names(variables)} from what was lost. That stays, and may not fit the new one."
+    return RowWarning(Concern.MAY_DIFFER, text)
+
+
+def used_later(variables: set[str]) -> RowWarning:
+    text = (
+        f"Later cells used {names(variables)}, and are not run again. What they did to it is gone."
+    )
+    return RowWarning(Concern.MAY_DIFFER, text)
+
+
+def may_wait(variables: set[str]) -> RowWarning:
+    text = f"It may wait for an answer to what an earlier cell wrote to {names(variables)}."
+    return RowWarning(Concern.FAILED, text)
 
 
 def too_large(variables: set[str]) -> RowWarning:

@@ -53,6 +53,10 @@ export class Api {
     return this.call(page ? 'POST' : 'GET', `kernels/${kernelId}/plan`, page, null);
   }
 
+  leaveOutCells(kernelId: string): Promise<void> {
+    return this.call('DELETE', `kernels/${kernelId}/plan`);
+  }
+
   async incidents(query: { path?: string; limit: string }): Promise<Incident[]> {
     const path = `incidents?${new URLSearchParams(query)}`;
     return (await this.call<IncidentList>('GET', path)).incidents;

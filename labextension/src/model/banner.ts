@@ -1,5 +1,5 @@
 import type { Health } from '../protocol';
-import { ofCull, ofIncident, ofOffer } from './outcome';
+import { ofCull, ofIncident, ofOffer, savedWords } from './outcome';
 import { unread, type Banner, type Situation } from './situation';
 import { aboutResults, formatSize, quoted, type Trans } from './words';
 
@@ -59,12 +59,17 @@ function ofContact(situation: Situation, trans: Trans): Banner | null {
     return null;
   }
   const incident = unread(situation);
+  const { left, now } = situation;
   return {
     state: 'started-over',
     tone: 'warning',
     sentence: trans.__('Connected again, but the server started over and this kernel is gone.'),
-    more: incident?.summary,
-    actions: incident ? ['restart', 'details'] : ['restart'],
+    more: [incident?.summary, left && savedWords(left, now, trans)].filter(Boolean).join(' '),
+    actions: [
+      ...(left ? (['restore'] as const) : []),
+      'restart',
+      ...(incident ? (['details'] as const) : [])
+    ],
     key: 'contact'
   };
 }

@@ -2,14 +2,14 @@
 
 import type { Outstanding, Snapshot, Variables } from '../protocol';
 import { unread, type Action, type Banner, type Situation } from './situation';
-import { describeBack, describeProgress, formatAge, listNames, type Trans } from './words';
+import { describeBack, describeProgress, formatAge, listNames, quoted, type Trans } from './words';
 
 function partialWords(offer: Snapshot, { incident }: Situation, trans: Trans): string | null {
   const seconds = incident?.partial?.id === offer.id ? incident.partial.seconds_before : null;
   return offer.partial && describeProgress(offer.partial, seconds, trans);
 }
 
-function savedWords({ as_of, time }: Snapshot, now: number, trans: Trans): string {
+export function savedWords({ as_of, time }: Snapshot, now: number, trans: Trans): string {
   const age = formatAge(time, now, trans);
   return trans.__('Your variables as of cell [%1] were saved %2, and can be restored.', as_of, age);
 }
@@ -18,11 +18,11 @@ function cullWords(trans: Trans): string {
   return trans.__('The server shut the kernel down, because it was idle.');
 }
 
-export function ofCull({ culled, health, contact, now }: Situation, trans: Trans): Banner | null {
+export function ofCull(situation: Situation, trans: Trans): Banner | null {
+  const { culled, left: snapshot, health, contact, now } = situation;
   if (!culled || health || contact === 'lost') {
     return null;
   }
-  const { snapshot } = culled;
   return {
     state: 'culled',
     tone: 'warning',
@@ -39,7 +39,7 @@ export function ofOffer(situation: Situation, trans: Trans): Banner | null {
     return null;
   }
   const incident = unread(situation);
-  const why = incident?.summary ?? (situation.culled && cullWords(trans));
+  const why = incident?.summary ?? (situation.culled ? cullWords(trans) : null);
   const words = partialWords(offer, situation, trans) ?? savedWords(offer, situation.now, trans);
   return {
     state: 'offer',
@@ -70,7 +70,11 @@ export function ofIncident(situation: Situation, trans: Trans): Banner | null {
   const isWhole = !missing.length && (variables.as_of !== null || isRedone);
   const back = isRedone ? trans.__('Your cells have run again.') : describeBack(variables, trans);
   const mended = isWhole && hadLoss(situation, variables) && trans.__('Nothing is missing now.');
-  const rest = [...missing, mended, offered];
+  // With no details to open, or just one doubt, the reason is worth its room.
+  const doubts = variables.changed.filter(({ name }) => outstanding.changed.includes(name));
+  const why = doubts.slice(0, doubts.length === 1 || !incident ? 2 : 0);
+  const reasons = why.map(({ name, reason }) => `${quoted(name)}: ${reason}.`);
+  const rest = [...missing, ...reasons, mended, offered];
   const possible: [Action, boolean][] = [
     ['restore', Boolean(offer)],
     ['continue', toDo > 0],

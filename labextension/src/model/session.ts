@@ -2,7 +2,7 @@ import type { ISessionContext } from '@jupyterlab/apputils';
 import { Signal } from '@lumino/signaling';
 import { Link } from '../client/link';
 import type { Store } from '../client/store';
-import type { Health, Incident, Variables } from '../protocol';
+import type { Health, Incident, Snapshot, Variables } from '../protocol';
 import type { Marked } from './cells';
 import type { Situation } from './situation';
 
@@ -22,7 +22,8 @@ export class SessionModel {
   private lostServerIncident: string | null = null;
   /** The last that was heard of a kernel, until its end is explained or another takes its place. */
   private last: Health | null = null;
-  private culled: Situation['culled'] = null;
+  private culled = false;
+  private saved: Snapshot | null = null;
   private memoryIsNews = false;
 
   constructor(
@@ -43,6 +44,11 @@ export class SessionModel {
     return this.store.incident(this.health ? this.health.incident_id : this.lostServerIncident);
   }
 
+  /** Its kernel was culled, or went with its server. */
+  get isGone(): boolean {
+    return !this.health && (this.culled || this.contact === 'started-over');
+  }
+
   get situation(): Situation {
     const { health, incident, contact, restored, continuing, culled, memoryIsNews } = this;
     const offer = `offer ${health?.offer?.time}`;
@@ -58,6 +64,7 @@ export class SessionModel {
       dismissed,
       continuing,
       culled,
+      left: this.isGone ? this.saved : null,
       memoryIsNews,
       marks: new Set(this.marked.marks.values()),
       toDo: Math.max(0, (health?.outstanding.rows ?? 0) - this.marked.unwanted),
@@ -73,7 +80,7 @@ export class SessionModel {
     } else if (key === 'contact' || key === 'restored' || key === incident?.id) {
       this.contact = this.contact === 'lost' ? 'lost' : 'fine';
       this.restored = null;
-      this.culled = key === 'contact' ? null : this.culled;
+      this.culled &&= key !== 'contact';
     } else if (key) {
       store.shared.add(this.dismissals, key);
     }
@@ -89,7 +96,7 @@ export class SessionModel {
   async showRestored(variables: Variables): Promise<void> {
     await this.store.refresh();
     this.restored = variables;
-    this.culled = null;
+    this.culled = false;
     this.changed.emit();
   }
 
@@ -170,17 +177,20 @@ export class SessionModel {
     const { health, last } = this;
     const isSame = health?.kernel_id === last?.kernel_id && health?.generation === last?.generation;
     if (last && !isSame && this.store.culled.has(last.kernel_id)) {
-      this.culled = { snapshot: last.snapshot?.variables ? last.snapshot : last.offer };
+      this.culled = true;
       this.last = null;
     } else if (health && last && (!isSame || (last.offer && !health.offer))) {
-      this.culled = null;
+      this.culled = false;
     }
     if (!isSame || health?.phase !== 'running') {
       this.memoryIsNews = false;
     } else if (last?.phase === 'running' && last.memory?.level === 'ok') {
       this.memoryIsNews = true;
     }
-    this.last = health ?? this.last;
+    if (health) {
+      this.last = health;
+      this.saved = health.snapshot?.variables ? health.snapshot : health.offer;
+    }
   }
 
   private async findLostServer(): Promise<void> {

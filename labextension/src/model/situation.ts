@@ -41,8 +41,10 @@ export interface Situation {
   toDo: number;
   /** The plan that this tab is running. */
   continuing: { done: number; of: number } | null;
-  /** The server shut the last kernel down for being idle. It had this snapshot. */
-  culled: { snapshot: Snapshot | null } | null;
+  /** The server shut the last kernel down for being idle. */
+  culled: boolean;
+  /** What the last kernel had saved, once it is gone. */
+  left: Snapshot | null;
   /** Memory ran low after this kernel was ready. */
   memoryIsNews: boolean;
   /** Keys of banners that were dismissed in this browser. Incidents are dismissed on the server. */

@@ -33,7 +33,11 @@ export function aboutResults(trans: Trans): string {
 
 /** A console goes by its title, since its path is made up. */
 export function placeOf({ title, paths }: Incident): string {
-  return title ?? paths.join(', ');
+  return title ?? notebooksOf(paths).join(', ');
+}
+
+export function notebooksOf(paths: string[]): string[] {
+  return paths.filter(path => !/(^|\/)console-\d+-[0-9a-f-]{36}$/.test(path));
 }
 
 export function formatSize(bytes: number): string {
@@ -110,6 +114,9 @@ export function describeBack(variables: Variables, trans: Trans): string {
   const count = ownNames(variables).length;
   if (as_of === null) {
     return trans.__('Every global is lost.');
+  }
+  if (!count && !partial) {
+    return trans.__('The session is back as of cell [%1], with no variables.', as_of);
   }
   return partial
     ? trans._n(

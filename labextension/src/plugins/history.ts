@@ -5,7 +5,7 @@ import {
 } from '@jupyterlab/application';
 import { ICommandPalette, Notification } from '@jupyterlab/apputils';
 import type { Widget } from '@lumino/widgets';
-import { causeName, placeOf } from '../model/words';
+import { causeName, notebooksOf, placeOf } from '../model/words';
 import type { Incident } from '../protocol';
 import { tellError } from '../ui/actions';
 import { showDetails } from '../ui/details';
@@ -27,7 +27,7 @@ async function explain({ id }: Incident, { store, trans }: IRecovery): Promise<v
 /** Its notebook or console. Of a closed console, or a program's kernel, only details are left. */
 async function open(incident: Incident, app: JupyterFrontEnd, recovery: IRecovery): Promise<void> {
   const [widget] = widgetsOf(incident, recovery);
-  const [path] = incident.paths;
+  const [path] = notebooksOf(incident.paths);
   if (widget) {
     app.shell.activateById(widget.id);
   } else if (path && incident.title === null) {

@@ -46,7 +46,7 @@ export class Actions {
       'choose-kernel': isInTouch && this.dialogs,
       continue: isInTouch && health?.phase === 'running' && situation.toDo && !situation.continuing,
       'go-to-cell': situation.marks.has('died'),
-      restore: health ? health.offer : situation.culled?.snapshot,
+      restore: health ? health.offer : situation.left,
       'start-clean': health?.offer ?? health?.phase === 'restoring',
       details: incident,
       reconnect: !isInTouch,

@@ -52,7 +52,9 @@ export class CellMarks {
     }
     if (mark) {
       const words = {
-        died: this.trans.__('The kernel died in this cell'),
+        died: this.model.incident
+          ? this.trans.__('The kernel died in this cell')
+          : this.trans.__('A restart cut this cell short'),
         'not-run': this.trans.__('Did not run'),
         stale: this.trans.__('Its results are no longer in the kernel')
       };

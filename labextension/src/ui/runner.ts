@@ -24,6 +24,10 @@ export class Runner {
     await this.model.store.refresh();
     const kernel = this.kernelNow;
     const rows = await askAbout(plan, this.trans);
+    this.widget.activate();
+    if (rows === 'leave-out') {
+      return this.model.store.api.leaveOutCells(kernelId);
+    }
     // Nothing may come between the remakes, since each hands values on to the next.
     const remakes = rows.filter(row => row.kind === 'remake');
     const batches = [remakes, ...rows.slice(remakes.length).map(row => [row])];
@@ -36,6 +40,11 @@ export class Runner {
         }
         done += batch.length;
       }
+    } catch (error) {
+      // Lab cancels a cell whose notebook is closed, or whose kernel goes.
+      if (!(error as Error).message.startsWith('Canceled')) {
+        throw error;
+      }
     } finally {
       await this.model.store.refresh();
       this.show(null);
@@ -45,6 +54,10 @@ export class Runner {
   private get kernelNow(): string {
     const { health } = this.model;
     return `${health?.kernel_id} ${health?.generation} ${health?.phase}`;
+  }
+
+  private get isBusy(): boolean {
+    return this.model.context.session?.kernel?.status === 'busy';
   }
 
   private get cells(): CodeCell[] | undefined {
@@ -76,6 +89,11 @@ export class Runner {
         this.trans.__('The plan was stopped, because a cell or the kernel has changed since.')
       );
     }
+    if (rows.length < batch.length && this.isBusy) {
+      throw new Error(
+        this.trans.__('The plan was stopped, because its next cell is already running.')
+      );
+    }
     return this.widget.isDisposed ? [] : rows;
   }
 
@@ -87,7 +105,7 @@ export class Runner {
       const error = content?.status === 'error' ? content : null;
       const isExpected = error && row.may_fail && !/^(Keyboard|Kernel|Memory)/.test(error.ename);
       if (content?.status !== 'ok' && !isExpected) {
-        if (error && error.ename !== 'KernelDied') {
+        if (error && !/^(KernelDied|KernelStopped|KeyboardInterrupt)$/.test(error.ename)) {
           await this.reveal(row);
           const words = this.trans.__('The plan stopped at an error:');
           throw new Error(`${words} ${error.ename}: ${error.evalue}`);

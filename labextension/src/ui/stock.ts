@@ -27,7 +27,7 @@ export function suppressRestartDialog(model: SessionModel): void {
 export function releaseCellsOfLostKernels(notebook: Notebook, model: SessionModel): void {
   let wasGone = false;
   model.changed.connect(() => {
-    const isGone = model.situation.contact === 'started-over' && !model.health;
+    const { isGone } = model;
     if (isGone && !wasGone) {
       notebook.widgets.forEach(
         cell => cell instanceof CodeCell && cell.outputArea.future?.dispose()
@@ -37,7 +37,7 @@ export function releaseCellsOfLostKernels(notebook: Notebook, model: SessionMode
   });
 }
 
-/** A stopped kernel's socket stays open, which Lab would show as "Idle". */
+/** Lab would show a stopped kernel, whose socket stays open, as "Idle"; and for a while a culled one. */
 export function showStoppedAsDisconnected(model: SessionModel): void {
   const { context } = model;
   let stopped = false;
@@ -50,7 +50,7 @@ export function showStoppedAsDisconnected(model: SessionModel): void {
   });
   model.changed.connect(() => {
     const kernel = context.session?.kernel;
-    if (stopped !== (model.health?.phase === 'stopped')) {
+    if (stopped !== (model.health?.phase === 'stopped' || (model.isGone && Boolean(kernel)))) {
       stopped = !stopped;
       if (kernel) {
         const signal = context.connectionStatusChanged as Signal<

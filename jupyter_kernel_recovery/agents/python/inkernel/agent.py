@@ -19,6 +19,7 @@ from typing import Any, Callable, Iterator
 from . import cell_log, crash, largest, layout, manifest, protocol
 from .channel import Channel, start_thread
 from .last_words import LastWords, mark_c_exit
+from .libraries.ipython import settle_tip
 from .memory_stop import MemoryStop
 from .namespace import Namespace
 from .pickling import load_cloudpickle
@@ -277,6 +278,7 @@ class Agent:
 
         over = threading.Event()
         self._begin()
+        self._safely(settle_tip)
         before = signal.signal(signal.SIGINT, interrupt)
         try:
             start_thread("restore", report_progress)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import logging
 import os
 import sys
 from functools import partial
@@ -58,6 +59,7 @@ class Replays:
         with contextlib.ExitStack() as stack:
             stack.callback(put_back_variables)
             stack.callback(_process_as_it_is())
+            stack.callback(_log_handlers_as_they_are())
             for name in aside.keys() & _names(order, "borrows"):
                 _set(values, name, aside[name])
             copies = before.keys() & _names(order, "copies")
@@ -122,10 +124,23 @@ def _set(values: dict[str, Any], name: str, value: Any) -> None:
         values[name] = value
 
 
+def _log_handlers_as_they_are() -> Undo:
+    """Returns what takes away each new one that a logger has the like of."""
+    loggers = (logging.root, *logging.root.manager.loggerDict.values())
+    before = {each: list(each.handlers) for each in loggers if isinstance(each, logging.Logger)}
+
+    def put_back() -> None:
+        for logger, old in before.items():
+            kept = {repr(handler) for handler in old if handler in logger.handlers}
+            logger.handlers[:] = [h for h in logger.handlers if h in old or repr(h) not in kept]
+
+    return put_back
+
+
 def _process_as_it_is() -> Undo:
-    """Returns what puts back the working folder, the environment and the random states."""
+    """Returns what puts back the working folder, the environment, `sys.path` and random states."""
     folder, environment = process_state.working_folder(), dict(os.environ)
-    libraries = process_state.of_libraries()
+    libraries, path = process_state.of_libraries(), list(sys.path)
     random_states = [
         (setting, setting.read(sys.modules[setting.module]))
         for setting in SETTINGS
@@ -138,6 +153,7 @@ def _process_as_it_is() -> Undo:
             setting.write(
                 sys.modules[setting.module], state.value if isinstance(state, Partly) else state
             )
+        sys.path[:] = [*(entry for entry in sys.path if entry not in path), *path]
         os.environ.update({k: v for k, v in environment.items() if os.environ.get(k) != v})
         with contextlib.suppress(OSError):
             os.chdir(folder or os.curdir)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 import sys
 from typing import Any
 
@@ -20,6 +21,15 @@ _PRINTERS = ("type_printers", "deferred_printers")
 
 def _is_users(value: Any) -> bool:
     return is_users(getattr(getattr(value, "__func__", value), "__module__", None))
+
+
+def settle_tip() -> None:
+    """IPython 9 draws one by `random` for each kernel_info, which clients send after a restore."""
+    module: Any = sys.modules["IPython.core.interactiveshell"]
+    if hasattr(module, "pick_tip"):
+        state, tip = random.getstate(), module.pick_tip()
+        random.setstate(state)
+        module.pick_tip = lambda: tip
 
 
 def _read_config(ipython: Any) -> dict[str, dict[str, Any]]:
