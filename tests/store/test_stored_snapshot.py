@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from scenes import IPYKERNEL, check, warnings_in
+from scenes import IPYKERNEL, carry_on, check, warnings_in
 
 from tests.support.faults import Unavailable
 from tests.support.pythons import environment_with
@@ -59,3 +59,14 @@ def test_format_1_with_a_session_is_offered_and_restored(serve, tmp_path):
         "list(numbers) == order and square.cache_info().currsize == 1 and show(1) == 'int'",
         "db.execute('select * from t').fetchall() == [(1,)] and list(done) == [] and handler.level == 30",
     )
+
+
+def test_format_1_with_its_runs_gives_a_plan(serve, tmp_path):
+    (kernel := offered(serve, tmp_path, "runs")).restore()
+    rows = carry_on(client := kernel.connect())
+    assert [(row["cell_id"], row["may_fail"]) for row in rows] == [
+        ("c0", False),
+        ("c1", False),
+        ("c2", True),
+    ]
+    check(client, "(list(g), first, n) == ([1, 2], 0, 9)")
