@@ -1,8 +1,10 @@
 """What became of each cell's work, across deaths and restarts: what plans and marks come from."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from typing import TypeVar
 
 from .health import CellMarks, Outstanding, Unprotected
 from .incident import Cells, Variables
@@ -10,8 +12,17 @@ from .losses import Losses
 from .plan import words
 from .plan.account import NEW_ROW, Account, Fate, Outcome, Run, Unfinished
 from .plan.rows import Replay
-from .plan.selection import Remaking, gets_widgets, select_remakes, surely_bound, worth_running
+from .plan.selection import (
+    NO_REMAKES,
+    Remaking,
+    gets_widgets,
+    select_remakes,
+    surely_bound,
+    worth_running,
+)
 from .runs import Recall, Runs
+
+T = TypeVar("T")
 
 _MOST_UNFINISHED, _MOST_LEFT = 5000, 2
 
@@ -19,8 +30,13 @@ _MOST_UNFINISHED, _MOST_LEFT = 5000, 2
 class CellStates:
     """A cell's mark goes when it next succeeds."""
 
-    def __init__(self, *, is_python: bool = True) -> None:
-        self._is_python = is_python
+    def __init__(
+        self,
+        *,
+        is_python: bool = True,
+        contained: Callable[[str], AbstractContextManager[object]] = nullcontext,
+    ) -> None:
+        self._is_python, self._contained = is_python, contained
         self._forget_all()
         #: What the next generation starts from, if it does not go on from this one.
         self._next: CellStates | None = None
@@ -29,7 +45,8 @@ class CellStates:
 
     def clear(self, line: str | None = None, *, back_to: str | None = None) -> None:
         """The kernel is being ended, and leaves `line`. `back_to` is one that it takes up again."""
-        self._next = self._left.pop(back_to or "", None) or CellStates(is_python=self._is_python)
+        fresh = CellStates(is_python=self._is_python, contained=self._contained)
+        self._next = self._left.pop(back_to or "", fresh)
         if line and self.runs.in_kernel:
             self._left[line] = copy.copy(self)
         for old in list(self._left)[:-_MOST_LEFT]:
@@ -183,8 +200,19 @@ class CellStates:
 
     def opened(self) -> None:
         """The kernel takes cells, with all that it is going to get back unasked."""
-        self.runs.decide(lambda gone: worth_running(replace(self.account, rolled_back=gone)))
+
+        def prune(gone: tuple[Run, ...]) -> list[Run]:
+            account = replace(self.account, rolled_back=gone)
+            return self._read(lambda: worth_running(account), list(gone))
+
+        self.runs.decide(prune)
         self._remaking = self._outstanding = None
+
+    def _read(self, reading: Callable[[], T], otherwise: T) -> T:
+        """A fault in reading the user's code must cost no reply and no recovery."""
+        with self._contained("reading cells"):
+            return reading()
+        return otherwise
 
     def _note_partial(self, count: int | None) -> None:
         self._partial_restored = count
@@ -213,7 +241,8 @@ class CellStates:
 
     def _repair_by_hand(self, run: Run) -> None:
         losses = self._losses
-        bound = surely_bound(run.code, Account(is_python=self._is_python))
+        account = Account(is_python=self._is_python)
+        bound = self._read(lambda: surely_bound(run.code, account), set[str]())
         is_marked = run.cell_id in self.outstanding.marks.stale
         self._note_widgets(run.cell if run.shows_widgets else None)
         if losses.repair(run, bound, self.runs) or is_marked:
@@ -246,7 +275,8 @@ class CellStates:
     @property
     def _selection(self) -> Remaking:
         if self._remaking is None or self._remaking_of != self.runs.version:
-            self._remaking, self._remaking_of = select_remakes(self.account), self.runs.version
+            self._remaking = self._read(lambda: select_remakes(self.account), NO_REMAKES)
+            self._remaking_of = self.runs.version
         return self._remaking
 
     def _find_outstanding(self) -> Outstanding:

@@ -34,9 +34,7 @@ class CarryingOn:
 
     @property
     def outstanding(self) -> Outstanding:
-        with self._services.errors.contained("finding what is left to do"):
-            return self._cells.outstanding
-        return Outstanding()
+        return self._cells.outstanding
 
     def leave_out(self) -> None:
         self._cells.leave_out()

@@ -45,7 +45,8 @@ class Supervisor:
         self._changes = Changes()
         self._published: Health | None = None
         sessions = ClientSessions()
-        cells = CellStates(is_python=self.facts.language.lower().startswith("python"))
+        is_python = self.facts.language.lower().startswith("python")
+        cells = CellStates(is_python=is_python, contained=services.errors.contained)
         callbacks = RelayCallbacks(
             self._on_users_cell, self._on_activity, self._on_iopub, self._on_held_interrupt
         )

@@ -337,3 +337,16 @@ def test_largest_variables_are_listed_while_a_cell_runs(client):
         ("small", 0),
     ]
     assert client.kernel.api.call("GET", f"{RECOVERY}/culled") == {"culled": []}
+
+
+def test_fault_in_reading_cells_costs_no_kernel_and_hides_no_loss(serve):
+    broken = "jupyter_kernel_recovery.core.plan.follower.Follower.follow"
+    sabotage = f"from unittest import mock; mock.patch('{broken}', side_effect=ValueError).start()"
+    client = serve(config=sabotage, faulty=True).api.start_kernel(path="a.ipynb").connect()
+    after_a_kill(client, "g = (x for x in 'a'); n = 1")
+    assert client.run("print(n)", "c1").stream() == "1\n"
+    assert [lost["name"] for lost in client.kernel.health()["outstanding"]["lost"]] == ["g"]
+    client.run("exit()", "c2")
+    client.kernel.incident(2)
+    assert client.run("print('whole')").stream() == "whole\n"
+    assert client.kernel.health()["outstanding"]["marks"]["stale"] == ["c0", "c1"]

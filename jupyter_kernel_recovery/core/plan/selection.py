@@ -47,6 +47,9 @@ class Remaking:
     for_losses: frozenset[int]
 
 
+NO_REMAKES = Remaking(Trace(()), {}, {}, {}, frozenset())
+
+
 def select_remakes(account: Account) -> Remaking:
     runs = account.runs if account.missing or account.owed else ()
     trace = trace_of(runs, account, with_losses=True)
