@@ -7,7 +7,7 @@ from .enums import Cause
 from .health import Partial, SnapshotInfo, VariableSize
 from .incident import Incident, Lost, LostSetting, PartialOffer, Variables
 from .sizes import format_share, format_size
-from .text import listing, one_line
+from .text import listing, one_line, quoted
 
 _LANGUAGES = {"javascript": "JavaScript", "typescript": "TypeScript"}
 _ENDINGS = {
@@ -64,7 +64,7 @@ def progress_on_offer(offer: PartialOffer) -> str:
 
 
 def still_on_offer(names: Sequence[str], as_of: int) -> str:
-    return f"A snapshot as of cell [{as_of}] holds {listing(map(_quoted, names))}, and is on offer."
+    return f"A snapshot as of cell [{as_of}] holds {listing(map(quoted, names))}, and is on offer."
 
 
 def restart_notice(incident: Incident, language: str, variables: str) -> str:
@@ -89,8 +89,8 @@ def describe_variables(variables: Variables, *, has_offer: bool = False) -> str:
     """Nobody is told to redo work while a snapshot of it is on offer."""
     note = f" {variables.note}" if variables.note else ""
     if variables.as_of is None:
-        advice = "from this kernel" if has_offer else "run the cells that made them again"
-        return f"Every global is lost{' ' if has_offer else ': '}{advice}.{note}"
+        ending = " from this kernel" if has_offer else ": run the cells that made them again"
+        return f"Every global is lost{ending}.{note}"
     imports, settings = variables.imports, variables.settings
     own = variables.restored if variables.own is None else variables.own
     count = len(own)
@@ -98,7 +98,7 @@ def describe_variables(variables: Variables, *, has_offer: bool = False) -> str:
     if partial := variables.partial:
         moment = f"the middle of cell [{partial.cell}], at {_place(partial)}"
     text = f"{count} variable{' is' if count == 1 else 's are'} back as of {moment}"
-    text += f" ({listing(map(_quoted, own), 8)})."
+    text += f" ({listing(map(quoted, own), 8)})."
     if not count:
         text = f"The session is back as of {moment}, with no variables."
     if imports:
@@ -110,22 +110,22 @@ def describe_variables(variables: Variables, *, has_offer: bool = False) -> str:
     if settings.lost:
         text += f" Not as before: {listing(map(_loss, settings.lost), 10)}."
     if variables.copies:
-        copies = listing(map(_quoted, variables.copies))
+        copies = listing(map(quoted, variables.copies))
         text += (
             f" Now a copy, no longer shared with the array or module that it came from: {copies}."
         )
     told = {lost.reason for lost in settings.lost}
     reasons = [r for r in dict.fromkeys(c.reason for c in variables.changed) if r not in told]
     for reason in reasons[:_MOST_REASONS]:
-        names = listing(_quoted(v.name) for v in variables.changed if v.reason == reason)
+        names = listing(quoted(v.name) for v in variables.changed if v.reason == reason)
         text += f" Check {names}: {one_line(reason, 240)}."
     if rest := dict.fromkeys(
         c.name for c in variables.changed if c.reason in reasons[_MOST_REASONS:]
     ):
-        text += f" Check {listing(map(_quoted, rest))} too."
+        text += f" Check {listing(map(quoted, rest))} too."
     if variables.later_cells:
         cells = listing(f"[{number}]" for number in variables.later_cells)
-        advice = f"{cells}" if has_offer else f"run {cells} again if you need it"
+        advice = cells if has_offer else f"run {cells} again if you need it"
         text += f" What ran later is not included: {advice}."
     return text + note
 
@@ -136,7 +136,7 @@ def memory_warning(
     words = f"Memory is running low: {format_share(total, limit)} is in use."
     if holder:
         return f"{words} {held_elsewhere(holder)}"
-    sizes = listing(f"{_quoted(v.name)} ({format_size(v.bytes)})" for v in largest)
+    sizes = listing(f"{quoted(v.name)} ({format_size(v.bytes)})" for v in largest)
     words += f" The largest variables are {sizes}." if sizes else ""
     return f"{words} {ABOUT_RESULTS}" if any(v.name == RESULTS for v in largest) else words
 
@@ -171,12 +171,8 @@ def _remedy(holder: str | None) -> str:
 
 def _loss(lost: Lost | LostSetting) -> str:
     cell = f"; from cell [{lost.cell}]" if lost.cell else ""
-    return f"{_quoted(lost.name)} ({one_line(lost.reason, 160)}{cell})"
+    return f"{quoted(lost.name)} ({one_line(lost.reason, 160)}{cell})"
 
 
 def _place(partial: Partial | PartialOffer) -> str:
     return f"`{one_line(partial.progress, 160)}`" if partial.progress else f"line {partial.line}"
-
-
-def _quoted(name: str) -> str:
-    return f"`{one_line(name, 80)}`"

@@ -23,6 +23,10 @@ def one_line(text: str, limit: int = 300) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
+def quoted(name: str) -> str:
+    return f"`{one_line(name, 80)}`"
+
+
 def tail(text: str) -> str:
     """The last 64 KiB of the text, counted in UTF-8."""
     return text.encode()[-TAIL_BYTES:].decode(errors="ignore")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from . import words
 from .account import Account
 from .rows import RowWarning
-from .selection import Remaking, held_by
+from .selection import Remaking, held_by, present
 
 _RESULTS = re.compile(r"_{1,3}|_\d+")
 #: Settings that the shield puts back.
@@ -17,25 +17,17 @@ class Doubts:
     def __init__(self, account: Account, remaking: Remaking) -> None:
         self._account, self._stale = account, remaking.stale
         self._trace = trace = remaking.trace
-        self.variables = {
-            name
-            for name, version in trace.final.items()
-            if version.thing and name not in account.missing
-            if version.run is not None or name in account.restored
-        }
+        self._variables = set(present(trace.final, account))
         self._last_set = {name: at for at, each in enumerate(trace.effects) for name in each.sets}
         finals = (trace.final[name] for name in account.missing.keys() & trace.final.keys())
-        self._lost = {version.thing: version.name for version in finals if version.thing}
-        #: By lost variable: the first run that uses it, or writes through it, and is no row.
-        self._used, self._written = dict[str, int](), dict[str, int]()
+        lost = {version.thing: version.name for version in finals if version.thing}
+        #: The lost variables that runs which are no rows use; and where such a run first writes.
+        self._used, self._written = set[str](), dict[str, int]()
         for place, effects in enumerate(trace.effects):
             if place not in self._stale:
-                for first, things in (
-                    (self._used, effects.uses),
-                    (self._written, effects.writes_through),
-                ):
-                    for thing in things & self._lost.keys():
-                        first.setdefault(self._lost[thing], place)
+                self._used.update(lost[thing] for thing in effects.uses & lost.keys())
+                for thing in effects.writes_through & lost.keys():
+                    self._written.setdefault(lost[thing], place)
 
     def dangers(self, place: int) -> Iterator[RowWarning]:
         """Any one of them leaves the row unticked."""
@@ -58,15 +50,15 @@ class Doubts:
             yield words.SURROUNDINGS
         unrecorded = {name for name, version in effects.reads.items() if version.run is None}
         results = set(filter(_RESULTS.fullmatch, unrecorded))
-        if unknown := (unrecorded & stale & self.variables) | results:
+        if unknown := (unrecorded & stale & self._variables) | results:
             yield words.as_now(unknown)
         made = self._account.missing.keys() & effects.binds.keys()
-        held, fresh = held_by(made, trace), self.variables & {*stale, *effects.binds} - same
+        held, fresh = held_by(made, trace), self._variables & {*stale, *effects.binds} - same
         if unshared := {name for name in fresh if trace.final[name].thing in held}:
             yield words.unshared(unshared)
         if derived := self._derived(place, made):
             yield words.derived(derived)
-        if used := made & self._used.keys():
+        if used := made & self._used:
             yield words.used_later(used)
         if effects.draws:
             yield words.DRAWS
@@ -78,7 +70,7 @@ class Doubts:
         sources = {thing for thing in sources if not (thing.is_iterator or thing.is_iterated)}
         return {
             name
-            for name in self.variables & self._trace.effects[place].binds.keys()
+            for name in self._variables & self._trace.effects[place].binds.keys()
             if final[name].run == place and (thing := final[name].thing)
             if not sources.isdisjoint(thing.holds | thing.may_hold)
         }

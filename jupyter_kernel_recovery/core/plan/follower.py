@@ -160,9 +160,7 @@ class Follower:
             thing.is_iterator |= doubt is Doubt.IS_ITERATOR
             thing.is_iterated |= doubt is Doubt.IF_ITERATOR
             for function, given in thing.lazy.items() if doubt is not Doubt.USED else ():
-                if function not in self._mentioned:
-                    self._mentioned.add(function)
-                    self._enter(function, [given] * len(function.parameters), {})
+                self._enter_once(function, [given] * len(function.parameters))
 
     def _call(self, call: Call, scope: _Scope) -> None:
         now, root = self._now, self._one(call.path[0], scope)
@@ -173,9 +171,7 @@ class Follower:
         now.uses |= given | receivers
         now.starts_a_thread |= vocabulary.starts_a_thread(call)
         for function in filter(None, (thing.function for thing in given)):
-            if function not in self._mentioned:
-                self._mentioned.add(function)
-                self._enter(function, [], {})
+            self._enter_once(function, [])
         if self._call_own(call, root, scope):
             return
         now.is_unknown |= vocabulary.binds_anything(call)
@@ -239,6 +235,12 @@ class Follower:
         elif root and root.methods and "__init__" in root.methods:
             self._enter(root.methods["__init__"], [{Thing()}, *arguments], keywords)
         return bool(root and (root.function or root.methods is not None))
+
+    def _enter_once(self, function: Function, arguments: list[set[Thing]]) -> None:
+        """For code that the run does not call by name."""
+        if function not in self._mentioned:
+            self._mentioned.add(function)
+            self._enter(function, arguments, {})
 
     def _enter(self, function: Function, arguments: list[set[Thing]], keywords: _Scope) -> None:
         if function in self._calling:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from . import words
 from .account import NEW_ROW, Account, Fate, Outcome, Run, Unfinished, is_same_code
 from .rows import Replay, Row, RowKind, RowWarning
-from .selection import nearest, steps_of, steps_of_run
+from .selection import nearest, present, steps_of, steps_of_run
 from .trace import Trace
 from .values import Thing, reach
 
@@ -23,15 +23,8 @@ class Later:
         cells += (steps_of(self._code_of(cell), account) for cell in self._unfinished)
         self._ids = [run.id for run in runs] + [cell.id for cell in self._unfinished]
         self._first = len(account.runs)
-        self._trace = Trace(cells if len(cells) > self._first else (), None, ())
-        #: The variables that the kernel has now.
-        self._present = {
-            name: version
-            for name, version in self._trace.as_of(self._first).items()
-            if version.thing
-            and (version.run is not None or name in account.restored)
-            and name not in account.missing
-        }
+        self._trace = Trace(cells if len(cells) > self._first else ())
+        self._present = present(self._trace.as_of(self._first), account)
 
     def rows(self) -> Iterator[Row]:
         for place, run in enumerate(self._account.rolled_back, self._first):

@@ -4,7 +4,7 @@ from . import words
 from .account import Account, Outcome
 from .doubts import Doubts
 from .rows import Replay, Row, RowKind
-from .selection import Remaking, gets_widgets, held_by, nearest
+from .selection import Remaking, gets_widgets, held_by, nearest, present
 
 
 class Remakes:
@@ -12,8 +12,7 @@ class Remakes:
         self._account, self._remaking, self._trace = account, remaking, remaking.trace
         self._held = held_by(account.missing, self._trace)
         self._doubts = Doubts(account, remaking)
-        #: Those that the kernel has.
-        self._variables = self._doubts.variables
+        self._variables = set(present(self._trace.final, account))
         self._last = max(remaking.stale, default=None)
 
     def rows(self) -> list[Row]:

@@ -7,7 +7,7 @@ from .account import Account, Outcome, Run
 from .statements import names_beside, read_cell, unread
 from .steps import Lacks, Step
 from .trace import Trace
-from .values import Effects, Version, tied
+from .values import Effects, Thing, Version, tied
 
 _NEAREST = 3
 
@@ -104,7 +104,7 @@ def _has_a_part(name: str, place: int, wanted: set[str], trace: Trace, account: 
     if beside is None or effects.is_unknown or not wanted <= {*effects.reads, *effects.binds}:
         return True
     versions = [*effects.reads.values(), *(v for made in effects.binds.values() for v in made)]
-    things = set(tied(version.thing for version in versions if version.name in beside))
+    things = tied(version.thing for version in versions if version.name in beside)
     is_named = name in beside or (bool(wanted) and name in effects.reads_in_calls)
     return is_named or not things.isdisjoint(tied([effects.reads[name].thing]))
 
@@ -149,8 +149,18 @@ def gets_widgets(place: int, trace: Trace, account: Account) -> set[str]:
     }
 
 
-def held_by(names: Iterable[str], trace: Trace) -> set[object]:
-    return set(tied(trace.final[name].thing for name in names if name in trace.final))
+def present(versions: Mapping[str, Version], account: Account) -> dict[str, Version]:
+    """Those of them that the kernel has."""
+    return {
+        name: version
+        for name, version in versions.items()
+        if version.thing and name not in account.missing
+        if version.run is not None or name in account.restored
+    }
+
+
+def held_by(names: Iterable[str], trace: Trace) -> set[Thing]:
+    return tied(trace.final[name].thing for name in names if name in trace.final)
 
 
 def surely_bound(code: str | None, account: Account) -> set[str]:

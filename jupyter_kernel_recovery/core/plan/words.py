@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from ..text import listing, one_line
+from ..text import listing, quoted
 from .account import Fate, Outcome, Run
 from .rows import Concern, RowWarning
 from .values import Effects
@@ -62,7 +62,7 @@ _OUTCOMES = {
 
 
 def names(variables: Iterable[str]) -> str:
-    return listing(f"`{one_line(name, 80)}`" for name in sorted(variables))
+    return listing(map(quoted, sorted(variables)))
 
 
 def remake(makes: set[str], changes: set[str], prepares: set[str], owed: str | None) -> str:

@@ -44,6 +44,10 @@ export class SessionModel {
     return this.store.incident(this.health ? this.health.incident_id : this.lostServerIncident);
   }
 
+  get isBusy(): boolean {
+    return this.context.session?.kernel?.status === 'busy';
+  }
+
   /** Its kernel was culled, or went with its server. */
   get isGone(): boolean {
     return !this.health && (this.culled || this.contact === 'started-over');

@@ -1,7 +1,7 @@
 import type { Health } from '../protocol';
 import { restoreProgress } from './banner';
 import type { Situation } from './situation';
-import { describeLoss, formatAge, formatSize, plain, type Trans } from './words';
+import { describeLoss, formatAge, formatSize, leftOut, plain, type Trans } from './words';
 
 const MOST_NAMED = 10;
 
@@ -30,9 +30,9 @@ export function describeStatus({ health, contact, now }: Situation, trans: Trans
   } else if (health.phase === 'running') {
     parts.push(trans.__('No snapshot'));
   }
-  const unprotected = (
-    snapshot ? [...snapshot.unprotected, ...snapshot.unprotected_settings] : []
-  ).map(loss => trans.__('Not saved: %1', describeLoss(loss, trans)));
+  const unprotected = leftOut(snapshot).map(loss =>
+    trans.__('Not saved: %1', describeLoss(loss, trans))
+  );
   if (unprotected.length > MOST_NAMED) {
     unprotected.splice(MOST_NAMED, Infinity, '…');
   }

@@ -1,5 +1,5 @@
 import type { TranslationBundle } from '@jupyterlab/translation';
-import type { Cause, Incident, Partial, Unprotected, Variables } from '../protocol';
+import type { Cause, Incident, Partial, Snapshot, Unprotected, Variables } from '../protocol';
 
 export type Trans = Pick<TranslationBundle, '__' | '_n'>;
 
@@ -103,6 +103,11 @@ export function describeProgress(partial: Partial, seconds: number | null, trans
 /** The restored variables that are the user's own, and no imports. */
 export function ownNames({ own, restored }: Variables): string[] {
   return own ?? restored;
+}
+
+/** The variables and settings that it leaves out. */
+export function leftOut(snapshot: Snapshot | null): Unprotected[] {
+  return snapshot ? [...snapshot.unprotected, ...snapshot.unprotected_settings] : [];
 }
 
 export function describeLoss({ name, reason, cell }: Unprotected, trans: Trans): string {

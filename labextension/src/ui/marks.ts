@@ -31,9 +31,13 @@ export class CellMarks {
       return;
     }
     const cells = this.panel.content.widgets.filter(cell => cell instanceof CodeCell);
-    const written = cells.filter(cell => cell.model.sharedModel.getSource().trim());
-    const ids = new Set(written.map(cell => cell.model.id));
-    this.model.marked = markCells(health?.outstanding.marks ?? incident?.marks, ids);
+    const all = health?.outstanding.marks ?? incident?.marks;
+    // This runs at each word from the server, so only the cells that it names are read.
+    const named = new Set(all && [...all.died, ...all.not_run, ...all.stale]);
+    const written = cells.filter(
+      ({ model }) => named.has(model.id) && model.sharedModel.getSource().trim()
+    );
+    this.model.marked = markCells(all, new Set(written.map(cell => cell.model.id)));
     for (const cell of cells) {
       const mark = this.model.marked.marks.get(cell.model.id);
       this.show(cell, this.wanted() ? mark : undefined);

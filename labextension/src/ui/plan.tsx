@@ -151,7 +151,7 @@ function OneRow(props: {
     );
   }
   return (
-    <div className="jp-KernelRecovery-row" data-kind={row.kind} data-ticked={ticked}>
+    <div className="jp-KernelRecovery-row">
       <label>
         <input type="checkbox" checked={ticked} disabled={row.code === null} onChange={toggle} />
         <span>

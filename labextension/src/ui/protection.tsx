@@ -3,7 +3,7 @@ import { Button, ReactWidget, saveIcon } from '@jupyterlab/ui-components';
 import React from 'react';
 import { describeMissing } from '../model/outcome';
 import { ProtectionModel } from '../model/protection';
-import { aboutResults, formatAge, formatSize, place } from '../model/words';
+import { aboutResults, formatAge, formatSize, leftOut, place } from '../model/words';
 import type { Health, Snapshot } from '../protocol';
 import type { Actions } from './actions';
 import { Loss, Words } from './words';
@@ -119,7 +119,7 @@ function Missing({ actions, health, trans }: Props): JSX.Element | null {
 }
 
 function Unprotected({ health: { snapshot }, trans }: Props): JSX.Element | null {
-  const entries = snapshot && [...snapshot.unprotected, ...snapshot.unprotected_settings];
+  const entries = snapshot && leftOut(snapshot);
   return (
     entries && (
       <>

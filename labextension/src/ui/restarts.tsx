@@ -2,7 +2,7 @@ import { Dialog, showDialog } from '@jupyterlab/apputils';
 import type { TranslationBundle } from '@jupyterlab/translation';
 import React from 'react';
 import type { SessionModel } from '../model/session';
-import { formatAge, listNames } from '../model/words';
+import { formatAge, leftOut, listNames } from '../model/words';
 import type { Health, Snapshot } from '../protocol';
 import { Words } from './words';
 
@@ -47,7 +47,7 @@ export class Restarts {
 
   async keepVariables(health: Health): Promise<void> {
     const { trans } = this;
-    const canSave = health.phase === 'running' && health.verdict === 'live' && !this.isBusy;
+    const canSave = health.phase === 'running' && health.verdict === 'live' && !this.model.isBusy;
     const snapshot = canSave ? await this.model.store.api.save(health.kernel_id) : health.snapshot;
     if (!snapshot) {
       const words = trans.__('No snapshot holds the variables, so the kernel was not restarted.');
@@ -69,7 +69,7 @@ export class Restarts {
       const words = this.trans.__('No snapshot from before a restart of this kernel is kept.');
       throw new Error(`${words} ${health.snapshot_detail ?? ''}`);
     }
-    if (this.isBusy || health.snapshot?.as_of) {
+    if (this.model.isBusy || health.snapshot?.as_of) {
       return this.goBack(health, snapshot);
     }
     await this.restartInto(health, snapshot.id);
@@ -88,10 +88,6 @@ export class Restarts {
     }
   }
 
-  private get isBusy(): boolean {
-    return this.model.context.session?.kernel?.status === 'busy';
-  }
-
   private doubt({ verdict }: Health): string | false {
     return (
       verdict === 'unverifiable' &&
@@ -101,13 +97,12 @@ export class Restarts {
 
   private costOfEnding(health: Health, snapshot: Snapshot | null): (string | false)[] {
     const { trans } = this;
-    const unsaved = snapshot ? [...snapshot.unprotected, ...snapshot.unprotected_settings] : [];
     const names = listNames(
-      unsaved.map(({ name }) => name),
+      leftOut(snapshot).map(({ name }) => name),
       trans
     );
     return [
-      this.isBusy && trans.__('The cell that is running is stopped.'),
+      this.model.isBusy && trans.__('The cell that is running is stopped.'),
       this.doubt(health),
       names && `${trans.__('These cannot be saved, and will have to be made again:')} ${names}.`
     ];

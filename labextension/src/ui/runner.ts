@@ -56,10 +56,6 @@ export class Runner {
     return `${health?.kernel_id} ${health?.generation} ${health?.phase}`;
   }
 
-  private get isBusy(): boolean {
-    return this.model.context.session?.kernel?.status === 'busy';
-  }
-
   private get cells(): CodeCell[] | undefined {
     const { widget } = this;
     return widget instanceof NotebookPanel
@@ -89,7 +85,7 @@ export class Runner {
         this.trans.__('The plan was stopped, because a cell or the kernel has changed since.')
       );
     }
-    if (rows.length < batch.length && this.isBusy) {
+    if (rows.length < batch.length && this.model.isBusy) {
       throw new Error(
         this.trans.__('The plan was stopped, because its next cell is already running.')
       );
