@@ -1,10 +1,11 @@
-"""Makes the pictures in docs/images, from a real crash."""
+"""Makes the pictures in docs/images, from a real crash and a real hang."""
 
 import tempfile
 from pathlib import Path
 
 from playwright.sync_api import expect
 
+from tests.support.client import eventually
 from tests.support.lab import LAB_CONFIG, Tab, open_browser, prepare_home, write_notebook
 from tests.support.server import Server
 
@@ -15,6 +16,7 @@ CELLS = [
     "def load():\n    return ctypes.c_int.from_address(0).value\n\nload()",
     "next(batches)",
 ]
+STUCK = "def solve(n): return sum(range(n))\nsolve(10**13)"
 
 with tempfile.TemporaryDirectory() as folder, open_browser() as browser:
     prepare_home(Path(folder))
@@ -41,3 +43,10 @@ with tempfile.TemporaryDirectory() as folder, open_browser() as browser:
         panel = tab.page.locator(".jp-KernelRecovery-protection section")
         expect(panel).to_contain_text("readings")
         panel.screenshot(path=IMAGES / "protection.png")
+        tab.page.keyboard.press("Escape")
+        tab.edit(3, STUCK)
+        tab.run(3)
+        eventually(lambda: "solve" in str(tab.kernel.stack()["frames"]), "the hang")
+        tab.command("kernelmenu:interrupt")
+        expect(tab.banner.locator("pre")).to_be_visible()
+        tab.shows("trouble").screenshot(path=IMAGES / "trouble.png")

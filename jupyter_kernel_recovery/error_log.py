@@ -34,6 +34,9 @@ class ErrorLog:
             self._seen.add(topic)
             self._log.warning("jupyter_kernel_recovery: %s", words)
 
+    def tell(self, words: str) -> None:
+        self._log.warning("%s", words)
+
     @contextlib.contextmanager
     def contained(self, doing: str) -> Iterator[None]:
         try:

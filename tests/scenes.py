@@ -17,6 +17,10 @@ from tests.support.server import add_kernelspec, free_port
 
 IPYKERNEL = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
 FOREVER = "import time; time.sleep(1000)"
+DEADLOCK = """import ctypes
+mutex, libc = ctypes.create_string_buffer(64), ctypes.PyDLL(None)
+libc.pthread_mutex_lock(mutex)
+libc.pthread_mutex_lock(mutex)"""
 GREEDY = "import numpy\na = []\nwhile True: a.append(numpy.ones(2**22))"
 #: Slow enough for the guard to win on a loaded machine. The benchmark has the races.
 GROW = "import time\nwhile True: big.append(b'x' * 2**22); time.sleep(0.01)"
@@ -59,6 +63,20 @@ def kill_and_recover(kernel):
     count = len(kernel.incidents())
     kill(kernel)
     return kernel.incident(count + 1)
+
+
+def die(client, code):
+    answer = client.run(code)
+    incident = client.kernel.incident()
+    assert incident["summary"] in answer.error
+    assert incident["advice"] in answer.error
+    return incident
+
+
+def trouble(kernel, kind):
+    found = kernel.until(lambda health: health["trouble"])["trouble"]
+    assert found["kind"] == kind, found
+    return found
 
 
 def saved(client, code, cell_id=None):

@@ -1,11 +1,13 @@
 """The contract of an agent: what a supervisor can ask of a kernel beyond Jupyter's protocol."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from ..core.health import VariableSize
 from ..core.ledger import Proof
+from ..core.stack import Call
+from ..tasks import OffLoop
 from .protocol import Order
 
 
@@ -16,10 +18,32 @@ class Remains:
     #: What native code wrote last. None if the agent did not listen.
     stderr: bytes | None = None
     stdout: bytes = b""
-    #: The interpreter's own account of a crash, and the source of the cells in it, by file name.
+    #: The interpreter's own account of a crash.
     dump: str = ""
-    sources: Mapping[str, str] = field(default_factory=dict)
     native_exit: bool = False
+    loop_stopped: bool = False
+
+
+@dataclass(frozen=True)
+class SentSignal:
+    """By the kernel's own code, or a fork's."""
+
+    time: float
+    #: Of the process that got it.
+    pid: int
+    number: int
+    #: Innermost first. Empty unless the sender sent it to itself.
+    calls: Sequence[Call]
+
+
+@dataclass(frozen=True)
+class Stacks:
+    #: Each thread's id, where known, and its calls, innermost first. The main one is first.
+    threads: Sequence[tuple[int | None, Sequence[Call]]] = ()
+    #: Pids of the workers that a pool lost during a job that a thread now waits for.
+    awaited: tuple[int, ...] = ()
+    #: Python could not be asked, so they were read from outside.
+    gil_is_held: bool = False
 
 
 class Agent(ABC):
@@ -61,6 +85,18 @@ class Agent(ABC):
     @abstractmethod
     async def largest(self, seconds: float) -> tuple[VariableSize, ...] | None:
         """None if the kernel cannot say, or does not in time."""
+
+    @abstractmethod
+    async def stacks(self, off_loop: OffLoop) -> Stacks:
+        """It takes a few seconds at most, and never disturbs the kernel."""
+
+    @abstractmethod
+    def sources(self) -> Mapping[str, str]:
+        """Blocks. The code of recent cells, by the file name that calls give."""
+
+    @abstractmethod
+    def sent_signals(self) -> Sequence[SentSignal]:
+        """Blocks. The recent ones, oldest first."""
 
     @abstractmethod
     def remains(self, within: float) -> Remains:

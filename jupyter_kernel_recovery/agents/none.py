@@ -1,10 +1,11 @@
 """The agent of a kernel that we cannot get into. It knows nothing, and does nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ..core.health import VariableSize
 from ..core.ledger import Proof
-from .base import Agent, Remains
+from ..tasks import OffLoop
+from .base import Agent, Remains, SentSignal, Stacks
 from .protocol import Order
 
 
@@ -30,6 +31,15 @@ class NoAgent(Agent):
 
     async def largest(self, seconds: float) -> tuple[VariableSize, ...] | None:
         return None
+
+    async def stacks(self, off_loop: OffLoop) -> Stacks:
+        return Stacks()
+
+    def sources(self) -> Mapping[str, str]:
+        return {}
+
+    def sent_signals(self) -> Sequence[SentSignal]:
+        return ()
 
     def remains(self, within: float) -> Remains:
         return Remains()

@@ -2,7 +2,9 @@
 
 from .python.inkernel.protocol import (
     AboutToSave,
+    AskCalls,
     AskLargest,
+    Calls,
     CellStopped,
     Cgroup,
     Failure,
@@ -10,7 +12,9 @@ from .python.inkernel.protocol import (
     Largest,
     Loaded,
     Loading,
+    LoopStopped,
     NoCgroup,
+    NoReply,
     Order,
     ProofVoid,
     Queued,
@@ -23,13 +27,15 @@ from .python.inkernel.protocol import (
     SkipRestore,
     StopCell,
     StopSaving,
+    Wake,
     WatchSteps,
+    WorkerEnded,
     Writing,
 )
 
 __all__ = [
-    "AboutToSave", "AskLargest", "CellStopped", "Cgroup", "Failure", "Hello", "Largest", "Loaded",
-    "Loading", "NoCgroup", "Order", "ProofVoid", "Queued", "Report", "Restore",
-    "Restored", "SaveNow", "SaveTo", "Saved", "SkipRestore", "StopCell", "StopSaving",
-    "WatchSteps", "Writing",
+    "AboutToSave", "AskCalls", "AskLargest", "Calls", "CellStopped", "Cgroup", "Failure", "Hello",
+    "Largest", "Loaded", "Loading", "LoopStopped", "NoCgroup", "NoReply", "Order", "ProofVoid",
+    "Queued", "Report", "Restore", "Restored", "SaveNow", "SaveTo", "Saved", "SkipRestore",
+    "StopCell", "StopSaving", "Wake", "WatchSteps", "WorkerEnded", "Writing",
 ]  # fmt: skip

@@ -34,6 +34,13 @@ class Certainty(str, Enum):
     UNKNOWN = "unknown"
 
 
+class TroubleKind(str, Enum):
+    IGNORES_INTERRUPT = "ignores_interrupt"
+    WORKER_DIED = "worker_died"
+    SLOW_START = "slow_start"
+    NOT_ANSWERING = "not_answering"
+
+
 class Level(str, Enum):
     OK = "ok"
     WARNING = "warning"

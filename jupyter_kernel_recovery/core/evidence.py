@@ -1,23 +1,42 @@
 """All that was known at a death, frozen before any clean-up."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from .incident import MemoryUse
+from .last_words import LastWords, last_words
 from .status import Status
 
 
 @dataclass(frozen=True)
 class Frame:
+    """One call."""
+
     file: str
     line: int
     function: str
     source: str = ""
+    #: Its code is from a cell of the notebook.
     in_cell: bool = False
+
+
+@dataclass(frozen=True)
+class Limits:
+    """None where there is none, or it is not known."""
+
+    address_space: int | None = None
+    data: int | None = None
+    #: On threads and processes together: the user's, and the cgroup's.
+    processes: int | None = None
+    tasks: int | None = None
+    open_files: int | None = None
 
 
 @dataclass(frozen=True)
 class Evidence:
     status: Status = Status()
+    #: What died, in words, if it was one of the kernel's workers and not the kernel.
+    worker: str | None = None
     #: The kernel had answered its first request.
     was_ready: bool = True
     in_cell: bool = False
@@ -28,10 +47,20 @@ class Evidence:
     #: What the kernel wrote in its last seconds. Older output says nothing about the death.
     last_stderr: str = ""
     last_stdout: str = ""
+    #: The last that the running cell showed on its stderr.
+    cell_stderr: str = ""
     #: The crashing thread's Python stack, outermost call first.
     frames: tuple[Frame, ...] = ()
     #: The first signal that the interpreter's own fault handler saw.
     fault_signal: str | None = None
+    recursion_limit_set: bool = False
+    loop_stopped: bool = False
+
+    #: The kernel's own code was seen to send the signal; or the cell only looks as if it might.
+    own_signal: bool = False
+    cell_sends_signals: bool = False
+    #: Seconds since a client had us interrupt it, if that was just now.
+    interrupted_ago: float | None = None
 
     memory: MemoryUse | None = None
     #: OOM kills in the kernel's cgroup since it was last seen well; None if unreadable.
@@ -52,12 +81,22 @@ class Evidence:
     shm_full: bool = False
     cpu_seconds: float | None = None
     cpu_limit: int | None = None
+    limits: Limits = Limits()
 
     kernel_name: str = ""
     executable: str = ""
     launch_error: str | None = None
     #: Files in the kernel's folder that are named after a standard module.
     shadowing: tuple[str, ...] = ()
+
+    @cached_property
+    def said(self) -> LastWords:
+        return last_words(self.last_stderr, self.last_stdout, self.cell_stderr)
+
+    @property
+    def is_blameless(self) -> bool:
+        """If it was killed, then nothing points to the running cell."""
+        return not (self.own_signal or self.cell_sends_signals or self.interrupted_ago is not None)
 
     @property
     def signal(self) -> str | None:

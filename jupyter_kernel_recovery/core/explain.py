@@ -36,6 +36,7 @@ BUDGET_SPENT = (
 )
 RESTARTED = "The kernel was restarted."
 SHUT_DOWN = "The kernel was shut down."
+SERVER_STOPPED = "The server was told to stop, and the kernel with it."
 WRITING = "The last snapshot is still being written."
 CELL_WAITS = (
     f"{WRITING} This cell runs once its variables are back. To go on without them, interrupt the "

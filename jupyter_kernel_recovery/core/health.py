@@ -5,7 +5,7 @@ The docstrings and `#:` comments of `Health` and its parts are published by `pyt
 
 from dataclasses import dataclass, replace
 
-from .enums import Level, LimitSource, Phase, Verdict
+from .enums import Level, LimitSource, Phase, TroubleKind, Verdict
 
 #: Seconds without a heartbeat before a kernel with no other proof of life is doubted.
 SILENCE = 12.0
@@ -101,6 +101,15 @@ class Outstanding:
 
 
 @dataclass(frozen=True)
+class Trouble:
+    """A kernel that is alive, and looks stuck. It is never ended for that."""
+
+    kind: TroubleKind
+    summary: str
+    advice: str
+
+
+@dataclass(frozen=True)
 class Health:
     """What is known about a kernel now."""
 
@@ -123,6 +132,7 @@ class Health:
     #: What is off because the temp folder or state_dir cannot be written.
     limitations: tuple[str, ...] = ()
     outstanding: Outstanding = Outstanding()
+    trouble: Trouble | None = None
 
     @property
     def gist(self) -> "Health":

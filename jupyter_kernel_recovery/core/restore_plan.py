@@ -151,8 +151,9 @@ def event_of_death(incident: Incident, evidence: Evidence, last_count: int) -> E
     memory = incident.memory
     is_large = memory is not None and memory.used_bytes >= min(GiB, memory.limit_bytes // 4)
     if incident.cause is Cause.QUIT and incident.exit_code == 0:
-        # Native code that calls exit() means no such thing as a user who does.
-        return Died(last_count) if evidence.native_exit and evidence.in_cell else Quit(last_count)
+        # Native code that calls exit(), or code that stops the loop, is no user who quits.
+        is_accident = evidence.loop_stopped or (evidence.native_exit and evidence.in_cell)
+        return Died(last_count) if is_accident else Quit(last_count)
     if is_large and incident.cause in (Cause.KILLED, Cause.OUT_OF_MEMORY) and not evidence.in_cell:
         return KilledWhileIdle(last_count)
     return Died(last_count)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from ..core.health import SnapshotInfo
 from ..core.incident import Variables
+from ..core.stack import Stack
 from .kernel import RecoveringKernel
 from .result import Output, Result
 
@@ -63,6 +64,9 @@ class BlockingRecoveringKernel:
 
     def snapshots(self) -> list[SnapshotInfo]:
         return self._call(self._kernel.snapshots())
+
+    def stack(self) -> Stack:
+        return self._call(self._kernel.stack())
 
     def save(self) -> SnapshotInfo:
         return self._call(self._kernel.save())

@@ -1,11 +1,20 @@
 """What RecoveringKernel raises. An exception in the cell's own code is not one of these."""
 
-from typing import Any
+from typing import Any, TypeVar
 
+from ..core.health import Trouble
 from ..core.incident import Incident
 from .result import Result
 
 _STDERR_SHOWN = 2000
+
+Stuck = TypeVar("Stuck", "KernelBusy", "CellTimeout")
+
+
+def with_trouble(kind: type[Stuck], words: str, trouble: Trouble | None) -> Stuck:
+    error = kind(f"{words} {trouble.summary} {trouble.advice}" if trouble else words)
+    error.trouble = trouble
+    return error
 
 
 class KernelDied(RuntimeError):
@@ -34,6 +43,9 @@ class CellNotRun(RuntimeError):
 class KernelBusy(RuntimeError):
     """The cell ignored an interrupt, and still runs. Call `interrupt()` or `restart()`."""
 
+    #: Where it is stuck, and the way out.
+    trouble: Trouble | None = None
+
 
 class SnapshotError(RuntimeError):
     """`save` or `restart` could not do it. The message says why, and the kernel is as it was."""
@@ -43,3 +55,5 @@ class CellTimeout(TimeoutError):
     """The cell was interrupted, or was still waiting its turn. The kernel is fine."""
 
     result = Result()
+    #: Why it was stuck, if it was.
+    trouble: Trouble | None = None

@@ -9,10 +9,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..core.health import SnapshotInfo
+from ..core.health import SnapshotInfo, Trouble
 from ..core.incident import Incident, Variables
 from ..core.message import Json, Message
 from ..core.sizes import MiB, parse_size
+from ..core.stack import Stack
 from ..error_log import ErrorLog
 from ..relay.client import Client
 from ..relay.replies import METADATA
@@ -22,7 +23,7 @@ from ..supervision.errors import CannotDo, NotReady
 from ..supervision.services import Options
 from ..supervision.supervisor import Supervisor
 from ..tasks import Tasks, happens
-from .errors import CellNotRun, CellTimeout, KernelBusy, KernelDied, SnapshotError
+from .errors import CellNotRun, CellTimeout, KernelBusy, KernelDied, SnapshotError, with_trouble
 from .manager import HeadlessKernelManager
 from .result import Collector, Output, Result
 
@@ -42,6 +43,8 @@ class _Call:
         self.started, self.done = asyncio.Event(), asyncio.Event()
         self.reply: Message | None = None
         self.idle = False
+        #: As it was when the call's time was up.
+        self.trouble: Trouble | None = None
         self.timer: asyncio.TimerHandle | None = None
 
 
@@ -140,6 +143,10 @@ class RecoveringKernel:
         """Newest first."""
         return await (await self._supervisor()).snapshots()
 
+    async def stack(self) -> Stack:
+        """What the kernel is doing. It can be asked while a cell runs, and does not disturb it."""
+        return await (await self._supervisor()).stack()
+
     async def save(self) -> SnapshotInfo:
         """Take a snapshot, and return once it is on disk."""
         try:
@@ -174,7 +181,8 @@ class RecoveringKernel:
             else:
                 break
         if timed_out:
-            error = CellTimeout(f"The cell was interrupted after {timeout} s.")
+            words = f"The cell was interrupted after {timeout} s."
+            error = with_trouble(CellTimeout, words, call.trouble)
             error.result = result
             raise error
         return result
@@ -211,12 +219,15 @@ class RecoveringKernel:
                 self._tasks.spawn("interrupting a cancelled cell", self._stop(supervisor, call))
             raise
         if self._withdraw(supervisor, call):
-            raise CellTimeout(f"The cell had not started after {timeout} s, and was not run.")
+            words = f"The cell had not started after {timeout} s, and was not run."
+            raise with_trouble(CellTimeout, words, supervisor.health().trouble)
+        call.trouble = await supervisor.trouble()
         if not await self._stop(supervisor, call):
-            raise KernelBusy(
+            words = (
                 f"The cell ignored an interrupt for {_INTERRUPT_WAIT:.0f} s and is still running. "
-                "Call interrupt() to try again, or restart() to end it and lose the variables."
+                "Call interrupt() to try again, or restart() to end it."
             )
+            raise with_trouble(KernelBusy, words, await supervisor.trouble())
         return True
 
     def _withdraw(self, supervisor: Supervisor, call: _Call) -> bool:

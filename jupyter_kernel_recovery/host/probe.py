@@ -6,16 +6,20 @@ import os
 import re
 import shutil
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
-from ..agents.python.inkernel.procfs import read_counters, read_text
+from ..agents.python.inkernel.layout import FORK_NAMES
+from ..agents.python.inkernel.procfs import read_counters, read_stat, read_text
+from ..core.evidence import Limits
 from ..core.pressure import WARN_CLEARS_AT, stop_line
 from .cgroup import Cgroup, Limit, Use, find_cgroup, freezer_files, is_frozen
-from .processes import Family
+from .limits import read_limits
+from .processes import Family, title_of
 from .system import HOST
 
 #: Limits change seldom, and shared pages are costly to count, so both are kept this long.
@@ -24,6 +28,9 @@ _SIGKILL_BIT = 1 << 8
 #: Less than this in freed pages is not worth the count, which walks every page of a process.
 _FEW_FREED = 16 * 2**20
 _GROWTH = 4 * 2**20
+#: Seconds between a worker's death and an OOM kill that are still one event; and between two
+#: readings of the limits, which only count if the process is reaped before it is examined.
+_SAME_KILL, _LIMITS_LAST = 2.5, 30.0
 
 
 @dataclass(frozen=True)
@@ -117,6 +124,11 @@ class Probe:
         #: The pids of the processes that have grown since they were first seen.
         self.growers: set[int] = set()
         self._seen: set[psutil.Process] = set()
+        #: Descendants that have ended and not been reaped, with their return codes.
+        self.zombies: dict[psutil.Process, int] = {}
+        #: When OOM kills were seen that the kernel outlived: how many in its cgroup, and in all.
+        self._outlived: deque[tuple[float, int | None, int | None]] = deque(maxlen=32)
+        self._limits, self._limits_due = Limits(), 0.0
         self._shared: tuple[float, frozenset[int], int] = (0.0, frozenset(), 0)
 
     def read(self, survey: Survey) -> Reading | None:
@@ -134,6 +146,9 @@ class Probe:
         except (psutil.Error, OSError):
             return None
         self._account_for_kills(cgroup, survey)
+        if time.monotonic() >= self._limits_due:
+            self._limits_due = time.monotonic() + _LIMITS_LAST
+            self.limits()
         cpu, frozen = times.user + times.system, is_frozen(freezers)
         along = bool(cgroup and limit and survey.takes_us_along(cgroup, limit))
         return Reading(used, cpu, cpu_limit, status, frozen, survey.machine, limit, use, along)
@@ -142,6 +157,16 @@ class Probe:
         """Kills that the kernel did not outlive: in its cgroup, and on the machine."""
         kills = self._cgroup.oom_kills() if self._cgroup else None
         return _rise(self._kills, kills), _rise(self._host_kills, machine.oom_kills)
+
+    def oom_kills_around(self, moment: float) -> tuple[int | None, int | None]:
+        """The same for kills of other processes, about that time of the monotonic clock."""
+        near = [seen for seen in self._outlived.copy() if abs(seen[0] - moment) < _SAME_KILL]
+        own = None if self._kills is None else sum(seen[1] or 0 for seen in near)
+        return own, sum(seen[2] or 0 for seen in near)
+
+    def limits(self) -> Limits:
+        self._limits = read_limits(self.process.pid) or self._limits
+        return self._limits
 
     def final_cpu(self) -> tuple[float, int | None] | None:
         """CPU time and its limit. A zombie still has both, so this must come before the reaping."""
@@ -160,6 +185,9 @@ class Probe:
             # Linux counts a kill just before it sends the signal.
             time.sleep(0.002)
         if not _is_dying(self.process.pid):
+            if cgroup == self._cgroup:
+                rises = _rise(self._kills, seen[1]), _rise(self._host_kills, seen[2])
+                self._outlived.append((time.monotonic(), *rises))
             self._cgroup, self._kills, self._host_kills = seen
 
     def _less_freed(self, used: int, use: Use | None) -> int:
@@ -183,6 +211,7 @@ class Probe:
         settled = [p for p in members if p in self._seen or p in (self.process, self._family.root)]
         self._seen = set(members)
         private = _private_memory(settled)
+        self.zombies = _return_codes([p for p in settled if not private.get(p.pid)])
         self._least = {pid: min(size, self._least.get(pid, size)) for pid, size in private.items()}
         self.growers = {pid for pid, size in private.items() if size - self._least[pid] > _GROWTH}
         if len(private) < 2:
@@ -204,6 +233,15 @@ def _private_memory(processes: list[psutil.Process]) -> dict[int, int]:
             info = process.memory_info()
             private[process.pid] = info.rss - getattr(info, "shared", 0)
     return private
+
+
+def _return_codes(processes: list[psutil.Process]) -> dict[psutil.Process, int]:
+    stats = ((process, read_stat(process.pid)) for process in processes)
+    return {
+        process: os.waitstatus_to_exitcode(stat.wait_status)
+        for process, stat in stats
+        if stat and stat.state == "Z" and title_of(process.pid) not in FORK_NAMES
+    }
 
 
 def _counted_twice(pid: int) -> int:

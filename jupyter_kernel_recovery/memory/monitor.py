@@ -116,12 +116,12 @@ class Monitor:
         for kernel in results:
             kernel.subject.on_reading()
 
-    def _next_due(self, kernel: KernelReadings, flooding_stderr: bool) -> float:
+    def _next_due(self, kernel: KernelReadings, is_flooding: bool) -> float:
         at, wait = now(), self._guard.next_look(kernel)
         if kernel.active or not kernel.process.was_ready or kernel.doubt:
             wait = min(wait, _ATTENTIVE)
         limit = kernel.reading.limit if kernel.reading else None
-        if flooding_stderr or at < self._alarmed_until.get(limit, 0):
+        if is_flooding or at < self._alarmed_until.get(limit, 0):
             wait = min(wait, _ALARMED)
         # Quiet kernels are read together, so that the server wakes once for all of them.
         return (at // SLOWEST + 1) * SLOWEST if wait >= SLOWEST else at + wait

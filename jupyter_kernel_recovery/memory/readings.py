@@ -118,9 +118,9 @@ class KernelReadings:
         self._restoring = restoring
 
     def read(self, survey: Survey) -> tuple[Reading | None, bool]:
-        """Blocks. Also says whether the kernel floods its stderr."""
-        probe, stderr = self.process.probe, self.process.stderr
-        return probe.read(survey) if probe else None, bool(stderr and stderr.pump())
+        """Blocks. Also says whether the kernel floods its stderr or stdout."""
+        probe, floods = self.process.probe, [c.pump() for c in self.process.captures.values()]
+        return probe.read(survey) if probe else None, any(floods)
 
     def follow_cells(self) -> None:
         cell = self._relay.current_cell or ("direct" if self._relay.busy else None)

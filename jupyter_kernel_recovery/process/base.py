@@ -3,15 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any
 
 import psutil
 
 from ..core.status import Status
 from ..host import processes
+from ..host.capture import Capture
 from ..host.probe import Probe
 from ..host.processes import Family
-from ..host.stderr import StderrCapture
 from .writer import Writer, WriterProcess
 
 
@@ -41,7 +42,8 @@ class KernelProcess(ABC):
     #: Each is None where it cannot be had from this host.
     family: Family | None = None
     probe: Probe | None = None
-    stderr: StderrCapture | None = None
+    #: Its "stdout" and "stderr", where we have them.
+    captures: Mapping[str, Capture] = MappingProxyType({})
     #: The process that is known to be the kernel itself, and not a wrapper or a client.
     interpreter: psutil.Process | None = None
     launch_error: str | None = None

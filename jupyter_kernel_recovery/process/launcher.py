@@ -10,9 +10,9 @@ from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 
 from ..agents.python.inkernel.layout import FOLDER_VARIABLE
 from ..host import processes
+from ..host.capture import Capture, capture
 from ..host.probe import Probe
 from ..host.processes import Family
-from ..host.stderr import StderrCapture, capture_stderr
 from .base import Callbacks, Command, KernelProcess
 from .kinds import kind_of
 from .managed import Launch, Surroundings, call_provisioner
@@ -44,25 +44,27 @@ class Launcher:
     ) -> KernelProcess:
         manager = self._manager
         argv, arguments = await manager.pre_start_kernel(**await self._arguments(new_ports))
-        command, ours, stderr = Command(argv, arguments), dict(arguments), None
+        command, ours = Command(argv, arguments), dict(arguments)
+        captures: dict[str, Capture] = {}
         marker, is_local = uuid.uuid4().hex, isinstance(manager.provisioner, LocalProvisioner)
         if is_local:
             with self._around.errors.contained("preparing a launch"):
                 ours["env"] = environment = {**arguments["env"], FOLDER_VARIABLE: marker}
-                if arguments.get("stderr") is None and (stderr := capture_stderr()):
-                    ours["stderr"] = stderr.writer
+                for stream in ("stderr", "stdout"):
+                    if arguments.get(stream) is None and (captured := capture(stream)):
+                        captures[stream], ours[stream] = captured, captured.writer
                 environment.update(prepare(environment))
                 marker = environment[FOLDER_VARIABLE]
         try:
             await manager.launch_process(argv, **ours)
         except BaseException as error:
-            if stderr:
-                stderr.close()
+            for captured in captures.values():
+                captured.close()
             if not (is_local and isinstance(error, OSError)):
                 raise
             words = f"{error.strerror}: {error.filename}" if error.filename else str(error)
             return Unstarted(command, callbacks, words)
-        process = self._follow(command, callbacks, marker, stderr)
+        process = self._follow(command, callbacks, marker, captures)
         try:
             await manager.post_start_kernel(**arguments)
         except BaseException:
@@ -89,10 +91,10 @@ class Launcher:
         return arguments
 
     def _follow(
-        self, command: Command, callbacks: Callbacks, marker: str, stderr: StderrCapture | None
+        self, command: Command, callbacks: Callbacks, marker: str, captures: dict[str, Capture]
     ) -> KernelProcess:
-        if stderr:
-            stderr.writer.close()
+        for captured in captures.values():
+            captured.writer.close()
         # Neither is in the provisioners' contract, but those with a local process have them.
         child = getattr(self._manager.provisioner, "process", None)
         child = child if isinstance(child, Popen) else None
@@ -102,7 +104,7 @@ class Launcher:
         if family:
             self._around.table.add(family)
         probe = Probe(family, self._ceiling) if family else None
-        launch = Launch(self._around, command, callbacks, child, family, probe, stderr)
+        launch = Launch(self._around, command, callbacks, child, family, probe, captures)
         return kind_of(launch)(launch, kind_of)
 
 

@@ -13,10 +13,10 @@ import psutil
 from ..core.status import Status, read_status
 from ..error_log import ErrorLog
 from ..host import processes
+from ..host.capture import Capture
 from ..host.exits import ExitWatch, watch_exit
 from ..host.probe import Probe
 from ..host.processes import Family, ProcessTable
-from ..host.stderr import StderrCapture
 from ..tasks import OffLoop, happens, now
 from .base import Callbacks, Command, Exit, KernelProcess
 from .upstream import HookedKernelManager
@@ -50,7 +50,7 @@ class Launch:
     child: "Popen[bytes] | None"
     family: Family | None
     probe: Probe | None
-    stderr: StderrCapture | None
+    captures: dict[str, Capture]
     #: It has answered from another host.
     through_ssh: bool = False
 
@@ -63,7 +63,7 @@ class ManagedProcess(KernelProcess):
         super().__init__(launch.command, launch.callbacks)
         self._launch, self._pick, self._around = launch, pick, launch.around
         self._manager = launch.around.manager
-        self.family, self.probe, self.stderr = launch.family, launch.probe, launch.stderr
+        self.family, self.probe, self.captures = launch.family, launch.probe, launch.captures
         self.is_remote = self.was_ready = launch.through_ssh
         spec = self._manager.kernel_spec
         self.interrupts_by_signal = not spec or spec.interrupt_mode == "signal"
@@ -142,7 +142,7 @@ class ManagedProcess(KernelProcess):
 
     async def close(self, *, reap: bool) -> None:
         self._stop_watching()
-        for part in (self._interpreter_watch, self.stderr):
+        for part in (self._interpreter_watch, *self.captures.values()):
             if part:
                 part.close()
         if self.family:

@@ -9,10 +9,16 @@ class Progress:
         self.opened = False
         #: By its own status messages, which cover requests that did not pass through us.
         self.busy = False
+        #: The id of the comm message that it is handling, which may run a widget's callback.
+        self.callback: str | None = None
         self.asked_to_shut_down = False
+        #: When a client last had it interrupted.
+        self.interrupted_at: float | None = None
         #: Execution counts of user's cells: the first and last begun, and the last finished.
         self.first_count = self.last_count = self.finished_count = 0
         self.began_a_cell = self.finished_a_cell = False
+        #: The reply to the last cell was its own, and not ours for it.
+        self.kernel_replied_last = True
         self.active_at = 0.0
 
     @property
@@ -28,6 +34,12 @@ class Progress:
     def saw_status(self, state: str) -> None:
         self.busy = state == "busy"
 
+    def saw_callback(self, msg_id: str, state: str) -> None:
+        self.callback = msg_id if state == "busy" else None
+
+    def saw_interrupt(self, now: float) -> None:
+        self.interrupted_at = now
+
     def saw_shutdown_request(self) -> None:
         self.asked_to_shut_down = True
 
@@ -36,6 +48,9 @@ class Progress:
         self.began_a_cell = True
         if count:
             self.first_count, self.last_count = self.first_count or count, count
+
+    def saw_reply(self, *, is_ours: bool) -> None:
+        self.kernel_replied_last = not is_ours
 
     def saw_cut_short(self, request: Request) -> None:
         self.last_count = max(self.last_count, request.count or 0)

@@ -37,8 +37,8 @@ class RelayCallbacks:
     #: A cell was sent, or has ended.
     on_activity: Callable[[], None]
     on_iopub: Callable[[Message], None]
-    #: A client asked for one while no kernel takes cells.
-    on_interrupt: Callable[[], None]
+    #: A client asked for one by a message. It is told whether that goes on to the kernel.
+    on_interrupt: Callable[[bool], None]
 
 
 class Relay:
@@ -49,7 +49,7 @@ class Relay:
         self._ledger, self._gate = Ledger(), Gate.WAITING
         self.progress = Progress()
         self._connection: KernelConnection | None = None
-        self._one_at_a_time = False
+        self._one_at_a_time = self._was_ever_open = False
         self._refusal: Refusal | None = None
         self._reply_timers: dict[Request, asyncio.TimerHandle] = {}
         self._unheeded = Unheeded(self._ledger, self._ask_for_info, self._is_free)
@@ -94,6 +94,17 @@ class Relay:
     @property
     def waiting_cells(self) -> list[Request]:
         return [request for request in self._ledger.waiting if request.message.is_users_cell]
+
+    @property
+    def unanswered_since(self) -> float | None:
+        """Since when a kernel that shows no work has left requests, and then ours, unanswered."""
+        is_free = self._is_free() and not self.progress.callback
+        return self._unheeded.unanswered_since if is_free else None
+
+    @property
+    def is_prompting(self) -> bool:
+        cell = self.current_cell
+        return bool(cell and cell.awaits_input and cell.client in self._prompted)
 
     def idle_for(self, seconds: float) -> bool:
         quiet = now() - self.progress.active_at >= seconds
@@ -140,7 +151,7 @@ class Relay:
         if self._refusal and self._gate.refuses:
             self._send(request, self._replies.refuse(request, self._refusal))
         elif not self._gate.is_open and message.msg_type == "interrupt_request":
-            self._tell.on_interrupt()
+            self._tell.on_interrupt(False)
             self._send(request, self._replies.reply(request, {"status": "ok"}))
         elif self._gate is Gate.RECOVERING and self._ledger.newly_waiting >= MOST_HELD:
             text = f"The kernel is recovering, and {MOST_HELD} requests already wait for it."
@@ -149,6 +160,8 @@ class Relay:
             self.note(request, ROW_IS_OVER)
             self._send(request, self._replies.aborted(request))
         else:
+            if message.msg_type == "interrupt_request":
+                self._tell.on_interrupt(True)
             self._ledger.put(request)
             self._release()
 
@@ -185,7 +198,7 @@ class Relay:
 
     def open(self, *, one_at_a_time: bool, until_cell: bool) -> None:
         self._move(GateEvent.OPEN_UNTIL_CELL if until_cell else GateEvent.OPEN)
-        self._one_at_a_time = one_at_a_time
+        self._one_at_a_time, self._was_ever_open = one_at_a_time, True
         self.progress.open(now())
         self._release()
 
@@ -210,6 +223,23 @@ class Relay:
 
     def note(self, request: Request, text: str) -> None:
         self._send(request, [self._replies.stderr(request, text)])
+
+    def note_unless_shown(self, request: Request, text: str) -> None:
+        """Our Lab extension shows it in its own way."""
+        if (client := self._sessions.find(request.client)) and not client.has_ui:
+            self._sessions.tell(client.id, self._replies.stderr(request, text, kind="trouble"))
+
+    def answer_for_kernel(self, sent_id: str, text: str) -> None:
+        """The cell has ended. If the kernel's own reply still comes, it is dropped."""
+        for request in [r for r in self._ledger if r.is_cell and r.sent.msg_id == sent_id]:
+            for message in self._replies.error(request, "NoReply", text, {}):
+                if message.channel == "iopub":
+                    self._tell.on_iopub(message)
+                    self._send(request, [message])
+                else:
+                    self._on_reply(message, request)
+            self._ledger.saw_idle(request)
+            self._ledger.keep_in_mind(request)
 
     def broadcast_status(self, state: str) -> None:
         for client in self._sessions:
@@ -275,6 +305,8 @@ class Relay:
         request.awaits_input |= message.channel == "stdin"
         if message.msg_type not in ("status", "execute_input"):
             cells.watch_for_widgets(request, message)
+            request.outputs += 1
+            request.last_stream = message if message.msg_type == "stream" else None
             aborted = message.channel == "shell" and message.content.get("status") == "aborted"
             if not aborted:
                 self._give_notices(request)
@@ -291,6 +323,9 @@ class Relay:
             progress.saw_shutdown_request()
         elif message.msg_type == "iopub_welcome" or (state and not progress.opened):
             return
+        elif not self._was_ever_open:
+            # On stock, no client is connected until the kernel has started.
+            return
         self._tell.on_iopub(message)
         self._sessions.deliver(message, request.client if request else None)
         if message.msg_type == "execute_input":
@@ -301,6 +336,8 @@ class Relay:
             self._ledger.note_used(str(message.parent.get("msg_id")))
             progress.saw_status(state)
             self._activity()
+        elif state and parent_type == "comm_msg":
+            progress.saw_callback(str(message.parent.get("msg_id")), state)
 
     def _on_execute_input(self, message: Message, request: Request | None) -> None:
         count = message.content.get("execution_count")
@@ -329,10 +366,7 @@ class Relay:
         self._reply_timers.pop(request, None)
         if self._ledger.find(request.sent.header) is request and not request.replied:
             text = "The kernel ended this cell without a reply. It may have been interrupted."
-            *outputs, reply = self._replies.error(request, "NoReply", text, {})
-            self._send(request, outputs)
-            self._on_reply(reply, request)
-            self._ledger.keep_in_mind(request)
+            self.answer_for_kernel(request.sent.msg_id, text)
 
     def _on_reply(self, message: Message, request: Request | None) -> None:
         if request and request.replied and request.idle:
@@ -348,6 +382,7 @@ class Relay:
         if request.is_cell:
             status, count = message.content.get("status"), message.content.get("execution_count")
             if status != "aborted":
+                self.progress.saw_reply(is_ours=message.is_ours)
                 request.count = count if isinstance(count, int) else request.count
                 self._count_finished(request, cells.outcome_of(message))
             failed = status not in ("ok", "aborted") and request.stops_on_error

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from ..core.ledger import Ledger, Request
+from ..tasks import now
 
 #: Seconds for which a request may wait, unstarted, in a kernel that has nothing else to do.
 _PATIENCE = 2.0
@@ -18,6 +19,12 @@ class Unheeded:
         self._timer: asyncio.TimerHandle | None = None
         self._seen: list[Request] = []
         self._asked_about: list[Request] = []
+        self._asked_at = 0.0
+
+    @property
+    def unanswered_since(self) -> float | None:
+        """When our own request was sent, while even that has no answer."""
+        return self._asked_at if self._asked_about else None
 
     def on_request(self) -> None:
         if self._timer is None:
@@ -40,7 +47,7 @@ class Unheeded:
         before, self._timer = set(self._seen), None
         self._seen = self._ledger.unstarted()
         if self._is_free() and not self._asked_about and before.intersection(self._seen):
-            self._asked_about = self._seen
+            self._asked_about, self._asked_at = self._seen, now()
             self._ask()
         if self._seen:
             self.on_request()

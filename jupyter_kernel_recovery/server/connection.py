@@ -46,10 +46,7 @@ class RelayedConnection(StockConnection):
             # Stock answers 500, as if the fault were the server's. Clients read the model next.
             manager.execution_state, manager.reason = "dead", str(manager.ready.exception())
             raise HTTPError(409, "The kernel failed to start: %s", manager.reason)
-
-        has_started = supervisor.until(lambda view: view.state.was_ready or view.state.settled)
-        with contextlib.suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(has_started, self.kernel_info_timeout)
+        # Stock waits for the kernel here. Our relay holds requests, and says if the start hangs.
         return None
 
     def connect(self) -> "asyncio.Future[None] | None":

@@ -101,6 +101,8 @@ class _Handler(QuietHandler):
     async def with_timeline(self, kernel_id: str) -> Supervisor:
         """Its notebook is known only once it has started."""
         supervisor = self.supervisor(kernel_id)
+        if not supervisor.state.was_ready and supervisor.health().trouble:
+            return supervisor
         has_started = supervisor.until(lambda view: view.state.was_ready or view.state.settled)
         with contextlib.suppress(asyncio.TimeoutError):
             await asyncio.wait_for(has_started, _START_WAIT)
@@ -215,6 +217,15 @@ class PlanHandler(_Handler):
         self.supervisor(kernel_id).leave_out_cells()
         self.set_status(204)
         self.finish()
+
+
+class StackHandler(_Handler):
+    route = "kernels/{id}/stack"
+
+    @web.authenticated
+    @authorized
+    async def get(self, kernel_id: str) -> None:
+        self.reply(await self.supervisor(kernel_id).stack())
 
 
 class VariablesHandler(_Handler):

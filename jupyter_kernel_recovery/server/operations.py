@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ..core.health import Health, SnapshotInfo
 from ..core.incident import Incident
 from ..core.plan.rows import Plan
+from ..core.stack import Stack
 from .bodies import (
     Acknowledgement,
     CulledList,
@@ -93,6 +94,9 @@ OPERATIONS = (
     ),
     Operation(
         "DELETE", "kernels/{id}/plan", "Forget the cells that were rolled back or never finished"
+    ),
+    Operation(
+        "GET", "kernels/{id}/stack", "What the kernel is doing. Asking does not disturb it.", Stack
     ),
     Operation("GET", "kernels/{id}/variables", "The largest variables now", Largest),
     Operation(

@@ -28,6 +28,7 @@ from .kernels import Kernels
 from .lost_servers import LostServers
 from .mode import install_supervision
 from .notebooks import Notebooks
+from .operations import PREFIX
 from .records import KernelRecords
 
 _CONTENTS_EVENT = "https://events.jupyter.org/jupyter_server/contents_service/v1"
@@ -82,6 +83,9 @@ class RecoveryService(Application):
             return f"the console {one_line(title, 120)}"
         paths = self.notebooks.paths_of(kernel_id)
         return f"the notebook {one_line(paths[0], 120)}" if paths else super().name_of(kernel_id)
+
+    def restart_route(self, kernel_id: str) -> str | None:
+        return f"{PREFIX}/kernels/{kernel_id}/restart"
 
     async def paths(self, kernel_id: str) -> tuple[str, ...]:
         return await self.kernels.paths(kernel_id)

@@ -4,28 +4,35 @@ import asyncio
 import contextlib
 import os
 import sys
+import time
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..agents.python.inkernel.procfs import read_text
+from ..agents.base import SentSignal
 from ..core import traceback
+from ..core.causes.own_signal import sends_signals
+from ..core.causes.server_stopped import STOP_SIGNALS
 from ..core.classify import UNKNOWN, classify
-from ..core.evidence import Evidence
+from ..core.evidence import Evidence, Limits
 from ..core.incident import Incident
 from ..core.ledger import Proof
 from ..core.message import timestamp
-from ..core.status import read_status
-from ..core.text import plain, redact, tail, with_unechoed
+from ..core.status import Status, read_status, signal_name
+from ..core.text import with_unechoed
+from ..host.capture import RECENT
 from ..host.probe import read_machine, shm_is_full
 from ..host.processes import KILL, is_alive, wait_until_gone
-from ..host.stderr import RECENT
+from ..process.base import KernelProcess
 from ..relay.relay import Relay
 from ..tasks import now
 from .backend import Backend
 from .generation import Generation
 from .services import Services
+
+#: Seconds for the signal that stopped a kernel to reach its server too, if it was sent to both.
+_SERVERS_TURN = 0.25
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,10 @@ class Examiner:
             await dead.drain()
         in_cell = self._relay.was_in_cell(proof := dead.agent.proof())
         evidence = replace(findings.evidence, in_cell=in_cell, restore_hung=restore_hung)
+        with services.errors.contained("collecting evidence"):
+            evidence = self._with_cell(dead, evidence)
+        if evidence.status.signal in STOP_SIGNALS and not evidence.own_signal:
+            await services.wait_for_stop(_SERVERS_TURN)
         return replace(findings, evidence=evidence, proof=proof)
 
     def describe(self, dead: Generation, findings: Findings) -> Incident:
@@ -90,9 +101,18 @@ class Examiner:
 
     async def _collect(self, dead: Generation, findings: Findings) -> Findings:
         evidence = await _from_host(dead, findings.evidence)
-        secrets = (*self._services.application.secrets, self._backend.secret)
         return await self._services.off_loop(
-            lambda: _with_last_words(dead, replace(findings, evidence=evidence), secrets)
+            lambda: _with_last_words(dead, replace(findings, evidence=evidence))
+        )
+
+    def _with_cell(self, dead: Generation, evidence: Evidence) -> Evidence:
+        cell, at = self._relay.current_cell, self._relay.progress.interrupted_at
+        shown = cell.last_stream.content if cell and cell.last_stream else {}
+        return replace(
+            evidence,
+            cell_stderr=dead.clean(str(shown.get("text"))) if shown.get("name") == "stderr" else "",
+            cell_sends_signals=bool(cell and sends_signals(str(cell.message.content.get("code")))),
+            interrupted_ago=now() - at if at is not None and now() - at < RECENT else None,
         )
 
 
@@ -104,6 +124,7 @@ async def _from_host(dead: Generation, evidence: Evidence) -> Evidence:
     local = None if process.is_remote else probe
     oom_kills, host_kills = local.new_oom_kills(machine) if local else (None, None)
     starved = bool(local) and readings.was_starved(machine)
+    limits = local.limits() if local else Limits()
     ending = await process.exit()
     return replace(
         evidence,
@@ -119,33 +140,52 @@ async def _from_host(dead: Generation, evidence: Evidence) -> Evidence:
         holder=readings.holder,
         cpu_seconds=cpu_seconds,
         cpu_limit=cpu_limit,
+        limits=limits,
         executable="".join(process.command.argv[:1]),
         launch_error=process.launch_error,
     )
 
 
-def _with_last_words(dead: Generation, findings: Findings, secrets: tuple[str, ...]) -> Findings:
+def _with_last_words(dead: Generation, findings: Findings) -> Findings:
     """Blocks."""
-
-    def clean(text: bytes | str) -> str:
-        decoded = text if isinstance(text, str) else text.decode(errors="replace")
-        return tail(redact(plain(decoded), secrets, process.command.arguments.get("env", {})))
-
-    process, remains = dead.process, dead.agent.remains(RECENT)
-    whole, recent = process.stderr.read() if process.stderr else (b"", b"")
-    captured, source_of = recent if process.was_ready else whole, _source_reader(remains.sources)
+    process, remains, clean = dead.process, dead.agent.remains(RECENT), dead.clean
+    (whole, stderr), (_, stdout) = (_captured(process, name) for name in ("stderr", "stdout"))
+    if remains.stderr is not None:
+        # The agent has heard all since it got in, and knows which cell it is from.
+        stderr, stdout = remains.stderr or stderr * (not process.was_ready), remains.stdout
+    sources, status = dead.agent.sources(), findings.evidence.status
+    sent = last_sent(dead.agent.sent_signals(), process.pid, status, time.time())
+    source_of = dead.source_reader(sources)
+    frames = traceback.read_frames(clean(remains.dump), source_of)
     evidence = replace(
         findings.evidence,
         native_exit=remains.native_exit,
-        last_stderr=clean(captured if remains.stderr is None else remains.stderr),
-        last_stdout=clean(remains.stdout),
-        frames=traceback.read_frames(clean(remains.dump), lambda *at: clean(source_of(*at))),
+        loop_stopped=remains.loop_stopped,
+        last_stderr=clean(stderr),
+        last_stdout=clean(stdout),
+        frames=traceback.frames_of(sent.calls, source_of) if sent and sent.calls else frames,
         fault_signal=traceback.fault_signal(remains.dump),
+        own_signal=sent is not None,
+        recursion_limit_set=any("setrecursionlimit(" in code for code in sources.values()),
         shm_full=shm_is_full(),
         shadowing=() if process.was_ready else _shadowing(process.command.arguments.get("cwd")),
     )
-    stderr = with_unechoed(whole, remains.stderr or b"")
-    return replace(findings, evidence=evidence, stderr_tail=clean(stderr))
+    tail = clean(with_unechoed(whole, remains.stderr or b""))
+    return replace(findings, evidence=evidence, stderr_tail=tail)
+
+
+def last_sent(
+    signals: Sequence[SentSignal], pid: int | None, status: Status, ended: float
+) -> SentSignal | None:
+    """The one that ended the process at that Unix time, if the kernel's code sent it."""
+    recent = (sent for sent in reversed(signals) if ended - sent.time < RECENT)
+    return next((s for s in recent if (s.pid, signal_name(s.number)) == (pid, status.signal)), None)
+
+
+def _captured(process: KernelProcess, stream: str) -> tuple[bytes, bytes]:
+    """Its tail, and the part that bears on the death."""
+    whole, recent = process.captures[stream].read() if stream in process.captures else (b"", b"")
+    return whole, recent if process.was_ready else whole
 
 
 def _shadowing(folder: str | None) -> tuple[str, ...]:
@@ -153,13 +193,3 @@ def _shadowing(folder: str | None) -> tuple[str, ...]:
         files = Path(folder or os.getcwd()).glob("*.py")
         return tuple(str(file) for file in files if file.stem in sys.stdlib_module_names)
     return ()
-
-
-def _source_reader(cells: Mapping[str, str]) -> Callable[[str, int], str]:
-    def source_of(file: str, line: int) -> str:
-        text = cells.get(file) or (
-            read_text(file) if file.endswith(".py") and os.path.isfile(file) else ""
-        )
-        return "".join(text.splitlines()[line - 1 : line])
-
-    return source_of

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import functools
+import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -9,8 +11,11 @@ from ..agents.base import Agent
 from ..agents.none import NoAgent
 from ..agents.protocol import Queued, Report
 from ..agents.python.inkernel.layout import FORK_NAMES
+from ..agents.python.inkernel.procfs import read_text
 from ..core.incident import Orphans
 from ..core.lifecycle import StopRequest
+from ..core.text import plain, redact, tail
+from ..core.traceback import SourceOf
 from ..host import processes
 from ..memory.readings import KernelReadings, Subject
 from ..process.base import Callbacks, Command, KernelProcess
@@ -116,6 +121,23 @@ class Generation:
         members = filter(family.is_attached, family.processes()[:_MOST_PROCESSES]) if family else ()
         memory, near_limit = readings.memory, readings.near_shared_limit
         return Footprint(self.process.pid, tuple(members), self.agent.folder, memory, near_limit)
+
+    def clean(self, text: bytes | str) -> str:
+        """The end of the kernel's text, safe to store and to show."""
+        decoded = text if isinstance(text, str) else text.decode(errors="replace")
+        secrets = (*self._services.application.secrets, self._backend.secret)
+        return tail(redact(plain(decoded), secrets, self.process.command.arguments.get("env", {})))
+
+    def source_reader(self, cells: Mapping[str, str]) -> SourceOf:
+        """What it returns blocks."""
+
+        @functools.cache
+        def source_of(file: str, line: int) -> str:
+            is_file = file not in cells and file.endswith(".py") and os.path.isfile(file)
+            text = read_text(file) if is_file else cells.get(file, "")
+            return self.clean("".join(text.split("\n")[line - 1 : line]))
+
+        return source_of
 
     async def drain(self) -> None:
         """Take in all that the kernel had sent."""

@@ -1,15 +1,15 @@
 """What each end of a generation means for the user: the answers, the incident and the notice."""
 
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
 from ..core import explain
+from ..core.causes.server_stopped import revise_for_stopped_server
 from ..core.cell_states import CellStates
 from ..core.enums import Cause, Certainty, RecoveryState
 from ..core.incident import Incident, Recovery, Variables
-from ..core.ledger import Proof, Request
+from ..core.ledger import Request
 from ..core.plan.account import Fate
 from ..core.runs import Recall
 from ..relay import cells as sent
@@ -17,13 +17,16 @@ from ..relay.relay import Relay
 from ..relay.replies import Refusal
 from ..relay.sessions import ClientSessions
 from ..settings.options import KernelRecovery
+from ..tasks import now
 from .events import EventStream, IncidentChanged
+from .examination import Findings
 from .planner import RestorePlanner
 
 #: A late change, such as the orphans, is to one of the last few incidents.
 _RECENT = 8
 _MOST_LATER_CELLS = 1000
-_SIGNALS = re.compile(r"kill(pg|all)?\b|raise_signal|\bSIG(KILL|TERM|HUP)\b")
+#: Seconds within which a server's stop explains the signal that its kernel got first.
+_STOPPED_TOGETHER = 5.0
 
 
 class IncidentTracker:
@@ -50,6 +53,7 @@ class IncidentTracker:
         #: The clients that were connected when the state was lost.
         self._witnesses: set[str] = set()
         self._finished = range(0)
+        self._opened_at: float | None = None
         #: What the kernel last opened with; and what a restore has brought, until it is told.
         self.variables = Variables()
         self._restored: Variables | None = None
@@ -70,17 +74,18 @@ class IncidentTracker:
             self._publish(new, is_new=False)
 
     def open(
-        self, incident: Incident, proof: Proof | None, *, goes_on: bool, keep: bool
+        self, incident: Incident, findings: Findings, *, goes_on: bool, keep: bool
     ) -> Incident:
         """Answer what the death cut short, and record it. With `keep`, what waits stays."""
         relay, cut_short = self._relay, []
         self._note_loss()
         if relay.progress.opened:
             policy = self._settings.queued_cells if goes_on else "abort"
-            settlement = relay.settle(proof, policy, only_sent=keep)
+            settlement = relay.settle(findings.proof, policy, only_sent=keep)
             self._recall(settlement.not_run)
             incident = replace(incident, cells=settlement.cells)
-            cut_short = sent.cut_short(settlement, _fate_in(incident, settlement.running))
+            is_blameless = incident.cause is Cause.KILLED and findings.evidence.is_blameless
+            cut_short = sent.cut_short(settlement, Fate.BYSTANDER if is_blameless else Fate.DIED)
             relay.answer(settlement, incident)
             self._note_loss()
         elif not keep:
@@ -89,8 +94,14 @@ class IncidentTracker:
         incident = replace(incident, marks=self._cells.marks)
         self._remember(incident)
         self._open.append(incident.id)
+        self._opened_at = now()
         self._publish(incident, is_new=True)
         return incident
+
+    def server_stops(self) -> None:
+        latest, at = self.latest, self._opened_at
+        if latest and at is not None and now() - at < _STOPPED_TOGETHER:
+            self.update(latest.id, **revise_for_stopped_server(latest))
 
     def inherit(self, incident: Incident) -> None:
         """Take on a lost server's incident for the same notebook, so that the next cell hears."""
@@ -253,18 +264,12 @@ class IncidentTracker:
     def _remember(self, incident: Incident) -> None:
         self._incidents[incident.id] = incident
         self.latest_id = incident.id
-        if len(self._incidents) > _RECENT:
-            del self._incidents[next(iter(self._incidents))]
+        # One that still waits for its outcome stays, or it would be restarting for ever.
+        for old in set(list(self._incidents)[:-_RECENT]) - set(self._open):
+            del self._incidents[old]
 
     def _publish(self, incident: Incident, *, is_new: bool) -> None:
         self._stream.publish(IncidentChanged(incident, is_new))
-
-
-def _fate_in(incident: Incident, running: list[Request]) -> Fate:
-    """A kill may be the cell's own."""
-    codes = (str(request.message.content.get("code")) for request in running)
-    is_blameless = incident.cause is Cause.KILLED and not any(map(_SIGNALS.search, codes))
-    return Fate.BYSTANDER if is_blameless else Fate.DIED
 
 
 def _was_handed_over(request: Request) -> bool:

@@ -22,6 +22,7 @@ from .examination import Examiner, Findings
 from .mailbox import Mailbox
 from .requests import Requests
 from .stages import Parts, Stages
+from .troubles import Troubles
 
 T = TypeVar("T")
 
@@ -31,11 +32,15 @@ class _Overtaken(Exception):
 
 
 class Flow:
-    def __init__(self, parts: Parts, stages: Stages, mailbox: Mailbox) -> None:
+    def __init__(self, parts: Parts, stages: Stages, mailbox: Mailbox, troubles: Troubles) -> None:
         self._services, self._options = parts.wiring.services, parts.options
         self._relay, self._incidents, self._planner = parts.relay, parts.incidents, parts.planner
         self._publish, self._on_change = parts.stream.publish, parts.wiring.on_change
-        self._stages, self._mailbox, self._requests = stages, mailbox, Requests(parts, stages)
+        self._stages, self._mailbox, self._requests = (
+            stages,
+            mailbox,
+            Requests(parts, stages, troubles),
+        )
         self._examiner = Examiner(parts.wiring.backend, self._services, self._relay)
         self._tasks = Tasks(self._services.errors)
         #: The last generation whose launch is over, and the error if the first one raised.
@@ -111,15 +116,17 @@ class Flow:
         if finding is Finding.PORT_TAKEN and goes_on:
             return None
         if finding is Finding.ASKED_FOR:
-            self._relay.answer_sent(findings.proof, "A client asked the kernel to shut down.")
-            if not self._services.stopping:
+            words = "A client asked the kernel to shut down."
+            stopping = self._services.stopping
+            self._relay.answer_sent(findings.proof, explain.SERVER_STOPPED if stopping else words)
+            if not stopping:
                 self._planner.start_clean(self._stages.generation, Standing.RESTARTED)
                 self._incidents.forget_cells()
         else:
             keep = finding is Finding.RESTORE_RUINED
-            filed = self._incidents.open(incident, findings.proof, goes_on=goes_on, keep=keep)
+            filed = self._incidents.open(incident, findings, goes_on=goes_on, keep=keep)
             self._planner.after_death(incident, findings.evidence, self._relay.progress.last_count)
-        self._publish(events.Ended(filed or explain.SHUT_DOWN, findings.proof))
+        self._publish(events.Ended(filed or self._services.why_shut_down, findings.proof))
         self._announce_end()
         return filed
 
@@ -152,7 +159,7 @@ class Flow:
         restart = stop.restart or not self._stages.state.closing
         gone = await self._attend(generation.end(stop, asked=asked, restart=restart))
         if asked:
-            words = explain.RESTARTED if restart else explain.SHUT_DOWN
+            words = explain.RESTARTED if restart else self._services.why_shut_down
             self._relay.answer_sent(generation.agent.proof(), words)
         if asked and stop.announce:
             self._announce_end()

@@ -10,14 +10,15 @@ from ..core.timeline import Standing
 from .errors import CannotDo
 from .mailbox import Decline, Letter, Recycle, RestartRequest, RestoreOffer
 from .stages import Parts, Stages
+from .troubles import Troubles
 
 #: Seconds of idleness before `recycle_above` applies.
 _RECYCLE_IDLE = 2.0
 
 
 class Requests:
-    def __init__(self, parts: Parts, stages: Stages) -> None:
-        self._stages = stages
+    def __init__(self, parts: Parts, stages: Stages, troubles: Troubles) -> None:
+        self._stages, self._troubles, self._services = stages, troubles, parts.wiring.services
         self._relay, self._incidents, self._planner = parts.relay, parts.incidents, parts.planner
         self._on_change = parts.wiring.on_change
 
@@ -28,9 +29,7 @@ class Requests:
             case lifecycle.UserCell():
                 self._on_users_cell(letter)
             case lifecycle.Shutdown(stop):
-                in_doubt = self._stages.verdict[0] is Verdict.UNVERIFIABLE
-                now = stop.now or in_doubt
-                self._stages.apply(lifecycle.Shutdown(replace(stop, now=now)))
+                self._shut_down(stop)
             case RestartRequest():
                 self._restart(letter)
             case RestoreOffer():
@@ -39,6 +38,16 @@ class Requests:
                 self._decline()
             case Recycle():
                 self._recycle(letter)
+
+    def _shut_down(self, stop: StopRequest) -> None:
+        stages, cell = self._stages, self._relay.current_cell
+        if self._services.why_shut_down == explain.SERVER_STOPPED and not stages.state.closing:
+            self._incidents.server_stops()
+            if cell and stages.verdict[0] is Verdict.LIVE:
+                # It is interrupted first, and would show only a KeyboardInterrupt.
+                self._relay.note(cell, explain.SERVER_STOPPED)
+        in_doubt = stages.verdict[0] is Verdict.UNVERIFIABLE
+        stages.apply(lifecycle.Shutdown(replace(stop, now=stop.now or in_doubt)))
 
     def _on_users_cell(self, cell: lifecycle.UserCell) -> None:
         stages = self._stages
@@ -58,7 +67,7 @@ class Requests:
         running = stages.stage is Stage.RUNNING
         if not running or verdict is Verdict.EXITED:
             standing = Standing.EARLIER
-        elif self._relay.busy or verdict is Verdict.UNVERIFIABLE:
+        elif self._relay.busy or self._troubles.current or verdict is Verdict.UNVERIFIABLE:
             standing = Standing.INTERRUPTED
         else:
             standing = Standing.RESTARTED
@@ -75,7 +84,8 @@ class Requests:
             self._planner.start_clean(stages.generation, standing)
             self._incidents.restart_clean(line, running=running)
         overrule = verdict is Verdict.UNVERIFIABLE
-        stop = StopRequest(request.now, request.new_ports, overrule, request.announce)
+        now = request.now or self._troubles.is_stuck
+        stop = StopRequest(now, request.new_ports, overrule, request.announce)
         stages.apply(lifecycle.Restart(stop))
 
     def _restore_offer(self) -> None:

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 import zmq
 
+from ..core import explain
 from ..error_log import ErrorLog
 from ..host.processes import ProcessTable
 from ..host.system import HOST
@@ -23,7 +24,7 @@ from ..store.catalog import Catalog
 from ..store.disk import Disk
 from ..store.housekeeping import Rules
 from ..store.snapshots import unsuitable_file_system
-from ..tasks import Threads
+from ..tasks import Threads, happens
 
 T = TypeVar("T")
 
@@ -69,6 +70,9 @@ class Application:
         """How to tell the user which kernel is meant."""
         return f"the kernel {kernel_id[:8]}"
 
+    def restart_route(self, kernel_id: str) -> str | None:
+        return None
+
     async def paths(self, kernel_id: str) -> tuple[str, ...]:
         return ()
 
@@ -107,20 +111,37 @@ class Services:
         self.starts = StartLimiter(max(2, os.cpu_count() or 0), seconds=1.5)
         #: Kernels that end from now on are stopping with their server.
         self.stopping = False
+        self._stopping = asyncio.Event()
         self._threads = threads(2, "kernel-recovery-host")
+        #: Apart, since a look at a kernel whose disk hangs may hang too, and a death must not wait.
+        self._lookers = threads(4, "kernel-recovery-look")
 
     @functools.cached_property
     def why_no_snapshots(self) -> str | None:
         return why_no_snapshots(self.settings)
 
+    @property
+    def why_shut_down(self) -> str:
+        by_server = self.stopping and self.application.server_id
+        return explain.SERVER_STOPPED if by_server else explain.SHUT_DOWN
+
     def off_loop(self, work: Callable[[], T]) -> "asyncio.Future[T]":
         return asyncio.wrap_future(self._threads.submit(work))
 
+    def look(self, work: Callable[[], T]) -> "asyncio.Future[T]":
+        return asyncio.wrap_future(self._lookers.submit(work))
+
     def begin_to_stop(self) -> None:
         self.stopping = True
+        self._stopping.set()
+
+    async def wait_for_stop(self, seconds: float) -> None:
+        if self.application.server_id:
+            await happens(self._stopping, seconds)
 
     async def close(self) -> None:
         await self.monitor.close()
         await self.disk.close()
         self._threads.shutdown()
+        self._lookers.shutdown(wait=False)
         self.context.destroy(linger=0)

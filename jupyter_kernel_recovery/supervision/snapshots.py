@@ -11,6 +11,7 @@ from .errors import CannotDo, NoSuchSnapshot
 from .mailbox import RestartRequest
 from .saving import SnapshotTaker
 from .stages import Parts, Stages
+from .troubles import Troubles
 
 LATEST = "latest"
 #: Seconds that a clean restart waits for the last cell's writer, and a request for the disk.
@@ -18,7 +19,10 @@ _FORK_WAIT, _DISK_WAIT = 2.0, 5.0
 
 
 class SnapshotCommands:
-    def __init__(self, parts: Parts, stages: Stages, taker: SnapshotTaker) -> None:
+    def __init__(
+        self, parts: Parts, stages: Stages, taker: SnapshotTaker, troubles: Troubles
+    ) -> None:
+        self._troubles = troubles
         self._relay, self._planner = parts.relay, parts.planner
         self._stages, self._taker, self._catalog = stages, taker, parts.wiring.services.catalog
 
@@ -100,5 +104,7 @@ class SnapshotCommands:
             return f"The kernel is not running, or does not answer. {detail or ''}".strip()
         if self._planner.is_deferred:
             return "The kernel's variables are still to be restored, from the snapshot on offer."
+        if self._troubles.is_stuck and not self._relay.busy:
+            return "The kernel does not answer."
         busy = "A cell is running. A snapshot is the state between two cells."
         return self._why_never() or (busy if self._relay.busy else None)

@@ -88,8 +88,8 @@ class Stages:
                 how = GateEvent.REFUSE_UNTIL_CELL if self._policy.auto_restart else GateEvent.REFUSE
                 self._relay.refuse(self._incidents.give_up(self.state.reason), how)
             case Stage.CLOSED:
-                self._incidents.give_up(explain.SHUT_DOWN)
-                self._relay.refuse(Refusal("KernelStopped", explain.SHUT_DOWN), GateEvent.CLOSE)
+                self._incidents.give_up(why := self._wiring.services.why_shut_down)
+                self._relay.refuse(Refusal("KernelStopped", why), GateEvent.CLOSE)
 
     def _give_notice_and_open(self) -> None:
         # A working kernel matters more than either.

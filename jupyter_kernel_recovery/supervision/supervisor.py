@@ -3,16 +3,26 @@
 import asyncio
 from collections.abc import Callable, Sequence
 
-from ..agents.protocol import CellStopped, Failure, Loading, Report, Saved, Writing
+from ..agents.protocol import (
+    CellStopped,
+    Failure,
+    Loading,
+    NoReply,
+    Report,
+    Saved,
+    WorkerEnded,
+    Writing,
+)
 from ..core import explain, lifecycle
 from ..core.cell_states import CellStates
 from ..core.enums import Verdict
-from ..core.health import Health, SnapshotInfo, VariableSize
+from ..core.health import Health, SnapshotInfo, Trouble, VariableSize
 from ..core.incident import Cells, Incident, MemoryUse, Variables
 from ..core.lifecycle import Stage, State, StopRequest
 from ..core.message import Message
 from ..core.notebook import Notebook
 from ..core.plan.rows import PageCell, Plan
+from ..core.stack import Stack
 from ..memory.readings import Subject
 from ..relay.relay import Relay, RelayCallbacks
 from ..relay.replies import Replies
@@ -34,6 +44,7 @@ from .saving import SnapshotTaker
 from .services import Options, Services
 from .snapshots import SnapshotCommands
 from .stages import Parts, Stages
+from .troubles import Troubles
 from .view import Footprint, KernelView
 
 
@@ -48,7 +59,7 @@ class Supervisor:
         is_python = self.facts.language.lower().startswith("python")
         cells = CellStates(is_python=is_python, contained=services.errors.contained)
         callbacks = RelayCallbacks(
-            self._on_users_cell, self._on_activity, self._on_iopub, self._on_held_interrupt
+            self._on_users_cell, self._on_activity, self._on_iopub, self._on_interrupt
         )
         self._relay = relay = Relay(sessions, cells, self.replies, callbacks)
         self.clients = Clients(relay, sessions)
@@ -79,8 +90,9 @@ class Supervisor:
         )
         parts = Parts(options, wiring, relay, self._incidents, self._planner, self._stream)
         self._stages = Stages(parts)
-        self._flow = Flow(parts, self._stages, self._mailbox)
-        self._snapshots = SnapshotCommands(parts, self._stages, taker)
+        self._troubles = Troubles(parts, self._stages)
+        self._flow = Flow(parts, self._stages, self._mailbox, self._troubles)
+        self._snapshots = SnapshotCommands(parts, self._stages, taker, self._troubles)
         self._life: asyncio.Task[None] | None = None
 
     # What can be known
@@ -135,7 +147,15 @@ class Supervisor:
             notice=self._incidents.notice,
             limitations=tuple(filter(None, limitations)),
             outstanding=self._carrying_on.outstanding,
+            trouble=self._troubles.current,
         )
+
+    async def stack(self) -> Stack:
+        return (await self._troubles.look()).stack
+
+    async def trouble(self) -> Trouble | None:
+        """For a caller whose own patience is over, and who cannot wait for ours."""
+        return await self._troubles.judge_now()
 
     def footprint(self) -> Footprint:
         return self._stages.generation.footprint()
@@ -216,9 +236,10 @@ class Supervisor:
         if self.state.stage is Stage.RUNNING:
             await self.interrupt_cell()
         else:
-            self._on_held_interrupt()
+            self._on_interrupt(False)
 
     async def interrupt_cell(self) -> None:
+        self._on_interrupt(True)
         await self._stages.generation.process.interrupt()
 
     async def save(self) -> SnapshotInfo:
@@ -277,6 +298,7 @@ class Supervisor:
         async def run() -> None:
             with self._services.errors.contained("closing a kernel"):
                 await self._flow.run()
+            await self._troubles.close()
             self._services.catalog.unwatch(self._on_change)
             self._stream.publish(events.Closed())
 
@@ -302,9 +324,12 @@ class Supervisor:
     def _on_users_cell(self, direct: bool) -> None:
         self._mailbox.post(lifecycle.UserCell(direct))
 
-    def _on_held_interrupt(self) -> None:
-        self._incidents.abort_waiting()
-        self._planner.give_up_waiting()
+    def _on_interrupt(self, reaches_kernel: bool) -> None:
+        if reaches_kernel:
+            self._troubles.on_interrupt()
+        else:
+            self._incidents.abort_waiting()
+            self._planner.give_up_waiting()
 
     def _on_report(self, generation: Generation, report: Report) -> None:
         match report:
@@ -316,6 +341,8 @@ class Supervisor:
                 self._taker.on_writing(generation, report)
             case Saved():
                 self._taker.on_saved(report)
+            case WorkerEnded() | NoReply():
+                self._troubles.on_report(generation, report)
             case _ if generation is self._stages.generation:
                 self._planner.on_report(report)
                 # There is one for each variable, and health does not show it.
@@ -324,6 +351,7 @@ class Supervisor:
 
     def _on_activity(self) -> None:
         self._stages.generation.follow_cells()
+        self._troubles.on_activity()
         self._stream.publish(events.Activity())
         if self._published and self._published.outstanding is not self._carrying_on.outstanding:
             self._on_change()
@@ -335,6 +363,7 @@ class Supervisor:
         self._stream.publish(events.GuardStoppedCell())
 
     def _on_reading(self) -> None:
+        self._troubles.check()
         self._on_change()
         self._stream.publish(events.Activity())
         generation, ceiling = self._stages.generation, self._services.settings.recycle_above

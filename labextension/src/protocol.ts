@@ -91,6 +91,15 @@ export interface Outstanding {
   changed: string[];
 }
 
+export type TroubleKind = 'ignores_interrupt' | 'worker_died' | 'slow_start' | 'not_answering';
+
+/** A kernel that is alive, and looks stuck. It is never ended for that. */
+export interface Trouble {
+  kind: TroubleKind;
+  summary: string;
+  advice: string;
+}
+
 /** What is known about a kernel now. */
 export interface Health {
   kernel_id: string;
@@ -112,6 +121,7 @@ export interface Health {
   /** What is off because the temp folder or state_dir cannot be written. */
   limitations: string[];
   outstanding: Outstanding;
+  trouble: Trouble | null;
 }
 
 export interface KernelList {
@@ -265,6 +275,27 @@ export interface PageCell {
 export interface Page {
   /** The notebook's code cells as they now read, in order. */
   cells: PageCell[];
+}
+
+/** One call. */
+export interface Frame {
+  file: string;
+  line: number;
+  function: string;
+  source: string;
+  /** Its code is from a cell of the notebook. */
+  in_cell: boolean;
+}
+
+/** What a kernel is doing now. */
+export interface Stack {
+  /**
+   * The running cell's line first, and then the calls under it. Empty where no code of the user's
+   * runs, and for languages other than Python.
+   */
+  frames: Frame[];
+  /** Whether it computes or waits, and for what, in words. */
+  activity: string;
 }
 
 export interface Largest {

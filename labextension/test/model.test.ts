@@ -26,6 +26,7 @@ const snapshot = {
   unprotected_settings: [],
   partial: null
 };
+const trouble = { kind: 'ignores_interrupt' as const, summary: 'Stuck.', advice: 'Wait.' };
 const memory = {
   used_bytes: 2 ** 29,
   total_bytes: 3.5 * 2 ** 30,
@@ -71,6 +72,7 @@ const health = (changes: Partial<Health> = {}): Health => ({
   phase: 'running',
   generation: 2,
   pid: 1,
+  trouble: null,
   memory,
   snapshot: null,
   snapshot_detail: null,
@@ -171,6 +173,10 @@ const states: [string | undefined, string | undefined, Partial<Situation>][] = [
     'restart',
     { health: health({ verdict: 'unverifiable' }), incident: incident() }
   ],
+  ['trouble', 'force-stop', { health: health({ trouble, snapshot }), incident: incident() }],
+  ['trouble', 'restart', { health: health({ trouble, snapshot_detail: 'It is not Python.' }) }],
+  ['trouble', 'restart', { health: health({ trouble, phase: 'starting' }) }],
+  ['connection-lost', 'reconnect', { contact: 'lost', health: health({ trouble }) }],
   ['connection-lost', 'reconnect', { contact: 'lost', health: stopped, incident: incident() }],
   ['resumed', undefined, { contact: 'resumed' }],
   ['started-over', 'restart', { contact: 'started-over', health: null }],

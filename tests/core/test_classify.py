@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jupyter_kernel_recovery.core.classify import classify
-from jupyter_kernel_recovery.core.evidence import Evidence, Frame
+from jupyter_kernel_recovery.core.evidence import Evidence, Frame, Limits
 from jupyter_kernel_recovery.core.incident import MemoryUse
 from jupyter_kernel_recovery.core.status import Status, read_status
 from jupyter_kernel_recovery.core.traceback import read_frames, running_library
@@ -135,6 +135,11 @@ any_evidence = st.builds(
     host_starved=st.booleans(),
     cpu_seconds=counts,
     cpu_limit=counts,
+    own_signal=st.booleans(),
+    loop_stopped=st.booleans(),
+    interrupted_ago=counts,
+    worker=st.none() | st.just("A worker"),
+    limits=st.builds(Limits, address_space=counts, tasks=counts, open_files=counts),
     shadowing=st.lists(st.text()).map(tuple),
 )
 
@@ -154,6 +159,10 @@ def test_never_more_than_the_evidence_shows(evidence):
             or evidence.host_starved
         )
         assert (found.certainty == "confirmed") <= bool(evidence.oom_kills)
+    if evidence.own_signal or (
+        evidence.signal == "SIGINT" and evidence.interrupted_ago is not None
+    ):
+        assert "outside" not in found.summary
     if found.cause == "killed" and evidence.status.inferred:
         assert found.certainty == "likely"
 

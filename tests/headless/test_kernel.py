@@ -15,7 +15,7 @@ import psutil
 import pytest
 from jupyter_client.provisioning import KernelProvisionerFactory
 from jupyter_client.restarter import KernelRestarter
-from scenes import FOREVER, IPYKERNEL, add_language, alive
+from scenes import DEADLOCK, FOREVER, IPYKERNEL, add_language, alive
 
 from jupyter_kernel_recovery import (
     BlockingRecoveringKernel,
@@ -130,6 +130,27 @@ async def test_cell_that_ignores_the_interrupt_raises_kernel_busy(monkeypatch):
             await kernel.execute("signal.signal(2, signal.SIG_IGN)\n" + FOREVER, timeout=0.5)
         await kernel.restart()
         assert (await kernel.execute("1")).text == "1"
+
+
+def test_kernel_busy_says_where_it_is_stuck_and_its_way_out_keeps_variables(linux):
+    with BlockingRecoveringKernel() as kernel:
+        kernel.execute("x = 1")
+        with pytest.raises(KernelBusy, match=r'line 4 of the cell.*restart\("latest"\)') as busy:
+            kernel.execute(DEADLOCK, timeout=2)
+        assert busy.value.trouble.kind == "ignores_interrupt"
+        assert [frame.line for frame in kernel.stack().frames] == [4]
+        assert kernel.restart("latest").restored == ("x",)
+
+
+async def test_timeout_says_that_a_worker_died_and_only_then(linux):
+    async with RecoveringKernel() as kernel:
+        await kernel.execute("import multiprocessing, os, time; pool = multiprocessing.Pool(1)")
+        with pytest.raises(CellTimeout, match="exit code 7") as timeout:
+            await kernel.execute("pool.map(os._exit, [7])", timeout=2)
+        assert timeout.value.trouble.kind == "worker_died"
+        with pytest.raises(CellTimeout) as timeout:
+            await kernel.execute("pool.map(time.sleep, [99])", timeout=1)
+        assert timeout.value.trouble is None
 
 
 async def test_bootstrap_runs_at_every_start_after_the_restore():

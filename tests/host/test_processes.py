@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from jupyter_kernel_recovery.host import probe, processes
+from jupyter_kernel_recovery.host.capture import Capture
 from jupyter_kernel_recovery.host.exits import watch_exit
-from jupyter_kernel_recovery.host.stderr import StderrCapture
 
 
 def refuse(pid):
@@ -61,7 +61,7 @@ async def test_process_that_merely_reuses_a_pid_is_never_signalled(linux):
 
 
 def test_stderr_is_bounded(capfd):
-    capture = StderrCapture()
+    capture = Capture("stderr")
     for _ in range(20):
         capture.writer.write(b"x" * 2**20)
         capture.pump()

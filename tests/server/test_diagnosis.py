@@ -8,7 +8,7 @@ import sys
 from importlib.util import find_spec
 
 import pytest
-from scenes import FOREVER, GREEDY, IPYKERNEL, alive, kill, kill_and_recover, native, saved
+from scenes import FOREVER, GREEDY, IPYKERNEL, alive, die, kill, kill_and_recover, native, saved
 
 from jupyter_kernel_recovery.agents.python.inkernel import layout
 from tests.support.client import eventually
@@ -16,14 +16,6 @@ from tests.support.faults import entering, memory_cgroup, stopped
 from tests.support.server import add_kernelspec
 
 MiB = 2**20
-
-
-def die(client, code):
-    answer = client.run(code)
-    incident = client.kernel.incident()
-    assert incident["summary"] in answer.error
-    assert incident["advice"] in answer.error
-    return incident
 
 
 def gist(incident):

@@ -1,8 +1,9 @@
 """Kernels on an older and a newer Python than the server's, with ipykernel 6 and 7."""
 
 import pytest
-from scenes import IPYKERNEL, check, kill_and_recover, partial_snapshot, saved
+from scenes import DEADLOCK, IPYKERNEL, check, kill_and_recover, partial_snapshot, saved, trouble
 
+from tests.support.client import eventually
 from tests.support.pythons import environment_with
 from tests.support.server import add_kernelspec
 from tests.support.timeouts import QUICK_PARTIALS
@@ -61,3 +62,10 @@ def test_crash_is_explained_and_variables_come_back(server, tmp_path, version, i
     client.kernel.restore()
     check(client, f"begun == done and {offer['progress']!r} == f'step = {{done[-1]}}'")
     check(client, "train_step == done[-1]")
+
+    client.submit("import multiprocessing, os\nmultiprocessing.Pool(1).map(os._exit, [3])")
+    assert "exit code 3" in trouble(client.kernel, "worker_died")["summary"]
+    client.kernel.route("POST", "restart", {"restore": "latest"})
+    client.submit(DEADLOCK)
+    eventually(lambda: [f["line"] for f in client.kernel.stack()["frames"]] == [4], "the deadlock")
+    kill_and_recover(client.kernel)

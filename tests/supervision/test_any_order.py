@@ -72,6 +72,11 @@ class AnyOrder(RuleBasedStateMachine):
     def cell_that_is_saved(self, name):
         self.do(lambda: self.asked.append(self.rig.submit(f"{name} = 1")), 2)
 
+    @rule(pause=st.sampled_from([0, 6]))
+    def cell_that_ignores_its_interrupt(self, pause):
+        self.do(lambda: self.asked.append(self.rig.submit(fakes.DEAF)), 1)
+        self.call(self.supervisor.interrupt, pause)
+
     @rule(pause=PAUSES)
     def other_request(self, pause):
         self.do(lambda: self.asked.append(self.rig.submit("", kind="complete_request")), pause)
@@ -129,6 +134,11 @@ class AnyOrder(RuleBasedStateMachine):
                 )
                 assert not (is_denied and name in self.backend.began) or self.overruled
                 assert reply["status"] != "ok" or name in self.backend.finished
+
+    @invariant()
+    def trouble_is_only_ever_of_a_living_kernel_in_its_cell(self):
+        if self.rig.health.trouble:
+            assert (self.rig.health.verdict, self.rig.kernel.in_cell) == ("live", True)
 
     @invariant()
     def one_death_is_at_most_one_incident(self):

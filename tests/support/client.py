@@ -1,5 +1,6 @@
 """The drill's client, with what only tests and benchmarks need of one."""
 
+import contextlib
 import time
 import uuid
 
@@ -32,11 +33,19 @@ class Kernel(client.Kernel):
     def restore(self):
         return self.route("POST", "restore", {})["variables"]
 
+    def stack(self):
+        return self.route("GET", "stack")
+
     def save(self):
         return self.route("POST", "snapshots", {})
 
-    def connect(self, session_id=None):
-        return Connection(self, session_id or uuid.uuid4().hex)
+    def connect(self, session_id=None, *, at_once=False):
+        """Returns once its first start is over, which stock's WebSocket waits for and ours not."""
+        connection = Connection(self, session_id or uuid.uuid4().hex)
+        # Only a supervised kernel has a health.
+        with contextlib.suppress(client.HttpError):
+            self.until(lambda health: at_once or health["phase"] != "starting")
+        return connection
 
 
 class Connection(client.Connection):

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from jupyter_kernel_recovery.agents import protocol
 from jupyter_kernel_recovery.agents.none import NoAgent
 from jupyter_kernel_recovery.agents.python.inkernel import manifest
+from jupyter_kernel_recovery.core.evidence import Limits
 from jupyter_kernel_recovery.core.ledger import CellStatus
 from jupyter_kernel_recovery.core.message import Message, timestamp
 from jupyter_kernel_recovery.core.status import read_status
@@ -20,6 +21,8 @@ from jupyter_kernel_recovery.process.unstarted import Unstarted
 from jupyter_kernel_recovery.tasks import happens
 
 FOREVER = "forever"
+#: It takes no notice of an interrupt.
+DEAF = "deaf"
 #: Values that cannot be saved, that crash the kernel as they load, and that never finish loading.
 UNSAVEABLE, POISON, ENDLESS = "'unsaveable'", "'poison'", "'endless'"
 #: Seconds.
@@ -34,6 +37,7 @@ class Behaviour:
     runtime: str = "fake 1"
     launch_error: str | None = None
     exits_at_start: bool = False
+    start_seconds: float = START
     #: It does not die of SIGKILL until this is cleared.
     unkillable: bool = False
     save_error: str | None = None
@@ -53,7 +57,9 @@ class FakeKernel(KernelProcess):
         )
         self.variables, self.count, self.log = {}, 0, {}
         self.used, self.frozen, self.in_cell, self.code = 2**20, False, False, None
-        self.on_message, self._unsent = None, []
+        self.on_message, self._unsent, self.zombies = None, [], {}
+        #: It has a heartbeat, and reads no request.
+        self.is_held_up = False
         self._inbox, self._gone, self._interrupted = (
             asyncio.Queue(),
             asyncio.Event(),
@@ -120,6 +126,12 @@ class FakeKernel(KernelProcess):
         reading = Reading(self.used, 0, None, "sleeping", False, survey.machine, None, None, False)
         return reading if self.is_alive else None
 
+    def limits(self):
+        return Limits()
+
+    def oom_kills_around(self, moment):
+        return 0, 0
+
     def final_cpu(self):
         return None
 
@@ -132,12 +144,12 @@ class FakeKernel(KernelProcess):
         self._inbox.put_nowait(message)
 
     async def _serve(self):
-        await asyncio.sleep(START)
+        await asyncio.sleep(self.behaviour.start_seconds)
         if self.behaviour.exits_at_start:
             return self.die(1)
         self.agent.begin(self)
         while request := await self._inbox.get():
-            while self.frozen:
+            while self.frozen or self.is_held_up:
                 await asyncio.sleep(0.5)
             self._say(request, "iopub", "status", execution_state="busy")
             reply = await self._run(request) if request.msg_type == "execute_request" else {}
@@ -151,6 +163,8 @@ class FakeKernel(KernelProcess):
         self.backend.began.append(request.metadata["name"])
         self._say(request, "iopub", "execute_input", execution_count=self.count)
         self._interrupted.clear()
+        if code == DEAF:
+            await asyncio.Event().wait()
         if not (failed := await happens(self._interrupted, 10**9 if code == FOREVER else CELL)):
             exec(code, {}, self.variables)
             self.backend.finished.append(request.metadata["name"])

@@ -11,13 +11,13 @@ from .installs import uv
 
 def environment_with(version: str, folder: Path, *requirements: str) -> str:
     """Makes a virtual environment on that version of Python, and returns its interpreter."""
-    uv("venv", "--no-project", "--python", _find(version), folder)
+    uv("venv", "--no-project", "--python", find_python(version), folder)
     python = str(folder / "bin" / "python")
     uv("pip", "install", "--python", python, *requirements)
     return python
 
 
-def _find(version: str) -> str:
+def find_python(version: str) -> str:
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
     found = *pyenv.glob(f"versions/{version}.*/bin/python"), shutil.which(f"python{version}")
     for python in filter(None, found):

@@ -1,18 +1,37 @@
 """The supervisor's side of the agent in an IPython kernel."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 from ...core.health import VariableSize
 from ...core.ledger import Proof
-from ..base import Remains
+from ...tasks import OffLoop
+from ..base import Remains, SentSignal, Stacks
 from ..none import NoAgent
-from ..protocol import AskLargest, CellStopped, Hello, Largest, Order, ProofVoid, Report
+from ..protocol import (
+    AskCalls,
+    AskLargest,
+    Calls,
+    CellStopped,
+    Hello,
+    Largest,
+    LoopStopped,
+    Order,
+    ProofVoid,
+    Report,
+)
 from .channel import Channel
 from .folder import make_folder
 from .inkernel import layout
+from .peek import peek
 
+Answer = TypeVar("Answer", bound=Report)
+
+#: Seconds without an answer after which native code is taken to hold the GIL, so that no stack
+#: moves; and for which we go on waiting if its memory cannot be read.
+_GIL_WAIT, _LAST_WAIT = 0.25, 1.5
 _STARTUP = Path(layout.__file__).with_name("startup") / "kernel_recovery_startup.py"
 
 
@@ -24,8 +43,9 @@ class PythonAgent(NoAgent):
         self._folder, self._on_report = make_folder(snapshots=snapshots), on_report
         self.folder = str(self._folder.path)
         self._channel = Channel(self._folder.listener, self._take)
-        self._largest: asyncio.Future[Largest] | None = None
-        self._proof_is_void = False
+        self._awaited: dict[type[Report], asyncio.Future[Any]] = {}
+        self._anatomy: dict[str, int] = {}
+        self._proof_is_void = self._loop_stopped = False
         #: Otherwise a pid that the kernel reports would be some other process here.
         self._shares_our_pids = True
 
@@ -58,24 +78,32 @@ class PythonAgent(NoAgent):
 
     async def largest(self, seconds: float) -> tuple[VariableSize, ...] | None:
         """A kernel whose native code holds the GIL does not answer."""
-        if self.runtime is None:
-            return None
-        if self._largest is None or self._largest.done():
-            self._largest = asyncio.get_running_loop().create_future()
-            self.send(AskLargest())
-        answered, _ = await asyncio.wait([self._largest], timeout=seconds)
-        sizes = answered.pop().result().sizes if answered else None
-        return None if sizes is None else tuple(VariableSize(*size) for size in sizes.items())
+        answer = await self._ask(AskLargest(), Largest, seconds)
+        return tuple(VariableSize(*size) for size in answer.sizes.items()) if answer else None
+
+    async def stacks(self, off_loop: OffLoop) -> Stacks:
+        answer, pid = await self._ask(AskCalls(), Calls, _GIL_WAIT), self.pid
+        if answer is None and pid and self._anatomy:
+            threads = await off_loop(lambda: peek(pid, self._anatomy))
+            if any(threads):
+                return Stacks([(None, calls) for calls in threads], gil_is_held=True)
+        answer = answer or await self._ask(AskCalls(), Calls, _LAST_WAIT)
+        return Stacks(cast(Any, answer.threads), tuple(answer.awaited)) if answer else Stacks()
+
+    def sources(self) -> Mapping[str, str]:
+        return self._folder.cell_sources()
+
+    def sent_signals(self) -> Sequence[SentSignal]:
+        return self._folder.sent_signals()
 
     def remains(self, within: float) -> Remains:
         folder = self._folder
-        dump = folder.fault_dump()
         return Remains(
             stderr=folder.last_words(2, within) if self.runtime else None,
             stdout=folder.last_words(1, within),
-            dump=dump,
-            sources=folder.cell_sources() if dump else {},
+            dump=folder.fault_dump(),
             native_exit=folder.left_by_c_exit(),
+            loop_stopped=self._loop_stopped,
         )
 
     def mend(self) -> None:
@@ -87,17 +115,29 @@ class PythonAgent(NoAgent):
         self._channel.close()
         self._folder.close()
 
+    async def _ask(self, order: Order, kind: type[Answer], seconds: float) -> Answer | None:
+        """A question that is still open is not put again."""
+        if self.runtime is None:
+            return None
+        if kind not in self._awaited:
+            self._awaited[kind] = asyncio.get_running_loop().create_future()
+            self.send(order)
+        answered, _ = await asyncio.wait([self._awaited[kind]], timeout=seconds)
+        return answered.pop().result() if answered else None
+
     def _take(self, report: Report) -> None:
         match report:
-            case Hello(runtime, pid):
-                self.runtime, self.pid = runtime, self._channel.peer
+            case Hello(runtime, pid, anatomy):
+                self.runtime, self.pid, self._anatomy = runtime, self._channel.peer, anatomy
                 self.stop_signal = layout.STOP_SIGNAL
                 self._shares_our_pids = self.pid in (None, pid)
             case ProofVoid():
                 self._proof_is_void = True
-            case Largest():
-                if self._largest and not self._largest.done():
-                    self._largest.set_result(report)
+            case LoopStopped():
+                self._loop_stopped = True
+            case Largest() | Calls():
+                if awaited := self._awaited.pop(type(report), None):
+                    awaited.set_result(report)
             case _:
                 self.stops += isinstance(report, CellStopped)
                 self._on_report(report)

@@ -9,6 +9,7 @@ import os
 import shutil
 import socket
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -18,6 +19,7 @@ from typing import BinaryIO
 from ...core.ledger import CellStatus, Proof
 from ...core.text import TAIL_BYTES
 from ...host.system import HOST
+from ..base import SentSignal
 from .inkernel import cell_log, layout
 
 FOLDER_PREFIX = "kernel-recovery-"
@@ -27,7 +29,10 @@ _STATUSES = {
     cell_log.SUCCEEDED: CellStatus.SUCCEEDED,
     cell_log.FAILED: CellStatus.FAILED,
 }
-_EVIDENCE = (layout.CELL_LOG, layout.FAULT, layout.SOURCES, *layout.LAST_WORDS.values())
+_EVIDENCE = (
+    *(layout.CELL_LOG, layout.FAULT, layout.SOURCES, layout.SIGNALS),
+    *layout.LAST_WORDS.values(),
+)
 #: The bytes that the folder's name and the socket's add to its path.
 _OUR_PART = 40
 
@@ -63,6 +68,7 @@ class Folder:
         module = str(Path(cloudpickle.origin).with_name("cloudpickle.py"))
         self._setup = json.dumps({"cloudpickle": module, "snapshots": snapshots})
         self._files: dict[str, BinaryIO] = {}
+        self._reading = threading.Lock()
         self._pipes: dict[int, int] = {}
         #: For the kernel's one connection. None where there are no Unix sockets.
         self.listener: socket.socket | None = None
@@ -112,6 +118,13 @@ class Folder:
                 sources[name] = source
         return sources
 
+    def sent_signals(self) -> list[SentSignal]:
+        sent = []
+        for line in self._tail(layout.SIGNALS, 2 * TAIL_BYTES).splitlines():
+            with contextlib.suppress(ValueError, TypeError):
+                sent.append(SentSignal(*json.loads(line)))
+        return sent
+
     def left_by_c_exit(self) -> bool:
         return (self.path / layout.SETUP).exists() and not (self.path / layout.NO_C_EXIT).exists()
 
@@ -150,7 +163,8 @@ class Folder:
     def _tail(self, name: str, most: int) -> bytes:
         file = self._files[name]
         try:
-            file.seek(max(0, os.fstat(file.fileno()).st_size - most))
-            return file.read(most)
+            with self._reading:
+                file.seek(max(0, os.fstat(file.fileno()).st_size - most))
+                return file.read(most)
         except (OSError, ValueError):
             return b""

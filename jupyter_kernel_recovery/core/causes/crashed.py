@@ -1,30 +1,13 @@
 """Native code faulted, or a runtime gave up."""
 
-import re
 import sys
 
 from ..enums import Cause, Certainty
 from ..evidence import Evidence
-from ..text import one_line
 from ..traceback import running_library
 from .diagnosis import Diagnosis
-from .wording import CRASHES, USE_LESS_MEMORY
-
-_ALLOCATION_FAILED = (
-    r"std::bad_alloc|memory allocation of \d+ bytes failed|[Cc]annot allocate memory"
-    r"|Memory allocation (still )?failed|heap out of memory|JavaScript out of memory"
-)
-#: Last words that runtimes print as they end a process, and the advice for each.
-_FATAL_WORDS = (
-    (_ALLOCATION_FAILED, f"It asked for more memory than it could get. {USE_LESS_MEMORY}"),
-    (
-        r"OMP: Error #15",
-        "Two OpenMP runtimes were loaded at once, usually by libraries from different sources. "
-        "Reinstall those libraries from one source (all pip or all conda) in a fresh environment.",
-    ),
-    (r"Fatal Python error|terminate called|' (\(\d+\) )?panicked at|fatal runtime error", ""),
-    (r"\*\*\* caught (segfault|bus error|illegal)|stack smashing detected|OMP: Error", ""),
-)
+from .remedies import remedy
+from .wording import CRASHES, place, quoting, who
 
 
 def diagnose(evidence: Evidence) -> Diagnosis | None:
@@ -34,56 +17,54 @@ def diagnose(evidence: Evidence) -> Diagnosis | None:
     if not by_signal and ((status.signal and not status.inferred) or status.exit_code == 0):
         return None
     signal = evidence.signal if by_signal else evidence.fault_signal
-    said, advice = _fatal_words(evidence.last_stderr)
-    if not signal and not said:
+    if not signal and not evidence.said.are_fatal:
         return None
-    summary = "The kernel crashed"
-    if frame := next((f for f in reversed(evidence.frames) if f.in_cell), None):
-        inside = "" if frame.function == "<module>" else f", in {one_line(frame.function)}()"
-        summary += f" at line {frame.line} of a cell{inside}"
+    # A fault strikes without a word, so what was printed last is only there by chance.
+    has_spoken = evidence.said.are_fatal or signal in ("SIGABRT", "SIGTRAP")
+    summary = f"{who(evidence)} crashed{place(evidence)}"
     summary += f": {CRASHES[signal]} ({signal})." if signal else " with a fatal error."
     sure = evidence.fault_signal or (by_signal and not status.inferred)
+    library = running_library(evidence.frames)
+    running = f"{library} was running at the time. " if library else ""
+    advice = remedy(evidence) if has_spoken else None
+    if has_spoken and evidence.said.lines and signal in (None, "SIGABRT", "SIGTRAP"):
+        advice = advice or (
+            "Compiled code ended the kernel on purpose, so start from its last words. If they "
+            "point to nothing that you passed to it, update that library."
+        )
     return Diagnosis(
         Cause.CRASHED,
         Certainty.CONFIRMED if sure else Certainty.LIKELY,
-        summary + (f" Its last words: {said}" if said else ""),
-        _crash_advice(evidence, signal, advice),
-        (f"It wrote to stderr: {said}",) if said else (),
+        summary + (quoting(evidence) if has_spoken else ""),
+        running + (advice or _advice_by_signal(evidence, signal, library)),
+        tuple(f"It wrote: {line}" for line in evidence.said.lines),
     )
 
 
-def _fatal_words(stderr: str) -> tuple[str, str]:
-    lines = stderr.splitlines()[-200:]
-    for pattern, advice in _FATAL_WORDS:
-        for line in lines:
-            if re.search(pattern, line):
-                return one_line(line), advice
-    return "", ""
-
-
-def _crash_advice(evidence: Evidence, signal: str | None, from_words: str) -> str:
-    library = running_library(evidence.frames)
-    running = f"{library} was running at the time. " if library else ""
-    if from_words:
-        return running + from_words
+def _advice_by_signal(evidence: Evidence, signal: str | None, library: str | None) -> str:
     if signal == "SIGILL":
-        return running + (
+        return (
             "A binary may have been built for another CPU. Reinstall the library from a build "
             "that is made for this machine."
         )
     if signal == "SIGBUS" and evidence.shm_full:
-        return running + (
+        return (
             "Shared memory (/dev/shm) is nearly full. Use fewer worker processes, or ask for a "
             "larger /dev/shm."
         )
     if signal == "SIGBUS":
-        return running + (
+        return (
             "A memory-mapped file may have been cut short or its disk may be full. Check the "
             "files that the code maps."
         )
+    if signal == "SIGSEGV" and evidence.recursion_limit_set:
+        return (
+            "A cell has set the recursion limit, so runaway recursion may have used up the stack. "
+            "Look for data that is deeply nested. Otherwise the fault is in compiled code."
+        )
     if library in sys.stdlib_module_names:
-        return running + "It trusts its arguments, so check what was passed to it."
-    return running + (
+        return "It trusts its arguments, so check what was passed to it."
+    return (
         "The fault is in compiled code. Check what was passed to it, try updating or "
         f"reinstalling {library or 'the library in use'}, and report the crash to its authors "
         "if it happens again."

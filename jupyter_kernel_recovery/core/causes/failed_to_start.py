@@ -6,7 +6,8 @@ from ..enums import Cause, Certainty
 from ..evidence import Evidence
 from ..text import one_line
 from .diagnosis import Diagnosis
-from .wording import last_line
+from .exhausted import limit_met
+from .remedies import remedy
 
 _PORT_TAKEN = re.compile(r"Address (already )?in use|EADDRINUSE|AddrInUse", re.IGNORECASE)
 
@@ -16,11 +17,15 @@ def diagnose(evidence: Evidence) -> Diagnosis | None:
         return None
     spec, program = f"`{one_line(evidence.kernel_name)}`", one_line(evidence.executable)
     stderr = evidence.last_stderr
-    error = one_line(evidence.launch_error or "") or last_line(stderr)
+    error = one_line(evidence.launch_error or "") or evidence.said.text
     advice = f"Fix that error in the environment of the kernelspec {spec}, then restart the kernel."
     missing = re.search(r"^(?:(.+): )?No module named '?ipykernel(_launcher)?'?$", stderr, re.M)
     shadow = next((file for file in evidence.shadowing if _blames(stderr, file)), None)
-    if evidence.launch_error or evidence.status.exit_code in (126, 127):
+    if met := limit_met(evidence):
+        advice = f"It {met[0]} {met[1]}"
+    elif not (evidence.launch_error or missing or shadow) and (found := remedy(evidence)):
+        advice = f"{found} Then restart the kernel."
+    elif evidence.launch_error or evidence.status.exit_code in (126, 127):
         advice = (
             f"The kernelspec {spec} runs {program}. Reinstall that environment, or choose another "
             "kernel. `jupyter kernelspec list` shows where the kernelspec is."
@@ -34,9 +39,12 @@ def diagnose(evidence: Evidence) -> Diagnosis | None:
             f"The file {one_line(shadow)} hides a module of Python's standard library that has "
             "the same name. Rename it, then restart the kernel."
         )
+    elif module := re.search(r"No module named '(\w{1,80})", error):
+        advice = f"{program} has no `{module[1]}`. Install it there, then restart the kernel."
     elif port_was_taken(evidence):
         advice = "Another program keeps taking the kernel's ports. Restart the kernel to try again."
-    summary = f"The kernel {spec} failed to start" + (f": {error}" if error else ".")
+    crash = f" ({evidence.signal})" if evidence.signal else ""
+    summary = f"The kernel {spec} failed to start{crash}" + (f": {error}" if error else ".")
     return Diagnosis(Cause.FAILED_TO_START, Certainty.CONFIRMED, summary, advice)
 
 

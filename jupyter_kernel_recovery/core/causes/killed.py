@@ -1,4 +1,4 @@
-"""A signal from outside ended the kernel."""
+"""A signal ended the kernel, and nothing says who sent it."""
 
 from ..enums import Cause
 from ..evidence import Evidence
@@ -12,11 +12,19 @@ def diagnose(evidence: Evidence) -> Diagnosis | None:
         return None
     probably = "probably " if evidence.status.inferred else ""
     no_oom = signal == "SIGKILL" and evidence.oom_kills == 0
+    whence = "" if evidence.cell_sends_signals or evidence.worker else " from outside"
+    advice = (
+        "A person, a script or the system sent that signal; the sender is not recorded. If it "
+        "was not you and it happens again, ask whoever runs this server."
+    )
+    if evidence.cell_sends_signals:
+        advice = (
+            "The sender is not recorded, but the cell has code that kills, so check that first."
+        )
     return Diagnosis(
         Cause.KILLED,
         signal_certainty(evidence),
-        f"{who(evidence)} was {probably}killed from outside ({signal}).",
-        "A person, a script or the system sent that signal; the sender is not recorded. If it "
-        "was not you and it happens again, ask whoever runs this server.",
+        f"{who(evidence)} was {probably}killed{whence} ({signal}).",
+        advice,
         ("The OOM-kill counter of its cgroup did not rise.",) * no_oom,
     )

@@ -3,7 +3,7 @@
 from ..enums import Cause, Certainty
 from ..evidence import Evidence
 from .diagnosis import Diagnosis
-from .wording import USE_LESS_MEMORY, held
+from .wording import USE_LESS_MEMORY, held, who
 
 
 def diagnose(evidence: Evidence) -> Diagnosis | None:
@@ -12,7 +12,7 @@ def diagnose(evidence: Evidence) -> Diagnosis | None:
         return Diagnosis(
             Cause.OUT_OF_MEMORY,
             Certainty.CONFIRMED,
-            "The kernel ran out of memory and the system killed it." + held(evidence),
+            f"{who(evidence)} ran out of memory and the system killed it." + held(evidence),
             USE_LESS_MEMORY,
             ("The OOM-kill counter of its cgroup rose as it died.",),
         )
@@ -24,7 +24,7 @@ def diagnose(evidence: Evidence) -> Diagnosis | None:
         sign = "It was close to its memory limit, and no OOM-kill counter could be read."
     else:
         return None
-    summary = f"The kernel was killed ({signal}), probably because memory ran out."
+    summary = f"{who(evidence)} was killed ({signal}), probably because memory ran out."
     return Diagnosis(
         Cause.OUT_OF_MEMORY, Certainty.LIKELY, summary + held(evidence), USE_LESS_MEMORY, (sign,)
     )

@@ -3,23 +3,38 @@
 from ..enums import Cause, Certainty
 from ..evidence import Evidence
 from .diagnosis import Diagnosis
-from .wording import last_line, who
+from .remedies import remedy
+from .wording import quoting, who
 
 
 def diagnose(evidence: Evidence) -> Diagnosis | None:
     code = evidence.status.exit_code
     if code is None:
         return None
-    said = last_line(evidence.last_stderr) or last_line(evidence.last_stdout)
     where = " in a cell" if evidence.in_cell else ""
-    advice = "Look for a call such as os._exit(), quit() or exit() in the code or in a library."
-    if code == 0:
-        advice = "If you meant to quit, all is well. If not, look for a call such as exit()."
     return Diagnosis(
         Cause.QUIT,
         Certainty.CONFIRMED,
-        f"{who(evidence)} quit{where} with exit code {code}."
-        + (f" Its last words: {said}" if said else ""),
-        advice,
-        (f"It wrote: {said}",) if said else (),
+        f"{who(evidence)} quit{where} with exit code {code}.{quoting(evidence)}",
+        _advice(evidence, is_meant=code == 0 and not (evidence.native_exit and evidence.in_cell)),
+        tuple(f"It wrote: {line}" for line in evidence.said.lines),
     )
+
+
+def _advice(evidence: Evidence, *, is_meant: bool) -> str:
+    if evidence.worker:
+        return (
+            "Its error is in the cell's output or the server's log, if it printed one. A worker "
+            "that is spawned, not forked, can only use functions from a file that it can import."
+        )
+    if is_meant:
+        return (
+            "If you meant to quit, all is well. If not, look for a call such as exit(), which ends "
+            "the whole kernel. To stop only a cell, raise an exception."
+        )
+    if evidence.said.lines:
+        return remedy(evidence) or (
+            "The code that wrote those words probably ended the kernel, so start from what they "
+            "say, and check what was passed to it."
+        )
+    return "Look for a call such as os._exit(), quit() or exit() in the code or in a library."

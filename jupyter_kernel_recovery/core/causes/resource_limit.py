@@ -3,7 +3,7 @@
 from ..enums import Cause, Certainty
 from ..evidence import Evidence
 from .diagnosis import Diagnosis
-from .wording import signal_certainty
+from .wording import signal_certainty, who
 
 
 def diagnose(evidence: Evidence) -> Diagnosis | None:
@@ -12,7 +12,7 @@ def diagnose(evidence: Evidence) -> Diagnosis | None:
         return Diagnosis(
             Cause.RESOURCE_LIMIT,
             signal_certainty(evidence),
-            "The kernel tried to write a file larger than its limit allows (SIGXFSZ).",
+            f"{who(evidence)} tried to write a file larger than its limit allows (SIGXFSZ).",
             "Write smaller files, or ask for a higher file size limit (ulimit -f).",
         )
     # At the hard limit Linux sends SIGKILL. It counts in ticks, so allow it a little slack.
@@ -22,7 +22,7 @@ def diagnose(evidence: Evidence) -> Diagnosis | None:
         return Diagnosis(
             Cause.RESOURCE_LIMIT,
             signal_certainty(evidence) if signal == "SIGXCPU" else Certainty.LIKELY,
-            f"The kernel used up the processor time that it is allowed ({signal}).",
+            f"{who(evidence)} used up the processor time that it is allowed ({signal}).",
             "Split the work into shorter runs, or ask for a higher CPU time limit (ulimit -t).",
             (f"It had used {used:.1f} s of CPU time, with a limit of {limit} s.",)
             if at_limit

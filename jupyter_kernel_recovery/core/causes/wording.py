@@ -53,9 +53,17 @@ def signal_certainty(evidence: Evidence) -> Certainty:
     return Certainty.LIKELY if evidence.status.inferred else Certainty.CONFIRMED
 
 
-def last_line(text: str) -> str:
-    return one_line(next((line for line in reversed(text.splitlines()) if line.strip()), ""))
+def quoting(evidence: Evidence) -> str:
+    return f" Its last words: {evidence.said.text}" if evidence.said.lines else ""
+
+
+def place(evidence: Evidence) -> str:
+    frame = next((frame for frame in reversed(evidence.frames) if frame.in_cell), None)
+    if frame is None:
+        return ""
+    inside = "" if frame.function == "<module>" else f", in {one_line(frame.function)}()"
+    return f" at line {frame.line} of a cell{inside}"
 
 
 def who(evidence: Evidence) -> str:
-    return "The kernel's launcher" if evidence.launcher_died else "The kernel"
+    return evidence.worker or ("The kernel's launcher" if evidence.launcher_died else "The kernel")

@@ -13,6 +13,7 @@ import type {
   Resume,
   Snapshot,
   SnapshotList,
+  Stack,
   Variables
 } from '../protocol';
 
@@ -42,6 +43,10 @@ export class Api {
   async restart(kernelId: string, restore: string): Promise<Variables> {
     const path = `kernels/${kernelId}/restart`;
     return (await this.call<Restored>('POST', path, { restore }, null)).variables;
+  }
+
+  stack(kernelId: string): Promise<Stack> {
+    return this.call('GET', `kernels/${kernelId}/stack`, undefined, null);
   }
 
   largest(kernelId: string): Promise<Largest> {

@@ -1,6 +1,7 @@
 import type { Health } from '../protocol';
 import { ofCull, ofIncident, ofOffer, savedWords } from './outcome';
 import { unread, type Banner, type Situation } from './situation';
+import { ofTrouble } from './trouble';
 import { aboutResults, formatSize, quoted, type Trans } from './words';
 
 type Rule = (situation: Situation, trans: Trans) => Banner | null;
@@ -21,7 +22,7 @@ export function chooseBanner(situation: Situation, trans: Trans): Banner | null 
   const rules = hasOutcome ? [ofIncident, ofNews, ofOffer] : [ofOffer, ofIncident, ofNews];
   const [outcome, memory] = [first(ofPlan, ...rules), first(ofMemory)];
   const both = outcome && memory && together(outcome, memory, situation.memoryIsNews);
-  return first(ofCull, ofContact, ofKernel) ?? both ?? outcome ?? memory;
+  return first(ofCull, ofContact, ofTrouble, ofKernel) ?? both ?? outcome ?? memory;
 }
 
 /** The newer one leads. */
@@ -83,7 +84,7 @@ function ofKernel(situation: Situation, trans: Trans): Banner | null {
       tone: 'warning',
       sentence: trans.__('The kernel is not responding. It may still be running.'),
       more: health.detail ?? undefined,
-      actions: ['restart'],
+      actions: health.snapshot?.variables ? ['force-stop', 'restart'] : ['restart'],
       key: 'not-responding'
     };
   }

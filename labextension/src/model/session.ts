@@ -171,6 +171,9 @@ export class SessionModel {
       store.shared.remove(this.dismissals, 'not-responding');
       store.shared.remove(this.dismissals, 'stopped');
     }
+    if (health && !health.trouble) {
+      store.shared.remove(this.dismissals, 'trouble');
+    }
     if (health?.memory?.level === 'ok') {
       store.shared.remove(this.dismissals, 'low-memory');
     }

@@ -3,6 +3,8 @@ import type { Mark } from './cells';
 
 export type Action =
   | 'restart'
+  | 'force-stop'
+  | 'stack'
   | 'go-to-cell'
   | 'continue'
   | 'choose-kernel'
@@ -18,6 +20,7 @@ export type State =
   | 'started-over'
   | 'culled'
   | 'not-responding'
+  | 'trouble'
   | 'stopped'
   | 'failed-to-start'
   | 'restarting'

@@ -36,17 +36,26 @@ export function describeStatus({ health, contact, now }: Situation, trans: Trans
   if (unprotected.length > MOST_NAMED) {
     unprotected.splice(MOST_NAMED, Infinity, '…');
   }
-  const lines = [health.detail, health.snapshot_detail, ...health.limitations, ...unprotected];
+  const lines = [
+    health.trouble?.summary,
+    health.detail,
+    health.snapshot_detail,
+    ...health.limitations,
+    ...unprotected
+  ];
   return {
     parts,
     title: lines.flatMap(line => (line ? plain(line) : [])).join('\n'),
-    alarming: health.verdict !== 'live' || (memory?.level ?? 'ok') !== 'ok'
+    alarming: health.verdict !== 'live' || !!health.trouble || (memory?.level ?? 'ok') !== 'ok'
   };
 }
 
 function verdictOf(health: Health, trans: Trans): string {
   if (health.verdict === 'unverifiable') {
     return trans.__('Not responding');
+  }
+  if (health.trouble) {
+    return trans.__('May be stuck');
   }
   const progress = restoreProgress(health);
   return {

@@ -11,6 +11,7 @@ import { Actions } from '../ui/actions';
 import { BannerWidget } from '../ui/banner';
 import { CellMarks } from '../ui/marks';
 import {
+  askTrulyBeforeRestart,
   releaseCellsOfLostKernels,
   showStoppedAsDisconnected,
   suppressRestartDialog
@@ -50,6 +51,9 @@ export const banners: JupyterFrontEndPlugin<void> = {
         model.dispose();
       });
     };
+    if (dialogs) {
+      askTrulyBeforeRestart(dialogs, sessions);
+    }
     notebooks?.forEach(attach);
     notebooks?.widgetAdded.connect((_, widget) => attach(widget));
     consoles?.forEach(attach);

@@ -13,6 +13,8 @@ export const commands: JupyterFrontEndPlugin<void> = {
     const labels: Record<Command, string> = {
       restart: trans.__('Restart a Stopped or Unresponsive Kernel'),
       'restart-and-keep': trans.__('Restart Kernel and Keep Variables'),
+      'force-stop': trans.__('Force Stop and Keep Variables'),
+      stack: trans.__('What Is the Kernel Doing?'),
       'undo-restart': trans.__('Undo Restart'),
       'choose-kernel': trans.__('Choose Another Kernel…'),
       'go-to-cell': trans.__('Go to the Cell That Was Running'),

@@ -8,11 +8,13 @@ import type { TranslationBundle } from '@jupyterlab/translation';
 import { chooseBanner } from '../model/banner';
 import type { SessionModel } from '../model/session';
 import type { Action } from '../model/situation';
+import { keepsVariables } from '../model/trouble';
 import { plain } from '../model/words';
 import type { Snapshot } from '../protocol';
 import { showDetails } from './details';
 import { Restarts } from './restarts';
 import { Runner } from './runner';
+import { showStack } from './stack';
 
 export type Command = Action | 'restart-and-keep' | 'undo-restart';
 
@@ -22,7 +24,7 @@ export function tellError(error: Error): void {
 
 /** What the buttons and the commands do, for one notebook or console. */
 export class Actions {
-  private readonly restarts: Restarts;
+  readonly restarts: Restarts;
   private readonly runner: Runner;
   private readonly underWay = new Set<string>();
 
@@ -41,6 +43,8 @@ export class Actions {
     const isInTouch = situation.contact !== 'lost';
     const possible: Record<Command, unknown> = {
       restart: isInTouch && (health ?? this.model.kernelName),
+      'force-stop': isInTouch && health && keepsVariables(health),
+      stack: isInTouch && health && health.verdict !== 'exited',
       'restart-and-keep': isInTouch && health,
       'undo-restart': isInTouch && health,
       'choose-kernel': isInTouch && this.dialogs,
@@ -60,6 +64,8 @@ export class Actions {
     const { health, incident, store } = model;
     const steps: Record<Command, () => unknown> = {
       restart: () => restarts.restart(),
+      'force-stop': () => health && restarts.forceStop(health),
+      stack: async () => health && showStack(await store.api.stack(health.kernel_id), trans),
       'restart-and-keep': () => health && restarts.keepVariables(health),
       'undo-restart': () => health && restarts.undo(health),
       'choose-kernel': () => this.dialogs?.selectKernel(model.context),
@@ -76,10 +82,8 @@ export class Actions {
       }
     };
     // A restart may itself hang, and a second is then the way out.
-    return this.once(
-      `${command} ${command === 'restart' ? health?.generation : ''}`,
-      steps[command]
-    );
+    const isRestart = command === 'restart' || command === 'force-stop';
+    return this.once(`${command} ${isRestart ? health?.generation : ''}`, steps[command]);
   }
 
   goBack(snapshot: Snapshot): Promise<void> {

@@ -12,6 +12,7 @@ import React from 'react';
 import { chooseBanner } from '../model/banner';
 import type { SessionModel } from '../model/session';
 import type { Action, Banner } from '../model/situation';
+import { CallsInBanner } from './stack';
 import { Words } from './words';
 
 const ICONS = { info: historyIcon, success: checkIcon, warning: errorIcon, error: errorIcon };
@@ -28,6 +29,8 @@ export function actionLabel(action: Action, trans: TranslationBundle, banner?: B
   }
   return {
     restart: trans.__('Restart kernel'),
+    'force-stop': trans.__('Force stop and keep variables'),
+    stack: trans.__('What is it doing?'),
     'go-to-cell': trans.__('Go to the cell'),
     continue: trans.__('Continue…'),
     'choose-kernel': trans.__('Choose another kernel'),
@@ -66,6 +69,7 @@ export class BannerWidget extends ReactWidget {
 
   protected render(): JSX.Element {
     const banner = chooseBanner(this.model.situation, this.trans);
+    const { health, store } = this.model;
     const Icon = ICONS[banner?.tone ?? 'info'].react;
     // A click leaves the keyboard's focus in the cell that has it.
     const keepFocus = (event: React.MouseEvent) => event.preventDefault();
@@ -82,6 +86,14 @@ export class BannerWidget extends ReactWidget {
               <p className="jp-KernelRecovery-sentence">
                 <Words text={banner.sentence} />
               </p>
+            )}
+            {banner?.state === 'trouble' && health && (
+              <CallsInBanner
+                key={banner.sentence}
+                api={store.api}
+                kernelId={health.kernel_id}
+                trans={this.trans}
+              />
             )}
             {banner?.more && (
               <p>

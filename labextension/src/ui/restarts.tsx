@@ -13,23 +13,45 @@ export class Restarts {
     private readonly trans: TranslationBundle
   ) {}
 
-  /** For a kernel that is stopped, gone or not responding. */
+  /** A clean restart would leave the kernel's variables on offer. */
+  get leavesOffer(): boolean {
+    const { health, isBusy } = this.model;
+    const isCutShort = isBusy || health?.trouble || health?.verdict !== 'live';
+    return Boolean(isCutShort && health?.snapshot?.variables);
+  }
+
+  /** For a kernel that is stopped, gone, stuck or not responding. */
   async restart(): Promise<void> {
     const { health, context } = this.model;
     if (!health) {
       return this.startAnew();
     }
-    const cost = [
-      this.trans.__('The new kernel starts without your variables.'),
-      this.doubt(health)
-    ];
-    if (health.phase !== 'stopped' && !(await this.confirm(cost))) {
+    const hasNoVariables = health.phase === 'stopped' || health.phase === 'starting';
+    if (!hasNoVariables && !(await this.confirmCleanRestart(health))) {
       return;
     }
     await context.restartKernel();
     // The stock restart always starts clean, and leaves a stopped kernel's snapshot on offer.
     if (health.phase === 'stopped' && health.snapshot?.variables) {
       await this.restore();
+    }
+  }
+
+  confirmCleanRestart(health: Health): Promise<boolean> {
+    const { trans } = this;
+    const words = this.leavesOffer
+      ? trans.__(
+          'The new kernel starts clean. Your variables as of cell [%1] are saved, and will be on offer.',
+          health.snapshot?.as_of
+        )
+      : trans.__('The new kernel starts without your variables.');
+    return this.confirm([words, this.doubt(health)]);
+  }
+
+  /** The trouble banner has said what it costs. From anywhere else, it asks. */
+  async forceStop(health: Health): Promise<void> {
+    if (health.trouble || (await this.confirm(this.costOfEnding(health, health.snapshot)))) {
+      await this.restartInto(health, 'latest');
     }
   }
 

@@ -1,11 +1,12 @@
 /** Where JupyterLab's own handling of a death has to give way. */
 
-import { Dialog, type ISessionContext } from '@jupyterlab/apputils';
+import { Dialog, type ISessionContext, type ISessionContextDialogs } from '@jupyterlab/apputils';
 import { CodeCell } from '@jupyterlab/cells';
 import type { Notebook } from '@jupyterlab/notebook';
 import type { Kernel } from '@jupyterlab/services';
 import type { Signal } from '@lumino/signaling';
 import type { SessionModel } from '../model/session';
+import type { Actions } from './actions';
 
 /**
  * Keeps the "Kernel Restarting" dialog from opening. It has no title yet when it is made, so it
@@ -21,6 +22,32 @@ export function suppressRestartDialog(model: SessionModel): void {
       queueMicrotask(() => dialog.reject());
     }
   }, model);
+}
+
+/** Lab's own question says that all variables will be lost. Where they will not, we ask. */
+export function askTrulyBeforeRestart(
+  dialogs: ISessionContextDialogs,
+  sessions: Map<unknown, Actions>
+): void {
+  const stock = dialogs.restart.bind(dialogs);
+  dialogs.restart = async (context, options) => {
+    const actions = [...sessions.values()].find(({ model }) => model.context === context);
+    const health = actions?.model.health;
+    // A cell that merely runs is left to Lab, whose question can be turned off.
+    if (!(
+      health &&
+      (health.trouble || health.verdict !== 'live') &&
+      actions.restarts.leavesOffer
+    )) {
+      return stock(context, options);
+    }
+    const isAccepted = await actions.restarts.confirmCleanRestart(health);
+    if (isAccepted) {
+      await options?.onBeforeRestart();
+      await context.restartKernel();
+    }
+    return isAccepted;
+  };
 }
 
 /** Lab goes on waiting for a kernel that went with its server, and its cells stay at `[*]`. */

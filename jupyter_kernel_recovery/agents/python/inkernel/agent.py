@@ -16,7 +16,7 @@ import traceback
 from dataclasses import dataclass
 from typing import Any, Callable, Iterator
 
-from . import cell_log, crash, largest, layout, manifest, protocol
+from . import calls, cell_log, crash, largest, layout, manifest, protocol
 from .channel import Channel, start_thread
 from .last_words import LastWords, mark_c_exit
 from .libraries.ipython import settle_tip
@@ -27,7 +27,9 @@ from .reasons import describe
 from .replay import Replays, Undo, is_shielded
 from .restorer import Restorer
 from .session.survey import Session
+from .signal_notes import note_signals
 from .snapshots import Snapshots
+from .witness import Witness
 
 
 def install(shell: Any) -> None:
@@ -124,7 +126,10 @@ class Agent:
             later=self._later,
             safely=self._safely,
         )
-        self._channel.send(protocol.Hello(manifest.PYTHON, self._pid))
+        self._witness = Witness(self._shell, self._channel.send)
+        self._safely(note_signals, folder)
+        anatomy = self._safely(calls.anatomy) or {}
+        self._channel.send(protocol.Hello(manifest.PYTHON, self._pid, anatomy))
         handlers = self._handlers()
         self._channel.listen(lambda order: self._safely(handlers[type(order)], order))
 
@@ -132,6 +137,10 @@ class Agent:
         self._safely(self._begin_cell, parent)
         try:
             return await self._execute(stream, ident, parent)
+        except Exception as error:
+            if self._linked:
+                self._safely(self._witness.report_no_reply, str(parent["header"]["msg_id"]), error)
+            raise
         finally:
             self._safely(self._end_cell, parent)
 
@@ -243,6 +252,8 @@ class Agent:
             protocol.NoCgroup: lambda _: snapshots.limit_to(None),
             protocol.StopCell: self._memory_stop.order_stop,
             protocol.WatchSteps: self._watch_steps,
+            protocol.AskCalls: lambda _: self._witness.report_calls(),
+            protocol.Wake: lambda _: self._later(0, lambda: None),
             protocol.AskLargest: lambda _: self._report_largest(),
         }
 

@@ -15,6 +15,8 @@ CELL_LOG = "cell_log"
 FAULT = "fault"
 #: Lines of [file name, source] for recent cells, whose source is otherwise only in memory.
 SOURCES = "sources"
+#: Lines of [time, pid, signal, calls] for signals that its code sent. Only its own have calls.
+SIGNALS = "signals"
 #: Removed by C's exit(), which os._exit() bypasses.
 NO_C_EXIT = "no-c-exit"
 #: For descriptors 1 and 2: the pipe that they write to, and the file with their latest output.

@@ -127,10 +127,52 @@ class AskLargest(Order):
 
 
 @dataclass(frozen=True)
+class AskCalls(Order):
+    pass
+
+
+@dataclass(frozen=True)
+class Wake(Order):
+    """ipykernel does not act on an interrupt of a cell that awaits, until its loop next wakes."""
+
+
+@dataclass(frozen=True)
 class Hello(Report):
     runtime: str
     #: As the kernel sees it.
     pid: int
+    #: Where its stacks lie in memory. Empty for an interpreter that we do not know.
+    anatomy: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Calls(Report):
+    #: Each thread's id and its [file, line, function], innermost first. The main one is first.
+    threads: list[list[int | list[list[str | int]]]]
+    #: Pids of the workers that a pool lost during a job that a thread now waits for.
+    awaited: list[int]
+
+
+@dataclass(frozen=True)
+class WorkerEnded(Report):
+    pid: int
+    code: int
+    in_pool: bool
+
+
+@dataclass(frozen=True)
+class NoReply(Report):
+    """A cell has ended, and the kernel could not send its reply."""
+
+    msg_id: str
+    why: str
+    #: Code that mends it.
+    repair: str | None
+
+
+@dataclass(frozen=True)
+class LoopStopped(Report):
+    pass
 
 
 @dataclass(frozen=True)

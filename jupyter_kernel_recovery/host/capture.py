@@ -1,4 +1,4 @@
-"""A kernel's stderr: passed on to ours, with its tail kept as evidence.
+"""A kernel's stderr or stdout: passed on to ours, with its tail kept as evidence.
 
 It goes through a file with no name, which on Linux is in memory, so that no disk can be full. A
 pipe would fill and block the kernel whenever the server is frozen, and break when the server dies.
@@ -19,20 +19,22 @@ RECENT = 5.0
 #: The most that one call passes on. A kernel that writes faster has the excess skipped.
 _MOST = 4 * TAIL_BYTES
 _EMPTY_ABOVE = 16 * TAIL_BYTES
+_DESCRIPTORS = {"stdout": 1, "stderr": 2}
 
 
-def capture_stderr() -> "StderrCapture | None":
-    """None where a write to our file could fail. The kernel then shares our stderr, as on stock."""
+def capture(stream: str) -> "Capture | None":
+    """None where a write to our file could fail. The kernel then shares our own, as on stock."""
     if (limit := HOST.file_size_limit()) is not None and limit < GiB:
         return None
     with contextlib.suppress(OSError):
-        return StderrCapture()
+        return Capture(stream)
     return None
 
 
-class StderrCapture:
-    def __init__(self) -> None:
-        self._file = file = HOST.scratch_file("kernel-stderr")
+class Capture:
+    def __init__(self, stream: str) -> None:
+        self._stream = stream
+        self._file = file = HOST.scratch_file(f"kernel-{stream}")
         try:
             self._reader = open(file.path, "r+b", buffering=0)  # noqa: SIM115
             #: Hand this to the kernel.
@@ -54,13 +56,14 @@ class StderrCapture:
                 self._reader.seek(0)
             elif unread > _MOST:
                 self._reader.seek(status.st_size - _MOST)
-                _echo(f"\n[{unread - _MOST} bytes of a kernel's stderr were skipped]\n".encode())
+                skipped = f"{unread - _MOST} bytes of a kernel's {self._stream} were skipped"
+                self._echo(f"\n[{skipped}]\n".encode())
             data = self._reader.read(_MOST) if unread else b""
             if data and self._reader.tell() > _EMPTY_ABOVE:
                 self._reader.truncate(self._reader.seek(0))
             if data:
                 self._keep(status.st_mtime, data)
-                _echo(data)
+                self._echo(data)
             return unread > TAIL_BYTES
         return False
 
@@ -92,7 +95,7 @@ class StderrCapture:
             if self._file.must_be_unlinked:
                 os.unlink(self._file.path)
 
-
-def _echo(data: bytes) -> None:
-    with contextlib.suppress(OSError), open(2, "wb", closefd=False) as ours:
-        ours.write(data)
+    def _echo(self, data: bytes) -> None:
+        descriptor = _DESCRIPTORS[self._stream]
+        with contextlib.suppress(OSError), open(descriptor, "wb", closefd=False) as ours:
+            ours.write(data)

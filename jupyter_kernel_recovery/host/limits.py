@@ -1,0 +1,28 @@
+"""The limits on a process, other than its cgroup's on memory."""
+
+import re
+
+from ..agents.python.inkernel.procfs import read_text
+from ..core.evidence import Limits
+from .cgroup import find_cgroup
+
+
+def read_limits(pid: int) -> Limits | None:
+    """A zombie still has them. None once it has been reaped, and on other systems than Linux."""
+    if not (table := read_text(f"/proc/{pid}/limits")):
+        return None
+
+    def soft(name: str) -> int | None:
+        match = re.search(rf"^Max {name} +(\d+) ", table, re.MULTILINE)
+        return int(match[1]) if match else None
+
+    membership, mounts = read_text(f"/proc/{pid}/cgroup"), read_text("/proc/self/mountinfo")
+    cgroup = find_cgroup(membership, mounts, "pids")
+    caps = (read_text(folder / "pids.max").strip() for folder in (cgroup.folders if cgroup else ()))
+    return Limits(
+        address_space=soft("address space"),
+        data=soft("data size"),
+        processes=soft("processes"),
+        tasks=min((int(cap) for cap in caps if cap.isdigit()), default=None),
+        open_files=soft("open files"),
+    )

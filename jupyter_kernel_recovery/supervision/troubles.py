@@ -1,0 +1,304 @@
+"""Watches for a kernel that lives and gets nowhere, and tells of it. It never ends one."""
+
+import asyncio
+from dataclasses import dataclass, replace
+
+from ..agents.protocol import NoReply, Wake, WorkerEnded
+from ..core import trouble
+from ..core.activity import Activity, Doing, Wait
+from ..core.enums import TroubleKind, Verdict
+from ..core.health import Trouble
+from ..core.last_words import last_words
+from ..core.ledger import CellStatus, Request
+from ..core.lifecycle import Stage
+from ..core.stack import Sight
+from ..tasks import Tasks, now
+from . import events
+from .generation import Generation
+from .lookout import cpu_seconds, look_at
+from .stages import Parts, Stages
+from .workers import Mark, Workers
+
+#: Seconds for a cell's last output to arrive before we reply for it, and for one look.
+_OUTPUT_WAIT, _LOOK_WAIT = 0.3, 5.0
+#: Seconds after a cell's end in which a large output may still be ahead of its reply.
+_REPLY_WAIT = 10.0
+#: Seconds for an interrupt to reach the kernel.
+_SIGNAL_TAKES = 0.2
+_OVER = (CellStatus.SUCCEEDED, CellStatus.FAILED)
+
+
+@dataclass(frozen=True)
+class _Suspicion:
+    kind: TroubleKind
+    #: The cell, or whatever else it lasts as long as.
+    about: object = None
+
+
+class _Watch:
+    """What is known of one generation."""
+
+    def __init__(self, generation: Generation) -> None:
+        self.generation, self.workers, self.began = generation, Workers(generation), now()
+        #: The work that was first interrupted, and when; a cell that has ended, and when.
+        self.interrupted: tuple[object, float] | None = None
+        self.ended: tuple[Request, float] | None = None
+        self.log_read_at = 0.0
+        #: Why cells get no reply.
+        self.broken: NoReply | None = None
+        self.found: tuple[_Suspicion, Trouble] | None = None
+        self.told: tuple[Request, TroubleKind] | None = None
+        self.judging: asyncio.Task[None] | None = None
+        self.looking: asyncio.Future[Sight] | None = None
+
+
+class Troubles:
+    def __init__(self, parts: Parts, stages: Stages) -> None:
+        self._stages, self._relay, self._planner = stages, parts.relay, parts.planner
+        self._services, self._on_change = parts.wiring.services, parts.wiring.on_change
+        self._facts, self._tasks = parts.wiring.backend.facts, Tasks(parts.wiring.services.errors)
+        self._watch = _Watch(stages.generation)
+        parts.stream.subscribe(self._on_event)
+
+    @property
+    def current(self) -> Trouble | None:
+        found, is_live = self._watch.found, self._stages.verdict[0] is Verdict.LIVE
+        return found[1] if found and is_live else None
+
+    @property
+    def is_stuck(self) -> bool:
+        """It would neither save nor leave if it were asked to."""
+        return bool(self.current) and not self._watch.broken
+
+    async def look(self) -> Sight:
+        """Those who ask together share one look."""
+        watch = self._follow()
+        if watch.looking is None or watch.looking.done():
+            watch.looking = asyncio.ensure_future(self._look(watch.generation))
+        done, _ = await asyncio.wait([watch.looking], timeout=_LOOK_WAIT)
+        sight = done.pop().result() if done else Sight()
+        is_free = not (self._work or self._relay.creditors or sight.frames)
+        if self._relay.is_prompting:
+            return replace(sight, activity=Activity(Wait(Doing.INPUT)))
+        if is_free and self._stages.stage is Stage.RUNNING and (activity := sight.activity):
+            is_waiting = activity.wait.doing not in (Doing.COMPUTING, Doing.STOPPED, Doing.DISK)
+            wait = Wait(Doing.IDLE) if is_waiting else activity.wait
+            return replace(sight, activity=replace(activity, wait=wait))
+        return sight
+
+    async def judge_now(self) -> Trouble | None:
+        with self._services.errors.contained("looking for trouble"):
+            self._follow().workers.note_zombies()
+            if (suspicion := self._suspect()) and not self._is_found(suspicion):
+                return await self._diagnose(suspicion, at_once=True)
+        return self.current
+
+    def on_interrupt(self) -> None:
+        watch, work = self._follow(), self._work
+        self._relay.progress.saw_interrupt(now())
+        if work and not (watch.interrupted and watch.interrupted[0] == work):
+            watch.interrupted = work, now()
+            self._tasks.spawn("timing an interrupt", self._check_after(trouble.AFTER_STOP))
+        if work:
+            asyncio.get_running_loop().call_later(
+                _SIGNAL_TAKES, watch.generation.agent.send, Wake()
+            )
+
+    def on_report(self, generation: Generation, report: WorkerEnded | NoReply) -> None:
+        if generation is not (watch := self._follow()).generation:
+            return
+        if isinstance(report, WorkerEnded):
+            watch.workers.note(report)
+        else:
+            self._tasks.spawn("replying for a kernel", self._reply_for(watch, report))
+
+    def on_activity(self) -> None:
+        if self._watch.found or self._watch.interrupted:
+            self.check()
+
+    def check(self) -> None:
+        with self._services.errors.contained("looking for trouble"):
+            watch = self._follow()
+            watch.workers.note_zombies()
+            suspicion = self._suspect()
+            if watch.found and watch.found[0] != suspicion:
+                self._publish(watch, None)
+            is_judging = watch.judging is not None and not watch.judging.done()
+            if suspicion and not is_judging and self._is_due(suspicion):
+                watch.judging = self._tasks.spawn("looking for trouble", self._judge(suspicion))
+            self._tell(watch)
+
+    async def close(self) -> None:
+        if self._watch.looking:
+            self._watch.looking.cancel()
+        await self._tasks.close()
+
+    # What is suspected. All of it is cheap.
+
+    @property
+    def _work(self) -> object:
+        return self._stages.generation.readings.cell or self._relay.progress.callback
+
+    def _suspect(self) -> _Suspicion | None:
+        watch, stage, relay = self._watch, self._stages.stage, self._relay
+        if watch.interrupted and watch.interrupted[0] != self._work:
+            watch.interrupted = None
+        if watch.broken and relay.progress.kernel_replied_last:
+            watch.broken = None
+        if stage is Stage.STARTING and now() - watch.began >= trouble.AFTER_LAUNCH:
+            return _Suspicion(TroubleKind.SLOW_START)
+        if stage is not Stage.RUNNING:
+            return None
+        if self._lacks_reply():
+            return _Suspicion(TroubleKind.NOT_ANSWERING)
+        if watch.interrupted and now() - watch.interrupted[1] >= trouble.AFTER_STOP:
+            return _Suspicion(TroubleKind.IGNORES_INTERRUPT, self._work)
+        since = relay.unanswered_since
+        # Native code that holds the GIL keeps even the news that its cell has begun from us.
+        if since is not None and now() - since >= trouble.UNANSWERED:
+            proof = watch.generation.agent.proof()
+            if not (proof and relay.was_in_cell(proof)):
+                return _Suspicion(TroubleKind.NOT_ANSWERING)
+        if watch.broken:
+            return _Suspicion(TroubleKind.NOT_ANSWERING, (watch.broken.why, watch.broken.repair))
+        return _Suspicion(TroubleKind.WORKER_DIED, self._work) if watch.workers.suspects() else None
+
+    def _lacks_reply(self) -> bool:
+        """The kernel's own log says that the running cell ended a while ago."""
+        watch, cell = self._watch, self._relay.current_cell
+        if watch.ended and watch.ended[0] is cell:
+            return now() - watch.ended[1] >= _REPLY_WAIT
+        if cell is None or now() - max(self._relay.progress.active_at, watch.log_read_at) < 1:
+            return False
+        proof, watch.log_read_at = watch.generation.agent.proof(), now()
+        watch.ended = (cell, now()) if proof and proof(cell.sent.msg_id)[0] in _OVER else None
+        return False
+
+    def _is_found(self, suspicion: _Suspicion) -> bool:
+        return self._watch.found is not None and self._watch.found[0] == suspicion
+
+    def _is_due(self, suspicion: _Suspicion) -> bool:
+        if self._stages.verdict[0] is not Verdict.LIVE:
+            return False
+        if suspicion.kind is TroubleKind.WORKER_DIED:
+            return self._watch.workers.is_due
+        return not self._is_found(suspicion) or self._lacks_reply()
+
+    # What is found
+
+    async def _judge(self, suspicion: _Suspicion) -> None:
+        watch = self._watch
+        found = await self._diagnose(suspicion, at_once=False)
+        if watch is not self._follow() or suspicion != self._suspect():
+            return
+        if not (found and self._is_found(suspicion)):
+            self._publish(watch, (suspicion, found) if found else None)
+        if found and self._lacks_reply() and (cell := self._relay.current_cell):
+            self._relay.answer_for_kernel(cell.sent.msg_id, _in_place_of_reply(found))
+
+    async def _diagnose(self, suspicion: _Suspicion, *, at_once: bool) -> Trouble | None:
+        watch, generation = self._watch, self._watch.generation
+        match suspicion.kind:
+            case TroubleKind.IGNORES_INTERRUPT:
+                cell = self._relay.current_cell
+                code = str(cell.message.content.get("code")) if cell else ""
+                return trouble.ignores_interrupt(await self.look(), code, self._way_out)
+            case TroubleKind.SLOW_START:
+                sight, captures = await self.look(), generation.process.captures.values()
+                texts = await self._services.look(lambda: [c.read()[0] for c in captures])
+                said = last_words(*map(generation.clean, texts)).text
+                return trouble.slow_start(self._facts.name, sight, said)
+            case TroubleKind.WORKER_DIED:
+                return await self._stranded(watch, at_once=at_once)
+        if suspicion.about and watch.broken:
+            return self._cannot_reply(watch.broken)
+        sight = await self.look()
+        # Our own work after a cell, such as the fork of a huge kernel, ends by itself.
+        is_ours = any(frame.function == "_end_cell" for frame in sight.frames)
+        return None if is_ours else trouble.not_answering(sight, self._way_out)
+
+    async def _stranded(self, watch: _Watch, *, at_once: bool) -> Trouble | None:
+        workers, generation, cell = watch.workers, watch.generation, self._relay.current_cell
+        if not at_once:
+            cpu = await self._services.look(lambda: cpu_seconds(generation.process))
+            mark = Mark(generation.readings.cell, now(), cpu, cell.outputs if cell else 0)
+            if not workers.has_stood_still(mark):
+                return None
+        sight, suspects = await self.look(), workers.suspects()
+        if at_once and sight.activity and Doing.COMPUTING in sight.activity.children:
+            return None
+        examined = await self._services.look(lambda: workers.examine(suspects))
+        causes = [cause for death, cause in examined if trouble.strands(death, sight)]
+        limit = generation.readings.memory.limit_bytes if generation.readings.memory else None
+        return trouble.worker_died(causes, limit, sight, self._way_out) if causes else None
+
+    def _cannot_reply(self, report: NoReply) -> Trouble:
+        why = self._watch.generation.clean(report.why)
+        return trouble.cannot_reply(why, report.repair, self._way_out)
+
+    @property
+    def _way_out(self) -> str:
+        snapshot = self._planner.snapshot if self._planner.has_variables else None
+        is_program = not self._services.application.server_id
+        return trouble.way_out(snapshot.as_of if snapshot else None, is_program=is_program)
+
+    async def _look(self, generation: Generation) -> Sight:
+        with self._services.errors.contained("looking at a kernel"):
+            return await look_at(generation, self._services.look)
+        return Sight()
+
+    # Telling
+
+    def _publish(self, watch: _Watch, found: tuple[_Suspicion, Trouble] | None) -> None:
+        before, watch.found = watch.found, found
+        if found:
+            name = self._services.application.name_of(self._facts.id)
+            self._services.errors.tell(f"Trouble in {name}: {found[1].summary}")
+        if found != before:
+            self._tell(watch)
+            self._on_change()
+
+    def _tell(self, watch: _Watch) -> None:
+        """A line in the cell that runs, or else in the first that waits."""
+        found = self.current
+        if found is None or watch.broken or self._lacks_reply():
+            return
+        cell = self._relay.current_cell or next(iter(self._relay.waiting_cells), None)
+        if cell and watch.told != (cell, found.kind):
+            watch.told = cell, found.kind
+            route = self._services.application.restart_route(self._facts.id)
+            how = trouble.how_to_force(route) if route and self._planner.has_variables else ""
+            self._relay.note_unless_shown(cell, f"{found.summary} {found.advice} {how}".strip())
+
+    async def _reply_for(self, watch: _Watch, report: NoReply) -> None:
+        await asyncio.sleep(_OUTPUT_WAIT)
+        if watch is self._follow() and self._stages.stage is Stage.RUNNING:
+            words = _in_place_of_reply(self._cannot_reply(report))
+            self._relay.answer_for_kernel(report.msg_id, words)
+            watch.broken = report
+            self.check()
+
+    async def _check_after(self, seconds: float) -> None:
+        # A timer may fire a hair early.
+        await asyncio.sleep(seconds + 0.005)
+        self.check()
+
+    def _follow(self) -> _Watch:
+        if self._watch.generation is not self._stages.generation:
+            self._watch = _Watch(self._stages.generation)
+        return self._watch
+
+    def _on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.StageChanged):
+            self._watch.found = None
+            if event.state.stage is Stage.STARTING:
+                self._tasks.spawn("timing a start", self._time_start())
+
+    async def _time_start(self) -> None:
+        """There are no readings while a provisioner is still launching it."""
+        self._follow()
+        await self._check_after(trouble.AFTER_LAUNCH)
+
+
+def _in_place_of_reply(found: Trouble) -> str:
+    return f"This cell has ended. {found.summary} {found.advice}"

@@ -1,0 +1,347 @@
+"""Kernels that live and get nowhere: what is said of them, and the way out."""
+
+import os
+import signal
+import sys
+
+import psutil
+import pytest
+from scenes import (
+    DEADLOCK,
+    FOREVER,
+    GREEDY,
+    IPYKERNEL,
+    add_language,
+    alive,
+    check,
+    partial_snapshot,
+    saved,
+    trouble,
+)
+
+from tests.support.client import eventually
+from tests.support.faults import entering, memory_cgroup
+from tests.support.server import add_kernelspec
+from tests.support.timeouts import QUICK_PARTIALS, seconds, shortened
+
+pytestmark = pytest.mark.usefixtures("linux")
+
+POOL = """import ctypes, multiprocessing, os, signal, time
+def work(n):
+    if n == 1: {}
+    return n
+"""
+
+
+def force_stop(kernel):
+    return kernel.route("POST", "restart", {"restore": "latest"})["variables"]
+
+
+def told(client, cell, found):
+    line = f"{found['summary']} {found['advice']}"
+    return client.wait(cell, lambda answer: line in answer.stream("stderr"))
+
+
+@pytest.mark.parametrize(
+    ("code", "line", "activity"),
+    [(DEADLOCK, 4, "waiting for a lock"), ("x = 2\nsum(range(10**13))", 2, "computing")],
+    ids=["deadlock", "computing"],
+)
+def test_ignored_interrupt_is_told_and_a_forced_stop_keeps_variables(client, code, line, activity):
+    kernel = client.kernel
+    pid = saved(client, "x = 1")["pid"]
+    cell = client.submit(code)
+    eventually(lambda: activity in kernel.stack()["activity"], "the hang")
+    eventually(lambda: [f["line"] for f in kernel.stack()["frames"]] == [line], "its line")
+    kernel.action("interrupt")
+    found = trouble(kernel, "ignores_interrupt")
+    assert f"line {line} of the cell: `{code.splitlines()[-1]}`" in found["summary"]
+    assert activity in found["summary"]
+    assert "as of cell [1]" in found["advice"]
+    assert f"kernels/{kernel.id}/restart" in told(client, cell, found).stream("stderr")
+    assert (kernel.health()["verdict"], alive(pid), kernel.incidents()) == ("live", True, [])
+    assert force_stop(kernel)["restored"] == ["x"]
+    assert len(client.wait(cell).replies) == 1
+    check(client, "x == 1")
+    assert (kernel.health()["trouble"], alive(pid), kernel.incidents()) == (None, False, [])
+
+
+def test_forced_stop_offers_the_cells_progress(kernel, client):
+    saved(client, f"{QUICK_PARTIALS}\ndone = []")
+    client.begin(
+        "import time\nwhile True:\n    try: done.append(1); time.sleep(0.02)\n    except: pass"
+    )
+    partial_snapshot(kernel)
+    kernel.action("interrupt")
+    assert "`except:`, which catches" in trouble(kernel, "ignores_interrupt")["advice"]
+    force_stop(kernel)
+    check(client, "done == []")
+    assert kernel.health()["offer"]["partial"]["cell"] == 2
+    kernel.restore()
+    check(client, "done")
+
+
+def test_killed_worker_of_a_pool_is_told_and_a_second_try_is_not_held_against_it(kernel, client):
+    saved(client, POOL.format("time.sleep(1000)") + "pool = multiprocessing.Pool(1)")
+    cell = client.begin("pool.map(work, [1])")
+    eventually(lambda: "pool.py" in str(kernel.stack()["frames"]), "the wait")
+    children = psutil.Process(kernel.health()["pid"]).children()
+    (worker,) = (child for child in children if not child.name().startswith("kernel-"))
+    os.kill(worker.pid, signal.SIGKILL)
+    found = trouble(kernel, "worker_died")
+    assert f"(pid {worker.pid}) was killed (SIGKILL)" in found["summary"]
+    assert "may never finish" in found["summary"]
+    assert "memory" not in found["summary"]
+    told(client, cell, found)
+    kernel.action("interrupt")
+    assert "KeyboardInterrupt" in client.wait(cell).error
+    assert kernel.health()["trouble"] is None
+    stays_calm(client, f"pool.map(time.sleep, [{LONG}])")
+
+
+@pytest.mark.parametrize(
+    ("ending", "wait", "words"),
+    [
+        ("os.kill(os.getpid(), 9)", "multiprocessing.Pool(2).map(work, range(4))", "own code"),
+        ("ctypes.string_at(0)", "list(multiprocessing.Pool(2).imap(work, range(4)))", "SIGSEGV"),
+        (
+            "os.abort()",
+            "q = multiprocessing.Queue(); multiprocessing.Process(target=work, args=[1]).start(); q.get()",
+            "SIGABRT",
+        ),
+        (
+            "1 / 0",
+            "a, b = multiprocessing.Pipe(); p = multiprocessing.Process(target=work, args=[1]); p.start(); p.join(); a.recv()",
+            "exit code 1",
+        ),
+        ("1 / 0", "multiprocessing.Pool(1, work, [1]).map(work, [0])", "exit code 1"),
+        ("os.abort()", "r, w = os.pipe(); os.fork() or work(1); os.read(r, 1)", "SIGABRT"),
+    ],
+    ids=["itself", "segfault", "queue", "reaped", "initializer", "bare fork"],
+)
+def test_worker_that_dies_at_once_is_told_with_its_cause(kernel, client, ending, wait, words):
+    client.submit(POOL.format(ending) + wait)
+    found = trouble(kernel, "worker_died")
+    assert words in found["summary"]
+    assert "line 5 of the cell" in found["summary"]
+    assert kernel.incidents() == []
+
+
+def test_worker_that_is_killed_for_memory_is_told_so(stack, serve):
+    cgroup = stack.enter_context(memory_cgroup(600 * 2**20))
+    server = serve(settings={"memory_guard": "off"})
+    add_kernelspec(server.home, "limited", [*entering(cgroup), *IPYKERNEL])
+    kernel = server.api.start_kernel("limited")
+    greedy = POOL.format(f"exec({GREEDY!r})")
+    kernel.connect().submit(f"{greedy}multiprocessing.Pool(1).map(work, [1])")
+    found = trouble(kernel, "worker_died")
+    assert "ran out of memory and the system killed it. The limit is 600 MiB" in found["summary"]
+    assert "fewer workers" in found["advice"]
+
+
+#: Seconds in which each kind of trouble would have been told twice.
+LONG = 13
+
+
+def stays_calm(client, code):
+    answer = client.run(code)
+    assert answer.status == "ok", answer.error
+    assert answer.stream("stderr") == ""
+
+
+INNOCENT = {
+    "sleeps": f"time.sleep({LONG})",
+    "waits for a lock": f"threading.Event().wait({LONG})",
+    "holds the GIL": f"ctypes.PyDLL(None).sleep({LONG})",
+    "awaits": f"await asyncio.sleep({LONG})",
+    "replaces its workers": f"Pool(2, maxtasksperchild=1).map(time.sleep, [0] * 6 + [{LONG}], 1)",
+    "ends one pool and waits for the next": (
+        f"with Pool(1) as p: p.apply_async(time.sleep, [99])\nPool(1).map(time.sleep, [{LONG}])"
+    ),
+    "loses a worker that had no work": (
+        "p = Pool(1, lambda: os.path.exists('once') or (open('once', 'w'), os.abort()))\n"
+        f"while not os.path.exists('once') or not p._pool or p._pool[0].name.endswith('-1'): time.sleep(0.01)\n"
+        f"p.map(time.sleep, [{LONG}])"
+    ),
+    "waits on the network after a crash": (
+        "Process(target=os.abort).start(); s = socket.create_server(('127.0.0.1', 0))\n"
+        f"select.select([s], [], [], {LONG})"
+    ),
+    "waits for another worker after a crash": (
+        f"a, b = Process(target=os.abort), Process(target=time.sleep, args=[{LONG}])\n"
+        "a.start(); b.start(); a.join(); b.join()"
+    ),
+    "kills its own child": f"subprocess.Popen(['sleep', '99']).kill(); threading.Event().wait({LONG})",
+    "waits for its threads after a crash": (
+        "child = subprocess.Popen(['sh', '-c', 'kill -9 $$'])\n"
+        f"ThreadPoolExecutor().submit(time.sleep, {LONG}).result()"
+    ),
+}
+
+
+@pytest.mark.timeout(240)
+def test_cells_that_only_take_long_are_never_in_trouble(server, folder):
+    """All at once, since they only wait. Each has a cell and another request queued behind it."""
+    imports = """import asyncio, ctypes, os, select, socket, subprocess, threading, time
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing import Pool, Process"""
+    sent, before = {}, len(server.log)
+    for name, code in INNOCENT.items():
+        client = server.api.start_kernel(path=f"{folder.name}/{name}.ipynb").connect()
+        client.run(imports)
+        # An interrupt that came before the cell is nothing that it ignores.
+        client.kernel.action("interrupt")
+        client.run("")
+        sent[name] = client, client.submit(code), client.submit("1")
+        client.send("kernel_info_request", {})
+    for name, (client, *cells) in sent.items():
+        answers = list(map(client.wait, cells))
+        assert [(a.status, a.stream("stderr")) for a in answers] == [("ok", "")] * 2, name
+    assert "Trouble in" not in server.log[before:]
+
+
+@pytest.fixture
+def impatient(serve):
+    return serve(config=shortened("start that never ends"))
+
+
+def test_start_that_only_sleeps_opens_its_websocket_and_is_told(impatient):
+    add_kernelspec(impatient.home, "sleepy", ["sh", "-c", "echo loading modules; sleep 999"])
+    kernel = impatient.api.start_kernel("sleepy")
+    client = kernel.connect(at_once=True)
+    assert kernel.health()["trouble"] is None
+    cell, found = client.submit("1"), trouble(kernel, "slow_start")
+    assert f"{seconds('start that never ends'):.0f} s after its launch" in found["summary"]
+    assert "It is sleeping. It last wrote: loading modules" in found["summary"]
+    told(client, cell, found)
+    assert (kernel.health()["phase"], kernel.incidents()) == ("starting", [])
+
+
+def test_start_that_waits_for_a_lock_on_the_history_names_it_and_may_still_end(impatient, tmp_path):
+    import fcntl
+
+    history = tmp_path / "history.sqlite"
+    locker = f"import fcntl, os, sys; fcntl.lockf(open({str(history)!r}, 'w'), fcntl.LOCK_EX)\n"
+    launcher = [sys.executable, "-c", locker + "os.execv(sys.argv[1], sys.argv[1:])", *IPYKERNEL]
+    add_kernelspec(impatient.home, "locked", launcher)
+    with history.open("w") as held:
+        fcntl.lockf(held, fcntl.LOCK_EX)
+        kernel = impatient.api.start_kernel("locked")
+        found = trouble(kernel, "slow_start")
+    assert f"waiting for a lock on a file (`{history}`)" in found["summary"]
+    assert "hist_file" in found["advice"]
+    assert kernel.connect().run("1 + 1").text == "2"
+    assert (kernel.health()["trouble"], kernel.health()["generation"]) == (None, 1)
+
+
+def test_start_up_file_that_hangs_is_named_with_its_line(impatient, tmp_path):
+    (tmp_path / "start.py").write_text(f"x = 1\n{FOREVER}")
+    add_kernelspec(
+        impatient.home, "started", IPYKERNEL, env={"PYTHONSTARTUP": str(tmp_path / "start.py")}
+    )
+    kernel = impatient.api.start_kernel("started")
+    eventually(lambda: FOREVER in str(kernel.stack()["frames"]), "the start-up file")
+    kernel.until(lambda h: h["trouble"] and f"2 of {tmp_path}/start.py" in h["trouble"]["summary"])
+
+
+@pytest.fixture
+def noisy(serve):
+    """A kernel that will log uncaught errors of its own, which are no fault of the server's."""
+    server = serve(faulty=True)
+    yield server.api.start_kernel(path="noisy.ipynb")
+    assert "jupyter_kernel_recovery failed while" not in server.log
+
+
+@pytest.mark.parametrize(
+    ("code", "broken"),
+    [
+        ("with open('run.log', 'w') as sys.stdout: print(1)", "`sys.stdout` is a closed file"),
+        ("sys.stderr = type('Mute', (), {'write': len})()", "`sys.stderr` cannot be flushed"),
+    ],
+)
+def test_cell_that_breaks_a_stream_gets_a_reply_and_a_repair_that_works(noisy, code, broken):
+    kernel, client = noisy, noisy.connect()
+    answers = [client.run(f"import sys\n{code}"), client.run("x = 1")]
+    found = trouble(kernel, "not_answering")
+    for answer in answers:
+        assert (answer.status, len(answer.replies)) == ("error", 1)
+        assert broken in answer.error
+        assert found["advice"] in answer.error
+    assert kernel.api.call("GET", f"api/kernels/{kernel.id}")["execution_state"] == "idle"
+    assert client.run(found["advice"].split("`")[1]).status == "ok"
+    shown = client.run("print(x); print(x, file=sys.stderr)")
+    assert (shown.stream(), shown.stream("stderr")) == ("1\n", "1\n")
+    assert kernel.health()["trouble"] is None
+
+
+@pytest.mark.parametrize(
+    ("start", "words"),
+    [
+        (
+            "asyncio.get_running_loop().call_later(0.3, hang)",
+            "It is at line 3 of a cell, in hang()",
+        ),
+        (
+            "threading.Timer(0.3, hang).start()",
+            "One of its threads is at line 3 of a cell, in hang",
+        ),
+    ],
+    ids=["callback", "thread"],
+)
+def test_kernel_that_is_held_up_between_cells_is_told_and_can_be_forced(client, start, words):
+    kernel = client.kernel
+    saved(
+        client, "import asyncio, ctypes, threading\ndef hang():\n    ctypes.PyDLL(None).sleep(999)"
+    )
+    client.run(f"x = 1; {start};")
+    eventually(lambda: kernel.stack()["frames"], "the hang")
+    cell, found = client.submit("x"), trouble(kernel, "not_answering")
+    assert words in found["summary"]
+    told(client, cell, found)
+    assert "hang" in force_stop(kernel)["restored"]
+    assert len(client.wait(cell).replies) == 1
+
+
+def test_cell_whose_reply_is_lost_gets_ours(serve):
+    client = serve(config=shortened("reply after a cell's end")).api.start_kernel().connect()
+    answer = client.run(
+        "import time; get_ipython().kernel.session.send = lambda *_, **__: time.sleep(999)"
+    )
+    assert "This cell has ended. The kernel is not answering" in answer.error
+    assert "time.sleep(999)" in answer.error
+
+
+def test_restart_of_an_idle_kernel_in_trouble_leaves_its_variables_on_offer(noisy):
+    kernel, client = noisy, noisy.connect()
+    saved(client, "import sys; x = 1")
+    client.run("with open('run.log', 'w') as sys.stdout: pass")
+    trouble(kernel, "not_answering")
+    kernel.action("restart")
+    kernel.until(lambda health: health["offer"] and health["phase"] == "running")
+    assert "x" in kernel.restore()["restored"]
+
+
+def test_another_language_gets_its_trouble_and_its_activity(server):
+    kernel = server.api.start_kernel(add_language(server.home, "R"))
+    client = kernel.connect()
+    cell = client.submit("suspendInterrupts({cat('begun'); flush.console(); repeat {}})")
+    client.wait(cell, lambda answer: answer.stream())
+    eventually(
+        lambda: kernel.stack() == {"frames": [], "activity": "The kernel is computing."}, "R"
+    )
+    kernel.action("interrupt")
+    found = trouble(kernel, "ignores_interrupt")
+    assert found["summary"].endswith("It is computing.")
+    assert found["advice"].endswith("restart the kernel.")
+
+
+def test_fault_of_ours_in_looking_costs_only_the_details(serve):
+    sabotage = "from jupyter_kernel_recovery.supervision import troubles; troubles.look_at = None"
+    server = serve(config=sabotage, faulty=True)
+    client = server.api.start_kernel().connect()
+    saved(client, "x = 1")
+    client.begin(f"import signal; signal.signal(2, signal.SIG_IGN); print(flush=True); {FOREVER}")
+    assert client.kernel.stack()["frames"] == []
+    assert server.log.count("failed while looking at a kernel") == 1
+    force_stop(client.kernel)
+    check(client, "x == 1")
