@@ -14,7 +14,7 @@ class Doing(Enum):
     LOCAL_SOCKET = "is waiting for a local socket"
     PIPE = "is waiting for a pipe"
     OUTPUT = "is waiting to write output to a pipe that is full"
-    TERMINAL = "is waiting for input from a terminal"
+    TERMINAL = "is waiting for input from a terminal that nobody can type in"
     DISK = "is waiting for a disk"
     CHILD = "is waiting for a child process"
     SLEEPING = "is sleeping"
@@ -56,20 +56,18 @@ def describe(activity: Activity | None) -> str:
     words = wait.doing.value + (f" (`{one_line(wait.subject, 200)}`)" if wait.subject else "")
     if wait.doing is Doing.COMPUTING:
         return words
-    if wait.doing is Doing.PIPE and Doing.TERMINAL in children:
-        return (
-            f"is waiting for a child process, which {Doing.TERMINAL.value} that nobody can type in"
-        )
     if wait == Wait(Doing.PIPE) and children:
         words = "is waiting for a child process, through a pipe"
-    if computing := children.count(Doing.COMPUTING):
-        return f"{words}, while {_children(computing)} computing"
+    if Doing.COMPUTING in children:
+        return f"{words}, while {_those(Doing.COMPUTING, children)}"
     if activity.threads_compute:
         return f"{words}, while another of its threads is computing"
-    if children and wait.doing in (Doing.LOCK, Doing.LOCAL_SOCKET):
-        return f"{words}, and {_children(len(children))} waiting too"
+    if children and wait.doing in ON_ITS_OWN:
+        most = Doing.TERMINAL if Doing.TERMINAL in children else max(children, key=children.count)
+        return f"{words}, while {_those(most, children)}"
     return words
 
 
-def _children(count: int) -> str:
-    return "a child process is" if count == 1 else f"{count} child processes are"
+def _those(doing: Doing, children: tuple[Doing, ...]) -> str:
+    count, what = children.count(doing), doing.value.removeprefix("is ")
+    return f"a child process is {what}" if count == 1 else f"{count} child processes are {what}"

@@ -39,9 +39,9 @@ class Request:
     opened_comms: bool = False
     opened_controls: bool = False
     shows_widgets: bool = False
-    #: How many messages of output it has had, and the last if that was text.
+    #: How many messages of output it has had, and the last, with its time, if that was text.
     outputs: int = 0
-    last_stream: Message | None = None
+    last_stream: tuple[Message, float] | None = None
     #: As it went to the kernel, if that was under another id.
     alias: Message | None = None
 

@@ -12,7 +12,7 @@ def read_limits(pid: int) -> Limits | None:
     if not (table := read_text(f"/proc/{pid}/limits")):
         return None
 
-    def soft(name: str) -> int | None:
+    def limit(name: str) -> int | None:
         match = re.search(rf"^Max {name} +(\d+) ", table, re.MULTILINE)
         return int(match[1]) if match else None
 
@@ -20,9 +20,10 @@ def read_limits(pid: int) -> Limits | None:
     cgroup = find_cgroup(membership, mounts, "pids")
     caps = (read_text(folder / "pids.max").strip() for folder in (cgroup.folders if cgroup else ()))
     return Limits(
-        address_space=soft("address space"),
-        data=soft("data size"),
-        processes=soft("processes"),
+        address_space=limit("address space"),
+        # The hard one, since the memory guard sets the soft one.
+        data=limit(r"data size +\w+"),
+        processes=limit("processes"),
         tasks=min((int(cap) for cap in caps if cap.isdigit()), default=None),
-        open_files=soft("open files"),
+        open_files=limit("open files"),
     )

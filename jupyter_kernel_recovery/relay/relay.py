@@ -306,7 +306,7 @@ class Relay:
         if message.msg_type not in ("status", "execute_input"):
             cells.watch_for_widgets(request, message)
             request.outputs += 1
-            request.last_stream = message if message.msg_type == "stream" else None
+            request.last_stream = (message, now()) if message.msg_type == "stream" else None
             aborted = message.channel == "shell" and message.content.get("status") == "aborted"
             if not aborted:
                 self._give_notices(request)
@@ -323,7 +323,7 @@ class Relay:
             progress.saw_shutdown_request()
         elif message.msg_type == "iopub_welcome" or (state and not progress.opened):
             return
-        elif not self._was_ever_open:
+        elif not (self._was_ever_open or parent_type):
             # On stock, no client is connected until the kernel has started.
             return
         self._tell.on_iopub(message)

@@ -107,7 +107,8 @@ class Examiner:
 
     def _with_cell(self, dead: Generation, evidence: Evidence) -> Evidence:
         cell, at = self._relay.current_cell, self._relay.progress.interrupted_at
-        shown = cell.last_stream.content if cell and cell.last_stream else {}
+        last = cell.last_stream if cell else None
+        shown = last[0].content if last and now() - last[1] < RECENT else {}
         return replace(
             evidence,
             cell_stderr=dead.clean(str(shown.get("text"))) if shown.get("name") == "stderr" else "",

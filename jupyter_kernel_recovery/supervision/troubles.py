@@ -1,7 +1,7 @@
 """Watches for a kernel that lives and gets nowhere, and tells of it. It never ends one."""
 
 import asyncio
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ..agents.protocol import NoReply, Wake, WorkerEnded
 from ..core import trouble
@@ -9,44 +9,30 @@ from ..core.activity import Activity, Doing, Wait
 from ..core.enums import TroubleKind, Verdict
 from ..core.health import Trouble
 from ..core.last_words import last_words
-from ..core.ledger import CellStatus, Request
+from ..core.ledger import Request
 from ..core.lifecycle import Stage
 from ..core.stack import Sight
+from ..relay.relay import Relay
 from ..tasks import Tasks, now
 from . import events
 from .generation import Generation
 from .lookout import cpu_seconds, look_at
 from .stages import Parts, Stages
-from .workers import Mark, Workers
+from .suspicions import Suspicion, Suspicions
+from .workers import Mark
 
 #: Seconds for a cell's last output to arrive before we reply for it, and for one look.
 _OUTPUT_WAIT, _LOOK_WAIT = 0.3, 5.0
-#: Seconds after a cell's end in which a large output may still be ahead of its reply.
-_REPLY_WAIT = 10.0
 #: Seconds for an interrupt to reach the kernel.
 _SIGNAL_TAKES = 0.2
-_OVER = (CellStatus.SUCCEEDED, CellStatus.FAILED)
-
-
-@dataclass(frozen=True)
-class _Suspicion:
-    kind: TroubleKind
-    #: The cell, or whatever else it lasts as long as.
-    about: object = None
 
 
 class _Watch:
-    """What is known of one generation."""
+    """What has been found of one generation."""
 
-    def __init__(self, generation: Generation) -> None:
-        self.generation, self.workers, self.began = generation, Workers(generation), now()
-        #: The work that was first interrupted, and when; a cell that has ended, and when.
-        self.interrupted: tuple[object, float] | None = None
-        self.ended: tuple[Request, float] | None = None
-        self.log_read_at = 0.0
-        #: Why cells get no reply.
-        self.broken: NoReply | None = None
-        self.found: tuple[_Suspicion, Trouble] | None = None
+    def __init__(self, generation: Generation, relay: Relay) -> None:
+        self.generation, self.signs = generation, Suspicions(generation, relay)
+        self.found: tuple[Suspicion, Trouble] | None = None
         self.told: tuple[Request, TroubleKind] | None = None
         self.judging: asyncio.Task[None] | None = None
         self.looking: asyncio.Future[Sight] | None = None
@@ -57,7 +43,7 @@ class Troubles:
         self._stages, self._relay, self._planner = stages, parts.relay, parts.planner
         self._services, self._on_change = parts.wiring.services, parts.wiring.on_change
         self._facts, self._tasks = parts.wiring.backend.facts, Tasks(parts.wiring.services.errors)
-        self._watch = _Watch(stages.generation)
+        self._watch = _Watch(stages.generation, self._relay)
         parts.stream.subscribe(self._on_event)
 
     @property
@@ -68,7 +54,7 @@ class Troubles:
     @property
     def is_stuck(self) -> bool:
         """It would neither save nor leave if it were asked to."""
-        return bool(self.current) and not self._watch.broken
+        return bool(self.current) and not self._watch.signs.broken
 
     async def look(self) -> Sight:
         """Those who ask together share one look."""
@@ -77,7 +63,7 @@ class Troubles:
             watch.looking = asyncio.ensure_future(self._look(watch.generation))
         done, _ = await asyncio.wait([watch.looking], timeout=_LOOK_WAIT)
         sight = done.pop().result() if done else Sight()
-        is_free = not (self._work or self._relay.creditors or sight.frames)
+        is_free = not (watch.signs.work or self._relay.creditors or sight.frames)
         if self._relay.is_prompting:
             return replace(sight, activity=Activity(Wait(Doing.INPUT)))
         if is_free and self._stages.stage is Stage.RUNNING and (activity := sight.activity):
@@ -88,38 +74,34 @@ class Troubles:
 
     async def judge_now(self) -> Trouble | None:
         with self._services.errors.contained("looking for trouble"):
-            self._follow().workers.note_zombies()
             if (suspicion := self._suspect()) and not self._is_found(suspicion):
                 return await self._diagnose(suspicion, at_once=True)
         return self.current
 
     def on_interrupt(self) -> None:
-        watch, work = self._follow(), self._work
-        self._relay.progress.saw_interrupt(now())
-        if work and not (watch.interrupted and watch.interrupted[0] == work):
-            watch.interrupted = work, now()
-            self._tasks.spawn("timing an interrupt", self._check_after(trouble.AFTER_STOP))
-        if work:
-            asyncio.get_running_loop().call_later(
-                _SIGNAL_TAKES, watch.generation.agent.send, Wake()
-            )
+        with self._services.errors.contained("looking for trouble"):
+            watch, loop = self._follow(), asyncio.get_running_loop()
+            self._relay.progress.saw_interrupt(now())
+            if watch.signs.note_interrupt():
+                self._tasks.spawn("timing an interrupt", self._check_after(trouble.AFTER_STOP))
+            if watch.signs.work:
+                loop.call_later(_SIGNAL_TAKES, watch.generation.agent.send, Wake())
 
     def on_report(self, generation: Generation, report: WorkerEnded | NoReply) -> None:
         if generation is not (watch := self._follow()).generation:
             return
         if isinstance(report, WorkerEnded):
-            watch.workers.note(report)
+            watch.signs.workers.note(report)
         else:
             self._tasks.spawn("replying for a kernel", self._reply_for(watch, report))
 
     def on_activity(self) -> None:
-        if self._watch.found or self._watch.interrupted:
+        if self._watch.found or self._watch.signs.interrupted:
             self.check()
 
     def check(self) -> None:
         with self._services.errors.contained("looking for trouble"):
             watch = self._follow()
-            watch.workers.note_zombies()
             suspicion = self._suspect()
             if watch.found and watch.found[0] != suspicion:
                 self._publish(watch, None)
@@ -133,70 +115,32 @@ class Troubles:
             self._watch.looking.cancel()
         await self._tasks.close()
 
-    # What is suspected. All of it is cheap.
+    def _suspect(self) -> Suspicion | None:
+        return self._follow().signs.gravest(self._stages.stage)
 
-    @property
-    def _work(self) -> object:
-        return self._stages.generation.readings.cell or self._relay.progress.callback
-
-    def _suspect(self) -> _Suspicion | None:
-        watch, stage, relay = self._watch, self._stages.stage, self._relay
-        if watch.interrupted and watch.interrupted[0] != self._work:
-            watch.interrupted = None
-        if watch.broken and relay.progress.kernel_replied_last:
-            watch.broken = None
-        if stage is Stage.STARTING and now() - watch.began >= trouble.AFTER_LAUNCH:
-            return _Suspicion(TroubleKind.SLOW_START)
-        if stage is not Stage.RUNNING:
-            return None
-        if self._lacks_reply():
-            return _Suspicion(TroubleKind.NOT_ANSWERING)
-        if watch.interrupted and now() - watch.interrupted[1] >= trouble.AFTER_STOP:
-            return _Suspicion(TroubleKind.IGNORES_INTERRUPT, self._work)
-        since = relay.unanswered_since
-        # Native code that holds the GIL keeps even the news that its cell has begun from us.
-        if since is not None and now() - since >= trouble.UNANSWERED:
-            proof = watch.generation.agent.proof()
-            if not (proof and relay.was_in_cell(proof)):
-                return _Suspicion(TroubleKind.NOT_ANSWERING)
-        if watch.broken:
-            return _Suspicion(TroubleKind.NOT_ANSWERING, (watch.broken.why, watch.broken.repair))
-        return _Suspicion(TroubleKind.WORKER_DIED, self._work) if watch.workers.suspects() else None
-
-    def _lacks_reply(self) -> bool:
-        """The kernel's own log says that the running cell ended a while ago."""
-        watch, cell = self._watch, self._relay.current_cell
-        if watch.ended and watch.ended[0] is cell:
-            return now() - watch.ended[1] >= _REPLY_WAIT
-        if cell is None or now() - max(self._relay.progress.active_at, watch.log_read_at) < 1:
-            return False
-        proof, watch.log_read_at = watch.generation.agent.proof(), now()
-        watch.ended = (cell, now()) if proof and proof(cell.sent.msg_id)[0] in _OVER else None
-        return False
-
-    def _is_found(self, suspicion: _Suspicion) -> bool:
+    def _is_found(self, suspicion: Suspicion) -> bool:
         return self._watch.found is not None and self._watch.found[0] == suspicion
 
-    def _is_due(self, suspicion: _Suspicion) -> bool:
+    def _is_due(self, suspicion: Suspicion) -> bool:
         if self._stages.verdict[0] is not Verdict.LIVE:
             return False
         if suspicion.kind is TroubleKind.WORKER_DIED:
-            return self._watch.workers.is_due
-        return not self._is_found(suspicion) or self._lacks_reply()
+            return self._watch.signs.workers.is_due
+        return not self._is_found(suspicion) or self._watch.signs.unreplied is not None
 
     # What is found
 
-    async def _judge(self, suspicion: _Suspicion) -> None:
+    async def _judge(self, suspicion: Suspicion) -> None:
         watch = self._watch
         found = await self._diagnose(suspicion, at_once=False)
         if watch is not self._follow() or suspicion != self._suspect():
             return
         if not (found and self._is_found(suspicion)):
             self._publish(watch, (suspicion, found) if found else None)
-        if found and self._lacks_reply() and (cell := self._relay.current_cell):
+        if found and (cell := watch.signs.unreplied):
             self._relay.answer_for_kernel(cell.sent.msg_id, _in_place_of_reply(found))
 
-    async def _diagnose(self, suspicion: _Suspicion, *, at_once: bool) -> Trouble | None:
+    async def _diagnose(self, suspicion: Suspicion, *, at_once: bool) -> Trouble | None:
         watch, generation = self._watch, self._watch.generation
         match suspicion.kind:
             case TroubleKind.IGNORES_INTERRUPT:
@@ -210,15 +154,15 @@ class Troubles:
                 return trouble.slow_start(self._facts.name, sight, said)
             case TroubleKind.WORKER_DIED:
                 return await self._stranded(watch, at_once=at_once)
-        if suspicion.about and watch.broken:
-            return self._cannot_reply(watch.broken)
+        if suspicion.about and watch.signs.broken:
+            return self._cannot_reply(watch.signs.broken)
         sight = await self.look()
         # Our own work after a cell, such as the fork of a huge kernel, ends by itself.
         is_ours = any(frame.function == "_end_cell" for frame in sight.frames)
         return None if is_ours else trouble.not_answering(sight, self._way_out)
 
     async def _stranded(self, watch: _Watch, *, at_once: bool) -> Trouble | None:
-        workers, generation, cell = watch.workers, watch.generation, self._relay.current_cell
+        workers, generation, cell = watch.signs.workers, watch.generation, self._relay.current_cell
         if not at_once:
             cpu = await self._services.look(lambda: cpu_seconds(generation.process))
             mark = Mark(generation.readings.cell, now(), cpu, cell.outputs if cell else 0)
@@ -249,7 +193,7 @@ class Troubles:
 
     # Telling
 
-    def _publish(self, watch: _Watch, found: tuple[_Suspicion, Trouble] | None) -> None:
+    def _publish(self, watch: _Watch, found: tuple[Suspicion, Trouble] | None) -> None:
         before, watch.found = watch.found, found
         if found:
             name = self._services.application.name_of(self._facts.id)
@@ -261,7 +205,7 @@ class Troubles:
     def _tell(self, watch: _Watch) -> None:
         """A line in the cell that runs, or else in the first that waits."""
         found = self.current
-        if found is None or watch.broken or self._lacks_reply():
+        if found is None or watch.signs.broken or watch.signs.unreplied:
             return
         cell = self._relay.current_cell or next(iter(self._relay.waiting_cells), None)
         if cell and watch.told != (cell, found.kind):
@@ -275,7 +219,7 @@ class Troubles:
         if watch is self._follow() and self._stages.stage is Stage.RUNNING:
             words = _in_place_of_reply(self._cannot_reply(report))
             self._relay.answer_for_kernel(report.msg_id, words)
-            watch.broken = report
+            watch.signs.broken = report
             self.check()
 
     async def _check_after(self, seconds: float) -> None:
@@ -285,7 +229,7 @@ class Troubles:
 
     def _follow(self) -> _Watch:
         if self._watch.generation is not self._stages.generation:
-            self._watch = _Watch(self._stages.generation)
+            self._watch = _Watch(self._stages.generation, self._relay)
         return self._watch
 
     def _on_event(self, event: events.Event) -> None:

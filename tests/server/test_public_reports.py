@@ -2,6 +2,15 @@
 
 A key is the report's place on GitHub. Where a library is not needed for the mechanism, its message
 and its way of ending are imitated. The words that each must get are model-labelled.
+
+The mechanisms of these reports have their tests beside others of their kind:
+- test_diagnosis.py: theislab/single-cell-tutorial/issues/4, tensorflow/tensorflow/issues/22434,
+  ypwhs/DogBreed_gluon/issues/3, jupyter/help/issues/418, ipython/ipykernel/issues/512,
+  nteract/papermill/issues/511
+- test_reasons.py: jupyter-xeus/xeus-python-wheel/issues/28
+- test_trouble.py: jupyter/notebook/issues/2831, spyder-ide/spyder/issues/26312
+- test_stack.py: microsoft/vscode-jupyter/issues/1625, ipython/ipython/issues/10516
+- core/test_classify.py: alihaydaroglu/suite3d/issues/51
 """
 
 import pytest
@@ -13,7 +22,9 @@ from tests.support.server import add_kernelspec
 pytestmark = pytest.mark.usefixtures("linux")
 
 ABORT = "os.abort()"
-IMPORTS = "import asyncio, ctypes, multiprocessing, os, queue, sys, time; libc = ctypes.PyDLL(None)"
+IMPORTS = (
+    "import asyncio, ctypes, multiprocessing, os, queue, threading, time; libc = ctypes.PyDLL(None)"
+)
 
 
 def says(descriptor, text, ending=ABORT):
@@ -116,6 +127,10 @@ TROUBLES = {
 #: Waits that may be meant, and so are no trouble. The stack has to say what they are.
 WAITS = {
     "jupyter/notebook/issues/3106": ("os.fork() and os.wait()", "waiting for a child process"),
+    "facebookresearch/CrypTen/pull/37": (
+        "lock = threading.Lock(); lock.acquire(); p = multiprocessing.Process(target=lock.acquire); p.start(); p.join()",
+        "waiting for a child process, while a child process is waiting for a lock",
+    ),
     "ipython/ipython/issues/8554": ("q = queue.Queue(); q.put(1); q.join()", "waiting for a lock"),
 }
 

@@ -23,7 +23,7 @@ WAITS = {
     ),
     "os.mkfifo('fifo')\nopen('fifo')": "is waiting for a pipe (`fifo`)",
     "fcntl.flock(a := open('a', 'w'), 2)\nfcntl.flock(open('a'), 2)": "is waiting for a lock on a file",
-    "!read answer": "which is waiting for input from a terminal",
+    "!read answer": "a child process is waiting for input from a terminal",
     "await asyncio.sleep(999)": "is waiting in an event loop",
 }
 

@@ -335,13 +335,18 @@ def test_another_language_gets_its_trouble_and_its_activity(server):
     assert found["advice"].endswith("restart the kernel.")
 
 
-def test_fault_of_ours_in_looking_costs_only_the_details(serve):
-    sabotage = "from jupyter_kernel_recovery.supervision import troubles; troubles.look_at = None"
+def test_faults_of_ours_in_watching_cost_neither_the_interrupt_nor_the_way_out(serve):
+    sabotage = """from jupyter_kernel_recovery.supervision import troubles, workers
+troubles.look_at = workers.Workers.note_zombies = None"""
     server = serve(config=sabotage, faulty=True)
     client = server.api.start_kernel().connect()
     saved(client, "x = 1")
-    client.begin(f"import signal; signal.signal(2, signal.SIG_IGN); print(flush=True); {FOREVER}")
+    cell = client.begin(FOREVER)
     assert client.kernel.stack()["frames"] == []
-    assert server.log.count("failed while looking at a kernel") == 1
+    client.kernel.action("interrupt")
+    assert "KeyboardInterrupt" in client.wait(cell).error
+    client.submit(DEADLOCK)
     force_stop(client.kernel)
     check(client, "x == 1")
+    assert server.log.count("failed while looking at a kernel") == 1
+    assert server.log.count("failed while looking for trouble") == 1

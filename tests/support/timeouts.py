@@ -12,7 +12,7 @@ SHORTER = {
     "process that will not die": ("supervision.generation._STUCK_AFTER", 1.0),
     "provisioner's answer": ("process.managed.PROVISIONER_WAIT", 1.0),
     "reply that never comes": ("relay.relay._REPLY_WAIT", 1.0),
-    "reply after a cell's end": ("supervision.troubles._REPLY_WAIT", 1.0),
+    "reply after a cell's end": ("supervision.suspicions._REPLY_WAIT", 1.0),
     "start that never ends": ("core.trouble.AFTER_LAUNCH", 5.0),
     "silence": ("core.health.SILENCE", 5.0),
     "client that stops reading": ("relay.client._TICK", 0.01),

@@ -2,5 +2,5 @@
 
 The kernel's environment may not have this package and may be as old as Python 3.8, so these
 modules import only each other and the standard library. The server imports the ones that define
-what both sides read: `layout`, `cell_log`, `procfs`, `room` and `manifest`.
+what both sides read: `layout`, `cell_log`, `calls`, `procfs`, `room` and `manifest`.
 """

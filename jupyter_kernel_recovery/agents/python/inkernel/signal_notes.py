@@ -44,11 +44,12 @@ def note_signals(folder: str) -> None:
     path = os.path.join(folder, layout.SIGNALS)
 
     def note(target: int, number: int, *, depth: int = 2) -> None:
-        if not number:
+        caller = sys._getframe(depth)
+        if not number or caller.f_globals.get("__package__") == __package__:
             return
         pid, group = os.getpid(), os.getpgrp()
         is_own = target in (pid, 0, -group)
-        calls = outline(sys._getframe(depth)) if is_own else []
+        calls = outline(caller) if is_own else []
         line = dumps([time.time(), pid if is_own else int(target), int(number), calls])
         # By its path, since a worker may have closed our descriptors and reused their numbers.
         file = os.open(path, os.O_WRONLY | os.O_APPEND)
