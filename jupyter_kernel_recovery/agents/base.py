@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..core.health import VariableSize
 from ..core.ledger import Proof
-from ..core.stack import Call
+from ..core.stack import Call, WorkerPids
 from ..tasks import OffLoop
 from .protocol import Order
 
@@ -40,8 +40,7 @@ class SentSignal:
 class Stacks:
     #: Each thread's id, where known, and its calls, innermost first. The main one is first.
     threads: Sequence[tuple[int | None, Sequence[Call]]] = ()
-    #: Pids of the workers that a pool lost during a job that a thread now waits for.
-    awaited: tuple[int, ...] = ()
+    workers: WorkerPids = WorkerPids()
     #: Python could not be asked, so they were read from outside.
     gil_is_held: bool = False
 

@@ -44,6 +44,8 @@ class Activity:
     threads_compute: bool = False
     #: What each of the kernel's living descendants is doing.
     children: tuple[Doing, ...] = ()
+    #: The same for those that multiprocessing, or the running cell, has started.
+    workers: tuple[Doing, ...] = ()
     #: The one that it opened last.
     newest_file: str = ""
 

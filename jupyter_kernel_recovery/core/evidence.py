@@ -37,6 +37,8 @@ class Evidence:
     status: Status = Status()
     #: What died, in words, if it was one of the kernel's workers and not the kernel.
     worker: str | None = None
+    #: That worker was not forked from the kernel.
+    is_spawned: bool = False
     #: The kernel had answered its first request.
     was_ready: bool = True
     in_cell: bool = False
@@ -47,8 +49,8 @@ class Evidence:
     #: What the kernel wrote in its last seconds. Older output says nothing about the death.
     last_stderr: str = ""
     last_stdout: str = ""
-    #: The last that the running cell showed on its stderr.
-    cell_stderr: str = ""
+    #: The last that the running cell showed on its stderr, or an error on its stdout.
+    cell_text: str = ""
     #: The crashing thread's Python stack, outermost call first.
     frames: tuple[Frame, ...] = ()
     #: The first signal that the interpreter's own fault handler saw.
@@ -91,7 +93,7 @@ class Evidence:
 
     @cached_property
     def said(self) -> LastWords:
-        return last_words(self.last_stderr, self.last_stdout, self.cell_stderr)
+        return last_words(self.last_stderr, self.last_stdout, self.cell_text)
 
     @property
     def is_blameless(self) -> bool:

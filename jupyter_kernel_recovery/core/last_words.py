@@ -23,7 +23,7 @@ _REPORT = re.compile(
 #: The same for an error that a program may well survive, so only its last one counts.
 _ERROR = re.compile(r"^Error( in .*| ?:.*| occurred during .*)$|^Exception in thread \"|^ERROR: ")
 _TRACEBACK = "Traceback (most recent call last):"
-_ALARMING = re.compile(
+ALARMING = re.compile(
     r"error|fatal|fail|cannot|can't|could not|couldn't|unable|abort|invalid|corrupt|assert"
     r"|illegal|not found|no such|denied|too many",
     re.IGNORECASE,
@@ -92,7 +92,7 @@ def _ends(lines: list[str]) -> list[str]:
 
 def _alarming_end(lines: list[str]) -> list[str]:
     end = lines[-_MOST_LINES:]
-    start = next((n for n, line in enumerate(end) if _ALARMING.search(line)), None)
+    start = next((n for n, line in enumerate(end) if ALARMING.search(line)), None)
     return [] if start is None else end[start:]
 
 

@@ -26,13 +26,24 @@ class Stack:
 
 
 @dataclass(frozen=True)
+class WorkerPids:
+    """Of multiprocessing's workers."""
+
+    living: Sequence[int] = ()
+    #: A pool has lost them. The kernel waits for the job that one had; or only on that pool.
+    awaited: Sequence[int] = ()
+    maybe_awaited: Sequence[int] = ()
+
+
+@dataclass(frozen=True)
 class Sight:
     """All that one look at a kernel found."""
 
     frames: tuple[Frame, ...] = ()
     activity: Activity | None = None
-    #: Pids of the workers that a pool lost during a job that the kernel now waits for.
-    awaited: tuple[int, ...] = ()
+    workers: WorkerPids = WorkerPids()
+    #: Another thread runs code from a cell, or is a timer that will.
+    has_own_threads: bool = False
     #: Otherwise the frames are of another thread, which may be what holds the kernel up.
     is_of_main: bool = True
 

@@ -77,6 +77,13 @@ def telling_thread(
     return 0, ()
 
 
+def is_users_thread(calls: Sequence[Call]) -> bool:
+    """It is in code from a cell, or is a Timer."""
+    ours = [function for file, _, function in calls if file.endswith("threading.py")]
+    is_timer = len(ours) == len(calls) and {"run", "wait"} <= set(ours)
+    return is_timer or any(_CELL_FILE.search(call[0]) for call in calls)
+
+
 def _runs_cell(call: Call) -> bool:
     return call[2] == "run_code" and call[0].endswith("interactiveshell.py")
 

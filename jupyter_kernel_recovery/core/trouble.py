@@ -32,8 +32,10 @@ class Death:
     #: When it was seen, by the monotonic clock.
     at: float
     in_pool: bool = False
-    #: It ended while the running cell ran; that cell had started it; and nobody has reaped it.
+    is_spawned: bool = False
+    #: It ended while the running cell ran.
     in_this_cell: bool = False
+    #: That cell had started it, and nobody has reaped it.
     is_unnoticed: bool = False
     #: The kernel's own code ended it.
     is_meant: bool = False
@@ -41,13 +43,15 @@ class Death:
 
 def strands(death: Death, sight: Sight) -> bool:
     """Whether a cell that makes no progress looks to be waiting for this worker."""
-    if death.in_pool:
-        return death.pid in sight.awaited
     activity, frames = sight.activity, sight.frames
-    if not (activity and death.in_this_cell) or activity.wait.doing not in ON_ITS_OWN:
-        return False
+    if death.pid in sight.workers.awaited:
+        return True
     # One that sleeps or waits on the network may yet give the cell what it waits for.
-    if not set(activity.children) <= {*ON_ITS_OWN, Doing.WAITING}:
+    if not (activity and set(activity.workers) <= {*ON_ITS_OWN, Doing.WAITING}):
+        return False
+    if death.in_pool:
+        return death.pid in sight.workers.maybe_awaited
+    if sight.has_own_threads or not death.in_this_cell or activity.wait.doing not in ON_ITS_OWN:
         return False
     if any(_MULTIPROCESSING.search(frame.file) for frame in frames):
         return not (death.is_meant and death.status.signal == "SIGTERM")

@@ -1,20 +1,12 @@
 """What RecoveringKernel raises. An exception in the cell's own code is not one of these."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from ..core.health import Trouble
 from ..core.incident import Incident
 from .result import Result
 
 _STDERR_SHOWN = 2000
-
-Stuck = TypeVar("Stuck", "KernelBusy", "CellTimeout")
-
-
-def with_trouble(kind: type[Stuck], words: str, trouble: Trouble | None) -> Stuck:
-    error = kind(f"{words} {trouble.summary} {trouble.advice}" if trouble else words)
-    error.trouble = trouble
-    return error
 
 
 class KernelDied(RuntimeError):
@@ -43,8 +35,10 @@ class CellNotRun(RuntimeError):
 class KernelBusy(RuntimeError):
     """The cell ignored an interrupt, and still runs. Call `interrupt()` or `restart()`."""
 
-    #: Where it is stuck, and the way out.
-    trouble: Trouble | None = None
+    def __init__(self, *arguments: object, trouble: Trouble | None = None) -> None:
+        super().__init__(*arguments)
+        #: Where it is stuck, and the way out.
+        self.trouble = trouble
 
 
 class SnapshotError(RuntimeError):
@@ -55,5 +49,8 @@ class CellTimeout(TimeoutError):
     """The cell was interrupted, or was still waiting its turn. The kernel is fine."""
 
     result = Result()
-    #: Why it was stuck, if it was.
-    trouble: Trouble | None = None
+
+    def __init__(self, *arguments: object, trouble: Trouble | None = None) -> None:
+        super().__init__(*arguments)
+        #: Why it was stuck, if it was.
+        self.trouble = trouble

@@ -23,7 +23,7 @@ from ..supervision.errors import CannotDo, NotReady
 from ..supervision.services import Options
 from ..supervision.supervisor import Supervisor
 from ..tasks import Tasks, happens
-from .errors import CellNotRun, CellTimeout, KernelBusy, KernelDied, SnapshotError, with_trouble
+from .errors import CellNotRun, CellTimeout, KernelBusy, KernelDied, SnapshotError
 from .manager import HeadlessKernelManager
 from .result import Collector, Output, Result
 
@@ -181,8 +181,7 @@ class RecoveringKernel:
             else:
                 break
         if timed_out:
-            words = f"The cell was interrupted after {timeout} s."
-            error = with_trouble(CellTimeout, words, call.trouble)
+            error = _timeout(f"The cell was interrupted after {timeout} s.", call.trouble)
             error.result = result
             raise error
         return result
@@ -220,14 +219,15 @@ class RecoveringKernel:
             raise
         if self._withdraw(supervisor, call):
             words = f"The cell had not started after {timeout} s, and was not run."
-            raise with_trouble(CellTimeout, words, supervisor.health().trouble)
+            raise _timeout(words, supervisor.health().trouble)
         call.trouble = await supervisor.trouble()
         if not await self._stop(supervisor, call):
             words = (
                 f"The cell ignored an interrupt for {_INTERRUPT_WAIT:.0f} s and is still running. "
                 "Call interrupt() to try again, or restart() to end it."
             )
-            raise with_trouble(KernelBusy, words, await supervisor.trouble())
+            found = await supervisor.trouble()
+            raise KernelBusy(f"{found.summary} {found.advice}" if found else words, trouble=found)
         return True
 
     def _withdraw(self, supervisor: Supervisor, call: _Call) -> bool:
@@ -296,6 +296,12 @@ class _Manager(HeadlessKernelManager):
 
     def on_supervisor(self, supervisor: Supervisor) -> None:
         supervisor.subscribe(lambda event: self.listener(supervisor, event))
+
+
+def _timeout(words: str, trouble: Trouble | None) -> CellTimeout:
+    return CellTimeout(
+        f"{words} Until then: {trouble.summary}" if trouble else words, trouble=trouble
+    )
 
 
 async def _invoke(callback: Callable[[Incident], object], incident: Incident) -> None:

@@ -17,10 +17,11 @@ from ..core.causes.server_stopped import STOP_SIGNALS
 from ..core.classify import UNKNOWN, classify
 from ..core.evidence import Evidence, Limits
 from ..core.incident import Incident
+from ..core.last_words import ALARMING
 from ..core.ledger import Proof
 from ..core.message import timestamp
 from ..core.status import Status, read_status, signal_name
-from ..core.text import with_unechoed
+from ..core.text import TAIL_BYTES, with_unechoed
 from ..host.capture import RECENT
 from ..host.probe import read_machine, shm_is_full
 from ..host.processes import KILL, is_alive, wait_until_gone
@@ -109,9 +110,10 @@ class Examiner:
         cell, at = self._relay.current_cell, self._relay.progress.interrupted_at
         last = cell.last_stream if cell else None
         shown = last[0].content if last and now() - last[1] < RECENT else {}
+        text = dead.clean(str(shown.get("text", ""))[-TAIL_BYTES:])
         return replace(
             evidence,
-            cell_stderr=dead.clean(str(shown.get("text"))) if shown.get("name") == "stderr" else "",
+            cell_text=text if shown.get("name") == "stderr" or ALARMING.search(text) else "",
             cell_sends_signals=bool(cell and sends_signals(str(cell.message.content.get("code")))),
             interrupted_ago=now() - at if at is not None and now() - at < RECENT else None,
         )

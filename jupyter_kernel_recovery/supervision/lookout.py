@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
-from collections import Counter
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import mode
 
 import psutil
 
@@ -20,7 +22,9 @@ from .generation import Generation
 _SAMPLES, _PAUSE = 5, 0.03
 #: Seconds of processor time in all those pauses that count as computing.
 _AT_WORK = 0.04
-_MOST_CHILDREN = 64
+_MOST_CHILDREN, _MOST_THREADS = 64, 8
+_HELPER = re.compile(r"\.(resource_tracker|forkserver) import main")
+_WILL_MOVE = (Doing.COMPUTING, Doing.SLEEPING, Doing.SOCKET, Doing.DISK)
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class _Sample:
 
 async def look_at(generation: Generation, off_loop: OffLoop) -> Sight:
     sight, thread = await _code(generation, off_loop)
-    activity = await _activity(generation, thread, off_loop)
+    activity = await _activity(generation, thread, sight.workers.living, off_loop)
     if not any(frame.in_cell for frame in sight.frames):
         # A cell may have begun meanwhile.
         sight, _ = await _code(generation, off_loop)
@@ -59,17 +63,21 @@ async def _code(generation: Generation, off_loop: OffLoop) -> tuple[Sight, int |
         lambda: traceback.frames_of(calls, generation.source_reader(agent.sources()))
     )
     is_of_main = index == 0 or not stacks.gil_is_held
-    return Sight(frames, None, stacks.awaited, is_of_main), stacks.threads[index][0]
+    has_own = any(map(traceback.is_users_thread, every[:index] + every[index + 1 :]))
+    return Sight(frames, None, stacks.workers, has_own, is_of_main), stacks.threads[index][0]
 
 
 async def _activity(
-    generation: Generation, thread: int | None, off_loop: OffLoop
+    generation: Generation, thread: int | None, workers: Sequence[int], off_loop: OffLoop
 ) -> Activity | None:
-    process = generation.process
+    process, began = generation.process, generation.readings.cell_began
     if process.is_remote or process.exited or not process.family:
         return None
     try:
         kernel, children = await off_loop(lambda: _members(process, generation.agent.pid))
+        young = await off_loop(
+            lambda: [c.pid for c in children if began and Moment.start_of(c) > began]
+        )
         samples = []
         for turn in range(_SAMPLES):
             await asyncio.sleep(_PAUSE if turn else 0)
@@ -77,10 +85,12 @@ async def _activity(
     except psutil.Error:
         return None
     is_at_work = samples[-1].cpu_seconds - samples[0].cpu_seconds >= _AT_WORK
-    waits = Counter(sample.wait for sample in samples)
-    wait = waits.most_common(1)[0][0] or Wait(Doing.COMPUTING if is_at_work else Doing.WAITING)
-    states = (Counter(sample.children[child.pid] for sample in samples) for child in children)
-    activity = Activity(wait, is_at_work, tuple(seen.most_common(1)[0][0] for seen in states))
+    wait = mode(sample.wait for sample in samples) or Wait(
+        Doing.COMPUTING if is_at_work else Doing.WAITING
+    )
+    states = {c.pid: mode(sample.children[c.pid] for sample in samples) for c in children}
+    of_workers = (doing for pid, doing in states.items() if pid in young or pid in workers)
+    activity = Activity(wait, is_at_work, tuple(states.values()), tuple(of_workers))
     if process.was_ready:
         return activity
     return replace(activity, newest_file=await off_loop(lambda: newest_file(kernel)))
@@ -103,12 +113,25 @@ def _members(
 def _is_helper(process: psutil.Process) -> bool:
     """multiprocessing's own, which idle for as long as the kernel lives."""
     with contextlib.suppress(psutil.Error):
-        return "resource_tracker import main" in " ".join(process.cmdline())
+        # A fork server's children have its command line too.
+        command, parent = process.cmdline(), process.parent()
+        is_first = parent is None or parent.cmdline() != command
+        return is_first and any(_HELPER.search(word) for word in command)
     return False
+
+
+def _doing(child: psutil.Process) -> Doing:
+    """What its main thread does; unless that only waits for another."""
+    main = (read_wait(child) or Wait(Doing.WAITING)).doing
+    with contextlib.suppress(psutil.Error):
+        for thread in child.threads()[-_MOST_THREADS:] if main is Doing.LOCK else ():
+            if (wait := read_wait(child, thread.id)) and wait.doing in _WILL_MOVE:
+                return wait.doing
+    return main
 
 
 def _sample(kernel: psutil.Process, thread: int | None, children: list[psutil.Process]) -> _Sample:
     # In another pid namespace, the kernel's id for a thread means nothing here.
     wait = read_wait(kernel, thread) or read_wait(kernel)
-    states = {child.pid: (read_wait(child) or Wait(Doing.WAITING)).doing for child in children}
+    states = {child.pid: _doing(child) for child in children}
     return _Sample(wait, sum(kernel.cpu_times()[:2]), states)

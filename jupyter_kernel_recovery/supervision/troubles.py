@@ -64,7 +64,9 @@ class Troubles:
         done, _ = await asyncio.wait([watch.looking], timeout=_LOOK_WAIT)
         sight = done.pop().result() if done else Sight()
         is_free = not (watch.signs.work or self._relay.creditors or sight.frames)
-        if self._relay.is_prompting:
+        # An interrupt may have ended the prompt, and the cell gone on.
+        in_prompt = not sight.frames or any(f.function == "_input_request" for f in sight.frames)
+        if self._relay.is_prompting and in_prompt:
             return replace(sight, activity=Activity(Wait(Doing.INPUT)))
         if is_free and self._stages.stage is Stage.RUNNING and (activity := sight.activity):
             is_waiting = activity.wait.doing not in (Doing.COMPUTING, Doing.STOPPED, Doing.DISK)
@@ -146,7 +148,12 @@ class Troubles:
             case TroubleKind.IGNORES_INTERRUPT:
                 cell = self._relay.current_cell
                 code = str(cell.message.content.get("code")) if cell else ""
-                return trouble.ignores_interrupt(await self.look(), code, self._way_out)
+                sight = await self.look()
+                if sight.activity and sight.activity.wait.doing is Doing.INPUT:
+                    # It has taken the interrupt, and asks what to do.
+                    watch.signs.interrupted = None
+                    return None
+                return trouble.ignores_interrupt(sight, code, self._way_out)
             case TroubleKind.SLOW_START:
                 sight, captures = await self.look(), generation.process.captures.values()
                 texts = await self._services.look(lambda: [c.read()[0] for c in captures])

@@ -12,6 +12,7 @@ from ..core.causes.diagnosis import Diagnosis
 from ..core.classify import classify
 from ..core.evidence import Evidence
 from ..core.status import read_status
+from ..core.traceback import frames_of
 from ..core.trouble import NO_PROGRESS, Death
 from ..host.probe import shm_is_full
 from ..host.processes import Moment
@@ -45,7 +46,7 @@ class Workers:
         self._mark: Mark | None = None
 
     def note(self, ended: WorkerEnded) -> None:
-        self._add(Death(ended.pid, read_status(ended.code), now(), ended.in_pool))
+        self._add(Death(ended.pid, read_status(ended.code), now(), ended.in_pool, ended.is_spawned))
 
     def note_zombies(self) -> None:
         probe, began = self._generation.process.probe, self._generation.readings.cell_began
@@ -99,7 +100,9 @@ class Workers:
             evidence = Evidence(
                 death.status,
                 worker=f"A worker process (pid {death.pid})",
+                is_spawned=death.is_spawned,
                 own_signal=sent is not None,
+                frames=frames_of(sent.calls, lambda *_: "") if sent else (),
                 oom_kills=kills,
                 host_oom_kills=host_kills,
                 shm_full=shm_is_full(),

@@ -117,7 +117,7 @@ STARTS = {
 TROUBLES = {
     "jupyter/notebook/issues/5261": (
         "def cube(n): return n**3\nmultiprocessing.get_context('spawn').Pool(1).map(cube, [1])",
-        (False, "worker_died", "can only use functions from a file"),
+        (False, "worker_died", "can only use functions from a module"),
     ),
     "man-group/ArcticDB/pull/2486": (
         "libc.dprintf(2, b'%s', b'note\\n' * 10**6)",

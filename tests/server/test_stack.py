@@ -87,6 +87,7 @@ results = [deep(n % 50) for n in range(12)]"""
 
 
 def test_secrets_in_a_line_stay_out(server, kernel, client):
-    client.begin(f"import time; time.sleep(999); {server.token!r}")
-    (frame,) = eventually(lambda: kernel.stack()["frames"], "the cell")
+    client.submit(f"import time; time.sleep(999); {server.token!r}")
+    eventually(lambda: "sleeping" in kernel.stack()["activity"], "the cell")
+    (frame,) = kernel.stack()["frames"]
     assert frame["source"] == "import time; time.sleep(999); '[redacted]'"

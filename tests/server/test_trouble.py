@@ -116,10 +116,38 @@ def test_killed_worker_of_a_pool_is_told_and_a_second_try_is_not_held_against_it
         ),
         ("1 / 0", "multiprocessing.Pool(1, work, [1]).map(work, [0])", "exit code 1"),
         ("os.abort()", "r, w = os.pipe(); os.fork() or work(1); os.read(r, 1)", "SIGABRT"),
+        ("raise SystemExit", "multiprocessing.Pool(1).map(work, [1])", "exit code 0"),
+        (
+            "os.abort()",
+            "r = multiprocessing.Pool(1).map_async(work, [1]); exec('while not r.ready(): time.sleep(0.2)')",
+            "SIGABRT",
+        ),
+        (
+            "pass",
+            "c = multiprocessing.get_context('forkserver'); q = c.Queue(); c.Process(target=os.abort).start(); q.get()",
+            "SIGABRT",
+        ),
+        (
+            "pass",
+            "p = multiprocessing.Pool(1); p.map(abs, [1]); time.sleep(0.2); p._pool[0].kill(); time.sleep(0.5); p.map(abs, [1])",
+            "the kernel's code",
+        ),
     ],
-    ids=["itself", "segfault", "queue", "reaped", "initializer", "bare fork"],
+    ids=[
+        "itself",
+        "segfault",
+        "queue",
+        "reaped",
+        "initializer",
+        "bare fork",
+        "exit",
+        "polled",
+        "fork server",
+        "idle",
+    ],
 )
 def test_worker_that_dies_at_once_is_told_with_its_cause(kernel, client, ending, wait, words):
+    client.run("import subprocess; unrelated = subprocess.Popen(['sleep', '99'])")
     client.submit(POOL.format(ending) + wait)
     found = trouble(kernel, "worker_died")
     assert words in found["summary"]
@@ -171,6 +199,17 @@ INNOCENT = {
         f"a, b = Process(target=os.abort), Process(target=time.sleep, args=[{LONG}])\n"
         "a.start(); b.start(); a.join(); b.join()"
     ),
+    "loses the worker of another job": (
+        f"p = Pool(2); a = p.apply_async(time.sleep, [{LONG}]); p.apply_async(os.abort); a.get()"
+    ),
+    "waits for its timer after a crash": (
+        "a = Process(target=os.abort); a.start(); a.join(); q = multiprocessing.Queue()\n"
+        f"threading.Timer({LONG}, q.put, [1]).start(); q.get()"
+    ),
+    "waits for a worker's threads after a crash": (
+        "a = Process(target=os.abort); a.start(); a.join()\n"
+        f"b = Process(target=lambda: ThreadPoolExecutor().submit(time.sleep, {LONG}).result()); b.start(); b.join()"
+    ),
     "kills its own child": f"subprocess.Popen(['sleep', '99']).kill(); threading.Event().wait({LONG})",
     "waits for its threads after a crash": (
         "child = subprocess.Popen(['sh', '-c', 'kill -9 $$'])\n"
@@ -182,7 +221,7 @@ INNOCENT = {
 @pytest.mark.timeout(240)
 def test_cells_that_only_take_long_are_never_in_trouble(server, folder):
     """All at once, since they only wait. Each has a cell and another request queued behind it."""
-    imports = """import asyncio, ctypes, os, select, socket, subprocess, threading, time
+    imports = """import asyncio, ctypes, multiprocessing, os, select, socket, subprocess, threading, time
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing import Pool, Process"""
     sent, before = {}, len(server.log)
@@ -257,11 +296,13 @@ def noisy(serve):
     [
         ("with open('run.log', 'w') as sys.stdout: print(1)", "`sys.stdout` is a closed file"),
         ("sys.stderr = type('Mute', (), {'write': len})()", "`sys.stderr` cannot be flushed"),
+        ("del sys.stdout", "`sys.stdout` was deleted"),
     ],
 )
 def test_cell_that_breaks_a_stream_gets_a_reply_and_a_repair_that_works(noisy, code, broken):
     kernel, client = noisy, noisy.connect()
-    answers = [client.run(f"import sys\n{code}"), client.run("x = 1")]
+    answers = [client.run(f"import sys; x = 1\n{code}")]
+    answers += [client.run("x")] if "del" not in code else []
     found = trouble(kernel, "not_answering")
     for answer in answers:
         assert (answer.status, len(answer.replies)) == ("error", 1)
@@ -319,6 +360,15 @@ def test_restart_of_an_idle_kernel_in_trouble_leaves_its_variables_on_offer(nois
     kernel.action("restart")
     kernel.until(lambda health: health["offer"] and health["phase"] == "running")
     assert "x" in kernel.restore()["restored"]
+
+
+def test_cell_that_answers_an_interrupt_with_a_prompt_is_in_no_trouble(kernel, client):
+    cell = client.submit(f"try: print(1, flush=True); {FOREVER}\nexcept BaseException: input()")
+    client.wait(cell, lambda answer: answer.stream())
+    kernel.action("interrupt")
+    client.wait(cell, lambda answer: answer.of("input_request"))
+    with pytest.raises(TimeoutError):
+        eventually(lambda: kernel.health()["trouble"], "trouble", 7)
 
 
 def test_another_language_gets_its_trouble_and_its_activity(server):

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 from ...core.health import VariableSize
 from ...core.ledger import Proof
+from ...core.stack import WorkerPids
 from ...tasks import OffLoop
 from ..base import Remains, SentSignal, Stacks
 from ..none import NoAgent
@@ -88,7 +89,10 @@ class PythonAgent(NoAgent):
             if any(threads):
                 return Stacks([(None, calls) for calls in threads], gil_is_held=True)
         answer = answer or await self._ask(AskCalls(), Calls, _LAST_WAIT)
-        return Stacks(cast(Any, answer.threads), tuple(answer.awaited)) if answer else Stacks()
+        if answer is None:
+            return Stacks()
+        pids = WorkerPids(answer.workers, answer.awaited, answer.maybe_awaited)
+        return Stacks(cast(Any, answer.threads), pids)
 
     def sources(self) -> Mapping[str, str]:
         return self._folder.cell_sources()

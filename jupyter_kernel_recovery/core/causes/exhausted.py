@@ -3,7 +3,7 @@
 import re
 
 from ..enums import Cause, Certainty
-from ..evidence import Evidence
+from ..evidence import Evidence, Limits
 from ..sizes import format_size
 from .diagnosis import Diagnosis
 from .remedies import ALLOCATION_FAILED
@@ -16,6 +16,8 @@ _NO_THREAD = re.compile(
 )
 _NO_MAPPING = re.compile(f"{ALLOCATION_FAILED}|failed to map segment")
 _NO_FILE = re.compile(r"Too many open files(?! in system)")
+#: Linux always sets some limit on these. One above this is hardly what was met.
+_MANY_PROCESSES = 10_000
 _FEWER_THREADS = (
     "Set `OPENBLAS_NUM_THREADS=1` and `OMP_NUM_THREADS=1` before the first import, since libraries "
     "start a thread for each core"
@@ -31,19 +33,18 @@ def diagnose(evidence: Evidence) -> Diagnosis | None:
     return Diagnosis(Cause.RESOURCE_LIMIT, Certainty.LIKELY, summary, met[1])
 
 
+def limits_on_space(limits: Limits) -> str:
+    sizes = ((limits.address_space, "address space (ulimit -v)"), (limits.data, "data (ulimit -d)"))
+    return " and ".join(f"{format_size(size)} of {what}" for size, what in sizes if size)
+
+
 def limit_met(evidence: Evidence) -> tuple[str, str] | None:
     """What it did, and the advice."""
     words, limits = evidence.said.context, evidence.limits
-    space = " and ".join(
-        f"{format_size(size)} of {what}"
-        for size, what in (
-            (limits.address_space, "address space (ulimit -v)"),
-            (limits.data, "data (ulimit -d)"),
-        )
-        if size
-    )
+    space = limits_on_space(limits)
     if _NO_THREAD.search(words):
-        counts = ((limits.tasks, "pids.max"), (limits.processes, "ulimit -u"))
+        is_moot = (space or limits.tasks) and (limits.processes or 0) > _MANY_PROCESSES
+        counts = ((limits.tasks, "pids.max"), (None if is_moot else limits.processes, "ulimit -u"))
         named = [f"{count} threads and processes ({name})" for count, name in counts if count]
         if in_force := " and ".join(filter(None, [space, *named])):
             return (

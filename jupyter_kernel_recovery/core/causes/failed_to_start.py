@@ -6,7 +6,7 @@ from ..enums import Cause, Certainty
 from ..evidence import Evidence
 from ..text import one_line
 from .diagnosis import Diagnosis
-from .exhausted import limit_met
+from .exhausted import limit_met, limits_on_space
 from .remedies import remedy
 
 _PORT_TAKEN = re.compile(r"Address (already )?in use|EADDRINUSE|AddrInUse", re.IGNORECASE)
@@ -22,7 +22,9 @@ def diagnose(evidence: Evidence) -> Diagnosis | None:
     missing = re.search(r"^(?:(.+): )?No module named '?ipykernel(_launcher)?'?$", stderr, re.M)
     shadow = next((file for file in evidence.shadowing if _blames(stderr, file)), None)
     if met := limit_met(evidence):
-        advice = f"It {met[0]} {met[1]}"
+        advice = f"It {met[0]} That is too low for this kernel to start: ask for a higher one."
+    elif evidence.signal and not error and (space := limits_on_space(evidence.limits)):
+        advice = f"It runs under a limit of {space}, which may be too low for it to start."
     elif not (evidence.launch_error or missing or shadow) and (found := remedy(evidence)):
         advice = f"{found} Then restart the kernel."
     elif evidence.launch_error or evidence.status.exit_code in (126, 127):

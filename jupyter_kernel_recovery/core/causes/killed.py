@@ -17,7 +17,9 @@ def diagnose(evidence: Evidence) -> Diagnosis | None:
         "A person, a script or the system sent that signal; the sender is not recorded. If it "
         "was not you and it happens again, ask whoever runs this server."
     )
-    if evidence.cell_sends_signals:
+    if evidence.worker:
+        advice = "The sender is not recorded: it may be a person, the system or the worker itself."
+    elif evidence.cell_sends_signals:
         advice = (
             "The sender is not recorded, but the cell has code that kills, so check that first."
         )

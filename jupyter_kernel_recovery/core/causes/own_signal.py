@@ -24,7 +24,7 @@ _ARRANGED = {
 def diagnose(evidence: Evidence) -> Diagnosis | None:
     signal = evidence.status.signal
     if evidence.own_signal and signal and signal not in CRASHES:
-        whose = "the kernel's own code" if evidence.worker else "its own code"
+        whose = "the kernel's code" if evidence.worker and not evidence.frames else "its own code"
         return Diagnosis(
             Cause.KILLED,
             signal_certainty(evidence),

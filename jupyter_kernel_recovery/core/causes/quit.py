@@ -23,10 +23,11 @@ def diagnose(evidence: Evidence) -> Diagnosis | None:
 
 def _advice(evidence: Evidence, *, is_meant: bool) -> str:
     if evidence.worker:
-        return (
-            "Its error is in the cell's output or the server's log, if it printed one. A worker "
-            "that is spawned, not forked, can only use functions from a file that it can import."
-        )
+        spawned = " A worker that is spawned can only use functions from a module, not from a cell."
+        where = "Its error is in the cell's output or the server's log, if it printed one."
+        if evidence.status.exit_code == 0:
+            return "Look for sys.exit() in its task, and raise an exception instead."
+        return where + spawned * evidence.is_spawned
     if is_meant:
         return (
             "If you meant to quit, all is well. If not, look for a call such as exit(), which ends "

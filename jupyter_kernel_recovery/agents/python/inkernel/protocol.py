@@ -149,8 +149,11 @@ class Hello(Report):
 class Calls(Report):
     #: Each thread's id and its [file, line, function], innermost first. The main one is first.
     threads: list[list[int | list[list[str | int]]]]
-    #: Pids of the workers that a pool lost during a job that a thread now waits for.
+    #: Pids of the workers that a pool has lost, and that a thread surely or maybe waits for.
     awaited: list[int]
+    maybe_awaited: list[int]
+    #: Pids of multiprocessing's living workers.
+    workers: list[int]
 
 
 @dataclass(frozen=True)
@@ -158,6 +161,8 @@ class WorkerEnded(Report):
     pid: int
     code: int
     in_pool: bool
+    #: It was not forked from the kernel.
+    is_spawned: bool
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from .workers import Workers
 class Witness:
     def __init__(self, shell: Any, send: Callable[[protocol.Report], None]) -> None:
         self._shell, self._send = shell, send
-        self._workers = Workers(lambda *ended: send(protocol.WorkerEnded(*ended)))
+        self._workers = Workers(send)
         atexit.register(self._at_exit)
 
     def report_calls(self) -> None:
@@ -25,15 +25,19 @@ class Witness:
         # The kernel has no loop until it has started.
         if loop := getattr(self._shell.kernel, "io_loop", None):
             threads += [[main, stack] for stack in calls.awaiting(loop.asyncio_loop)]
-        self._send(protocol.Calls(threads, self._workers.awaited(tops.values())))
+        surely, maybe = self._workers.awaited(tops.values())
+        self._send(protocol.Calls(threads, surely, maybe, self._workers.running()))
 
     def report_no_reply(self, msg_id: str, error: Exception) -> None:
         """ipykernel has raised between the end of a cell and its reply."""
         for name in ("stdout", "stderr"):
-            if problem := _problem_with(getattr(sys, name)):
-                own = f"_{name}"
-                is_kept = getattr(self._shell.kernel, own, None) is not None
-                repair = f"import sys; sys.{name} = get_ipython().kernel.{own}" if is_kept else None
+            own = getattr(self._shell.kernel, f"_{name}", None)
+            problem = _problem_with(getattr(sys, name)) if hasattr(sys, name) else "was deleted"
+            # Without the name, the kernel could not even take the cell that repairs it.
+            vars(sys).setdefault(name, own)
+            if problem:
+                code = f"import sys; sys.{name} = get_ipython().kernel._{name}"
+                repair = code if own is not None and not _problem_with(own) else None
                 return self._send(protocol.NoReply(msg_id, f"`sys.{name}` {problem}", repair))
         return self._send(protocol.NoReply(msg_id, f"its own code raised {describe(error)}", None))
 
