@@ -69,11 +69,12 @@ def read_machine() -> Machine:
 
 
 def shm_is_full() -> bool:
+    """Or so small, as in a container, that what a death has just freed may have filled it."""
     try:
         usage = shutil.disk_usage("/dev/shm")
     except OSError:
         return False
-    return usage.free < min(usage.total * 0.05, 64 * 2**20)
+    return usage.free <= 64 * 2**20
 
 
 @functools.lru_cache(maxsize=256)

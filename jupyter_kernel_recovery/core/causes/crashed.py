@@ -49,8 +49,8 @@ def _advice_by_signal(evidence: Evidence, signal: str | None, library: str | Non
         )
     if signal == "SIGBUS" and evidence.shm_full:
         return (
-            "Shared memory (/dev/shm) is nearly full. Use fewer worker processes, or ask for a "
-            "larger /dev/shm."
+            "Shared memory (/dev/shm) has little room. Use fewer worker processes, or ask for a "
+            "larger /dev/shm. If the code maps a file, check too that it was not cut short."
         )
     if signal == "SIGBUS":
         return (
