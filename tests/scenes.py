@@ -79,6 +79,11 @@ def trouble(kernel, kind):
     return found
 
 
+def told(client, cell, found):
+    line = f"{found['summary']} {found['advice']}"
+    return client.wait(cell, lambda answer: line in answer.stream("stderr"))
+
+
 def saved(client, code, cell_id=None):
     """Run a cell and wait until a snapshot has it."""
     answer = client.run(code, cell_id)
