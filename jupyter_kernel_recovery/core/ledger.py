@@ -201,6 +201,10 @@ class Ledger:
         key = key_of(parent)
         return self._sent.get(key) or self._awaiting_idle.get(key)
 
+    def sent_cell(self, sent_id: str) -> Request | None:
+        """One that is still owed its reply, by the id that the kernel knows it by."""
+        return next((cell for cell in self._cells if cell.sent.msg_id == sent_id), None)
+
     def saw_idle(self, request: Request) -> None:
         request.idle = True
         self._awaiting_idle.pop(key_of(request.sent.header), None)

@@ -231,15 +231,16 @@ class Relay:
 
     def answer_for_kernel(self, sent_id: str, text: str) -> None:
         """The cell has ended. If the kernel's own reply still comes, it is dropped."""
-        for request in [r for r in self._ledger if r.is_cell and r.sent.msg_id == sent_id]:
-            for message in self._replies.error(request, "NoReply", text, {}):
-                if message.channel == "iopub":
-                    self._tell.on_iopub(message)
-                    self._send(request, [message])
-                else:
-                    self._on_reply(message, request)
-            self._ledger.saw_idle(request)
-            self._ledger.keep_in_mind(request)
+        if (request := self._ledger.sent_cell(sent_id)) is None:
+            return
+        for message in self._replies.error(request, "NoReply", text, {}):
+            if message.channel == "iopub":
+                self._tell.on_iopub(message)
+                self._send(request, [message])
+            else:
+                self._on_reply(message, request)
+        self._ledger.saw_idle(request)
+        self._ledger.keep_in_mind(request)
 
     def broadcast_status(self, state: str) -> None:
         for client in self._sessions:

@@ -41,3 +41,15 @@ def test_alias_gives_back_the_id_as_it_was_sent(msg_id, any_text):
     assert (alias != asked.header, reveal(answer).parent) == (True, asked.header)
     odd = {"msg_id": alias["msg_id"].partition(":")[0] + ":" + any_text}
     assert reveal(Message.make("shell", "x", {}, session="k", parent=odd)).msg_type == "x"
+
+
+def test_cell_that_waits_is_not_taken_for_the_sent_one_with_its_id():
+    ledger = Ledger()
+    header = b'{"msg_id": "same", "msg_type": "execute_request"}'
+    sent, waiting = (Request(Message("shell", [header, *[b"{}"] * 3]), "c") for _ in range(2))
+    for request in (sent, waiting):
+        ledger.put(request)
+    ledger.release(one_at_a_time=True)
+    assert ledger.sent_cell("same") is sent
+    ledger.saw_reply(sent)
+    assert ledger.sent_cell("same") is None
