@@ -4,11 +4,11 @@ import re
 
 from ..agents.python.inkernel.procfs import read_text
 from ..core.evidence import Limits
-from .cgroup import find_cgroup
+from .cgroup import Cgroup
 
 
-def read_limits(pid: int) -> Limits | None:
-    """A zombie still has them. None once it has been reaped, and on other systems than Linux."""
+def read_limits(pid: int, cgroup: Cgroup | None) -> Limits | None:
+    """`cgroup` is its pids controller's. A zombie still has limits; a reaped process gives None."""
     if not (table := read_text(f"/proc/{pid}/limits")):
         return None
 
@@ -16,8 +16,6 @@ def read_limits(pid: int) -> Limits | None:
         match = re.search(rf"^Max {name} +(\d+) ", table, re.MULTILINE)
         return int(match[1]) if match else None
 
-    membership, mounts = read_text(f"/proc/{pid}/cgroup"), read_text("/proc/self/mountinfo")
-    cgroup = find_cgroup(membership, mounts, "pids")
     caps = (read_text(folder / "pids.max").strip() for folder in (cgroup.folders if cgroup else ()))
     return Limits(
         address_space=limit("address space"),

@@ -78,9 +78,11 @@ def shm_is_full() -> bool:
 
 
 @functools.lru_cache(maxsize=256)
-def _locate(membership: str) -> tuple[Cgroup | None, list[Path]]:
+def _locate(membership: str) -> tuple[Cgroup | None, list[Path], Cgroup | None]:
+    """Its memory cgroup, its freezers, and its pids cgroup."""
     mountinfo = read_text("/proc/self/mountinfo")
-    return find_cgroup(membership, mountinfo), freezer_files(membership, mountinfo)
+    memory, pids = (find_cgroup(membership, mountinfo, name) for name in ("memory", "pids"))
+    return memory, freezer_files(membership, mountinfo), pids
 
 
 def cgroup_of(pid: int) -> Cgroup | None:
@@ -138,7 +140,7 @@ class Probe:
         try:
             with process.oneshot():
                 status, times = process.status(), process.cpu_times()
-            cgroup, freezers = _locate(read_text(f"/proc/{process.pid}/cgroup"))
+            cgroup, freezers, _ = _locate(read_text(f"/proc/{process.pid}/cgroup"))
             limit = survey.limit(cgroup) if cgroup else None
             use = survey.use(limit, survey.machine.swap_free) if limit else None
             used, cpu_limit = self._less_freed(self._used(), use), HOST.cpu_limit(process)
@@ -166,7 +168,9 @@ class Probe:
         return own, sum(seen[2] or 0 for seen in near)
 
     def limits(self) -> Limits:
-        self._limits = read_limits(self.process.pid) or self._limits
+        pid = self.process.pid
+        *_, cgroup = _locate(read_text(f"/proc/{pid}/cgroup"))
+        self._limits = read_limits(pid, cgroup) or self._limits
         return self._limits
 
     def final_cpu(self) -> tuple[float, int | None] | None:

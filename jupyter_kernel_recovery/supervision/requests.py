@@ -41,7 +41,7 @@ class Requests:
 
     def _shut_down(self, stop: StopRequest) -> None:
         stages, cell = self._stages, self._relay.current_cell
-        if self._services.why_shut_down == explain.SERVER_STOPPED and not stages.state.closing:
+        if self._services.server_stops and not stages.state.closing:
             self._incidents.server_stops()
             if cell and stages.verdict[0] is Verdict.LIVE:
                 # It is interrupted first, and would show only a KeyboardInterrupt.

@@ -109,8 +109,6 @@ class Services:
         self.context.set(zmq.MAX_SOCKETS, min(2**14, self.context.get(zmq.SOCKET_LIMIT)))
         #: For replacements. More at once than there are cores would only starve the server.
         self.starts = StartLimiter(max(2, os.cpu_count() or 0), seconds=1.5)
-        #: Kernels that end from now on are stopping with their server.
-        self.stopping = False
         self._stopping = asyncio.Event()
         self._threads = threads(2, "kernel-recovery-host")
         #: Apart, since a look at a kernel whose disk hangs may hang too, and a death must not wait.
@@ -121,9 +119,17 @@ class Services:
         return why_no_snapshots(self.settings)
 
     @property
+    def stopping(self) -> bool:
+        """Kernels that end from now on are stopping with their server, or their program."""
+        return self._stopping.is_set()
+
+    @property
+    def server_stops(self) -> bool:
+        return self.stopping and bool(self.application.server_id)
+
+    @property
     def why_shut_down(self) -> str:
-        by_server = self.stopping and self.application.server_id
-        return explain.SERVER_STOPPED if by_server else explain.SHUT_DOWN
+        return explain.SERVER_STOPPED if self.server_stops else explain.SHUT_DOWN
 
     def off_loop(self, work: Callable[[], T]) -> "asyncio.Future[T]":
         return asyncio.wrap_future(self._threads.submit(work))
@@ -132,7 +138,6 @@ class Services:
         return asyncio.wrap_future(self._lookers.submit(work))
 
     def begin_to_stop(self) -> None:
-        self.stopping = True
         self._stopping.set()
 
     async def wait_for_stop(self, seconds: float) -> None:

@@ -7,7 +7,7 @@ from ..evidence import Evidence
 from ..traceback import running_library
 from .diagnosis import Diagnosis
 from .remedies import remedy
-from .wording import CRASHES, place, quoting, who
+from .wording import CRASHES, place, quoting, who, written
 
 
 def diagnose(evidence: Evidence) -> Diagnosis | None:
@@ -37,7 +37,7 @@ def diagnose(evidence: Evidence) -> Diagnosis | None:
         Certainty.CONFIRMED if sure else Certainty.LIKELY,
         summary + (quoting(evidence) if has_spoken else ""),
         running + (advice or _advice_by_signal(evidence, signal, library)),
-        tuple(f"It wrote: {line}" for line in evidence.said.lines),
+        written(evidence),
     )
 
 

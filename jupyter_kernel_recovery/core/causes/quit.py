@@ -4,7 +4,7 @@ from ..enums import Cause, Certainty
 from ..evidence import Evidence
 from .diagnosis import Diagnosis
 from .remedies import remedy
-from .wording import quoting, who
+from .wording import quoting, who, written
 
 
 def diagnose(evidence: Evidence) -> Diagnosis | None:
@@ -17,7 +17,7 @@ def diagnose(evidence: Evidence) -> Diagnosis | None:
         Certainty.CONFIRMED,
         f"{who(evidence)} quit{where} with exit code {code}.{quoting(evidence)}",
         _advice(evidence, is_meant=code == 0 and not (evidence.native_exit and evidence.in_cell)),
-        tuple(f"It wrote: {line}" for line in evidence.said.lines),
+        written(evidence),
     )
 
 

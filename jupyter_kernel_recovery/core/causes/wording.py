@@ -57,6 +57,10 @@ def quoting(evidence: Evidence) -> str:
     return f" Its last words: {evidence.said.text}" if evidence.said.lines else ""
 
 
+def written(evidence: Evidence) -> tuple[str, ...]:
+    return tuple(f"It wrote: {line}" for line in evidence.said.lines)
+
+
 def place(evidence: Evidence) -> str:
     frame = next((frame for frame in reversed(evidence.frames) if frame.in_cell), None)
     if frame is None:
