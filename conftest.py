@@ -50,6 +50,8 @@ QUICK = (
 LONGEST = (
     "ui-tests/test_recovery.py",
     "ui-tests/test_everywhere.py",
+    "ui-tests/test_bad_proxy.py",
+    "ui-tests/test_coming_back.py",
     "tests/test_upstream.py",
     "tests/test_packaging.py",
     "ui-tests/test_connection.py",

@@ -77,12 +77,21 @@ def open_tab(browser, request, tmp_path):
     tabs = []
 
     def open_tab(
-        server, *cells, path=None, url=None, route=None, offline=False, beside=None, **options
+        server,
+        *cells,
+        path=None,
+        url=None,
+        route=None,
+        offline=False,
+        beside=None,
+        script="",
+        **options,
     ):
         path = path or f"{tmp_path.name}.ipynb"
         if cells:
             write_notebook(server.root / path, cells, **options)
         page = (beside.page.context if beside else browser.new_context(viewport=SIZE)).new_page()
+        page.add_init_script(script)
         tabs.append((Tab(page, server.api, path), offline))
         return tabs[-1][0].open(url, route or f"lab/workspaces/w{len(tabs)}{tmp_path.name}/tree")
 

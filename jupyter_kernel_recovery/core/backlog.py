@@ -1,9 +1,9 @@
 """Messages that wait for a client. Past a bound, the middle of the output is dropped."""
 
-import json
 from collections import deque
 from dataclasses import dataclass
 
+from .excerpts import ends_of_stream
 from .message import Json, Message
 from .sizes import KiB, format_size
 
@@ -67,6 +67,8 @@ class Backlog:
         self._gaps: dict[str | None, _Gap] = {}
         self._start_cost = 0
         self._end_cost = 0
+        #: The msg_ids of the client's own cells that have lost output here.
+        self.cut: set[str] = set()
 
     def __bool__(self) -> bool:
         return bool(self._settled or self._end)
@@ -114,6 +116,8 @@ class Backlog:
         """Each of the client's own cells has a gap; all other cells share one."""
         message = entry.message
         key = str(message.parent.get("msg_id")) if entry.own else None
+        if key:
+            self.cut.add(key)
         if key not in self._gaps:
             self._gaps[key] = _Gap(message.parent, str(message.header.get("session")), entry.own)
             self._settled.append(self._gaps[key])
@@ -121,7 +125,7 @@ class Backlog:
 
     def _append_excerpts(self, entry: Entry, bound: Bound) -> None:
         message = entry.message
-        name, first, last = _ends_of_stream(message.parts[3], min(_EXCERPT, bound.size // 32))
+        name, first, last = ends_of_stream(message.parts[3], min(_EXCERPT, bound.size // 32))
         session = str(message.header.get("session"))
         excerpts = [_stream(name, text, message.parent, session) for text in (first, last)]
         self._end.append(Entry(excerpts[0], False, entry.own))
@@ -141,23 +145,3 @@ def _is_comm(message: Message) -> bool:
 def _stream(name: str, text: str, parent: Json, session: str) -> Message:
     content = {"name": name, "text": text}
     return Message.make("iopub", "stream", content, session=session, parent=parent)
-
-
-def _ends_of_stream(content: bytes, length: int) -> tuple[str, str, str]:
-    """The name, start and end of a stream message, without parsing its huge middle.
-
-    A cut may fall inside an escape, so each is moved until the JSON is whole.
-    """
-    first = _first_valid([content[: max(0, length - i)] + b'"}' for i in range(7)])
-    last = _first_valid([b'{"text":"' + content[len(content) - length + i :] for i in range(7)])
-    name = first.get("name") or last.get("name") or "stdout"
-    return str(name), str(first.get("text", "")), str(last.get("text", ""))
-
-
-def _first_valid(candidates: list[bytes]) -> Json:
-    for candidate in candidates:
-        try:
-            return dict(json.loads(candidate.decode(errors="ignore")))
-        except (ValueError, TypeError):
-            continue
-    return {}

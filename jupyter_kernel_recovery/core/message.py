@@ -10,6 +10,8 @@ from typing import Any
 Json = dict[str, Any]
 
 FRAMES = ("header", "parent_header", "metadata", "content")
+#: The key under which our messages' metadata says what they are.
+METADATA = "kernel_recovery"
 _OUR_NAME = "kernel-recovery"
 
 
@@ -42,7 +44,7 @@ class Message:
         cls,
         channel: str,
         msg_type: str,
-        content: Json,
+        content: Json | bytes,
         *,
         session: str,
         parent: Json | None = None,
@@ -57,7 +59,7 @@ class Message:
             "version": "5.3",
         }
         frames = (header, parent or {}, metadata or {}, content)
-        return cls(channel, [json.dumps(frame).encode() for frame in frames])
+        return cls(channel, [f if isinstance(f, bytes) else json.dumps(f).encode() for f in frames])
 
     @cached_property
     def parent(self) -> Json:

@@ -14,9 +14,8 @@ from ..core.enums import Cause
 from ..core.incident import Incident, Variables
 from ..core.ledger import Request
 from ..core.lifecycle import Stage
-from ..core.message import Message
+from ..core.message import METADATA, Message
 from ..relay.client import Client
-from ..relay.replies import METADATA
 from ..settings.options import KernelRecovery
 from ..supervision.services import Options
 from ..supervision.supervisor import Supervisor

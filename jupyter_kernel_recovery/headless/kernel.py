@@ -11,12 +11,11 @@ from typing import Any
 
 from ..core.health import SnapshotInfo, Trouble
 from ..core.incident import Incident, Variables
-from ..core.message import Json, Message
+from ..core.message import METADATA, Json, Message
 from ..core.sizes import MiB, parse_size
 from ..core.stack import Stack
 from ..error_log import ErrorLog
 from ..relay.client import Client
-from ..relay.replies import METADATA
 from ..settings.options import KernelRecovery
 from ..supervision import events
 from ..supervision.errors import CannotDo, NotReady

@@ -4,10 +4,9 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
-from ..core.message import Message
+from ..core.message import METADATA, Message
 from ..core.sizes import format_size
 from ..core.text import plain
-from ..relay.replies import METADATA
 
 _OUTPUTS = ("stream", "display_data", "update_display_data", "execute_result", "error")
 

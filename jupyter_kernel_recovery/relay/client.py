@@ -1,13 +1,15 @@
 """One client session. It outlives its connections, and knows what each has really received."""
 
 import asyncio
+import itertools
 from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
 from ..core.backlog import Backlog, Bound, Entry
 from ..core.message import Message
-from ..core.sizes import GiB, MiB
+from ..core.sizes import GiB, KiB, MiB
+from ..tasks import now
 
 #: Output kept for a client that is away, and for one that has stopped reading. One that reads,
 #: however slowly, loses nothing.
@@ -19,8 +21,12 @@ _TICK, _PATIENCE, _SHORT_PATIENCE, _FAR_BEHIND = 1.0, 25, 5, GiB
 _WINDOW = 16 * MiB
 #: Acknowledged messages kept for a client that can say what it last saw.
 _HISTORY = 2 * MiB
-#: Seconds to wait for it to say so.
-_RESUME_WAIT = 2.0
+#: Seconds to wait for it to say so. A page always does, however slow its network.
+_RESUME_WAIT, _PAGE_WAIT = 2.0, 8.0
+#: Bytes a second on the slowest connection that is not taken for a silent one.
+_SLOWEST = 32 * KiB
+#: Seconds for which a part of a large message shows that the rest is coming.
+_UPLOAD_PAUSE = 5.0
 
 
 class Sink(Protocol):
@@ -44,6 +50,8 @@ class Client:
         self.sink: Sink | None = None
         #: It runs our Lab extension, which shows warnings itself and reports what it last saw.
         self.has_ui = False
+        #: As a page has reported it: its notebook's session, or "" if it takes up no cells.
+        self.notebook: str | None = None
         #: What its next cell is to be told, by kind.
         self.notices: dict[str, str] = {}
         #: Requests that we have told it never arrived. They must not run if they still do.
@@ -52,6 +60,7 @@ class Client:
         self._unacknowledged: deque[tuple[int, Entry]] = deque()
         self._history: deque[Entry] = deque()
         self._in_flight = self._history_cost = self._number = self._ticks = 0
+        self._acknowledged_at = self._uploaded_at = -_UPLOAD_PAUSE
         self._admits: Filter | None = None
         self._bound: Bound | None = AWAY
         self._ticker: asyncio.TimerHandle | None = None
@@ -62,12 +71,21 @@ class Client:
         """What is sent now goes straight out, behind nothing that it has missed."""
         return self.sink is not None and self._pause is None and not self._backlog
 
+    @property
+    def is_crossing(self) -> bool:
+        """A large message may be on its way, behind which all others wait."""
+        next_two = itertools.islice(self._unacknowledged, 2)
+        size = sum(entry.message.size for _, entry in next_two)
+        is_sending = now() - self._uploaded_at < _UPLOAD_PAUSE
+        return is_sending or now() - self._acknowledged_at < size / _SLOWEST
+
     def attach(self, sink: Sink, admits: Filter | None = None) -> None:
         self.detach()
         self.sink, self._admits = sink, admits
         self.saw_reading(sink)
         if self.has_ui:
-            self._pause = asyncio.get_running_loop().call_later(_RESUME_WAIT, self.resume, None)
+            wait = _RESUME_WAIT if self.notebook is None else _PAGE_WAIT
+            self._pause = asyncio.get_running_loop().call_later(wait, self.resume, None)
         self._flush()
 
     def detach(self) -> None:
@@ -107,6 +125,11 @@ class Client:
         self._unpause()
         self._flush()
 
+    def take_cut(self) -> set[str]:
+        """The msg_ids of its cells whose output has had a gap made in it."""
+        cut, self._backlog.cut = self._backlog.cut, set()
+        return cut
+
     def held_messages(self) -> list[Message]:
         waiting = self._take_backlog()
         self._send_again(waiting)
@@ -127,9 +150,13 @@ class Client:
         if sink is self.sink:
             self._ticks, self._bound = 0, None
 
+    def saw_upload(self) -> None:
+        self._uploaded_at = now()
+
     def acknowledge(self, sink: Sink, number: int) -> None:
         if sink is not self.sink:
             return
+        self._acknowledged_at = now()
         self.saw_reading(sink)
         while self._unacknowledged and self._unacknowledged[0][0] <= number:
             _, entry = self._unacknowledged.popleft()
@@ -149,6 +176,8 @@ class Client:
     def _write(self, entry: Entry) -> None:
         assert self.sink
         self._number += 1
+        if not self._unacknowledged:
+            self._acknowledged_at = now()
         self._unacknowledged.append((self._number, entry))
         self._in_flight += _cost(entry)
         if not self.sink.write(entry.message, self._number):

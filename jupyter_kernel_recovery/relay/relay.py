@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from ..core import explain, gate
+from ..core import gate
 from ..core.aliases import reveal
 from ..core.cell_states import CellStates
 from ..core.gate import Gate, GateEvent
@@ -18,7 +18,9 @@ from . import cells
 from .client import Client
 from .connection import KernelConnection
 from .progress import Progress
+from .prompts import Prompts
 from .replies import Refusal, Replies
+from .returns import Report, Returns
 from .sessions import ClientSessions
 from .transport import Transport
 from .unheeded import Unheeded
@@ -53,9 +55,9 @@ class Relay:
         self._refusal: Refusal | None = None
         self._reply_timers: dict[Request, asyncio.TimerHandle] = {}
         self._unheeded = Unheeded(self._ledger, self._ask_for_info, self._is_free)
-        #: The client that spoke last, and the one that the kernel has prompted for input.
         self._last_speaker: str | None = None
-        self._prompted: set[str | None] = set()
+        self.prompts = Prompts()
+        self._returns = Returns(sessions, self.prompts, replies, self._execution_state)
 
     @property
     def busy(self) -> bool:
@@ -104,7 +106,7 @@ class Relay:
     @property
     def is_prompting(self) -> bool:
         cell = self.current_cell
-        return bool(cell and cell.awaits_input and cell.client in self._prompted)
+        return bool(cell and cell.awaits_input and self.prompts.of(cell.message.msg_id))
 
     def idle_for(self, seconds: float) -> bool:
         quiet = now() - self.progress.active_at >= seconds
@@ -120,31 +122,28 @@ class Relay:
 
     # From clients
 
-    def resume(self, client: Client, last_seen: str | None, unanswered: list[Message]) -> None:
-        """`unanswered` is what the client sent on connections that have since been lost."""
-        held = client.held_messages()
-        known = {m.parent.get("msg_id") for m in held if m.msg_type.endswith("_reply")}
-        known |= {request.message.msg_id for request in self._ledger}
-        # Only if we hold all that came after what it saw is a missing reply proof of anything.
-        never_arrived = any(message.msg_id == last_seen for message in held)
-        client.report_back(last_seen, {message.msg_id for message in unanswered} - known)
-        for request in (Request(m, client.id) for m in unanswered if m.msg_id in client.disowned):
-            fate = explain.NOT_RUN if never_arrived else explain.MAY_HAVE_RUN
-            text = f"The connection was lost, and the server has no answer to this. {fate}"
-            for answer in self._replies.error(request, "ConnectionLost", text, {}):
-                self._sessions.tell(client.id, answer)
+    def resume(self, client: Client, report: Report) -> None:
+        self._returns.resume(client, report, {request.message.msg_id for request in self._ledger})
 
     def submit(self, client: Client, message: Message) -> None:
         if message.channel not in _CHANNELS or message.msg_id in client.disowned:
             return
         if message.channel == "stdin":
-            # A late answer to a dead kernel's prompt must not answer the next one.
-            if self._connection and self._prompted:
-                self._prompted.discard(client.id)
-                self._connection.transport.send(message)
-            return
+            self._answer_prompt(client, message)
+        elif not self._returns.takes(client, message):
+            self._admit(client, message)
+
+    def _answer_prompt(self, client: Client, answer: Message) -> None:
+        if self._connection and (prompt := self.prompts.take(answer, client.id)):
+            self._connection.transport.send(answer)
+            self._returns.echo(client, prompt, answer)
+
+    def _admit(self, client: Client, message: Message) -> None:
         self._last_speaker = client.id
         request = Request(message, client.id)
+        is_repeated = self._is_repeated_row(request)
+        if request.is_cell and not is_repeated:
+            self._returns.begin_cell(client, request)
         if message.is_users_cell:
             self._move(GateEvent.USER_CELL)
             self._tell.on_users_cell(False)
@@ -156,7 +155,7 @@ class Relay:
         elif self._gate is Gate.RECOVERING and self._ledger.newly_waiting >= MOST_HELD:
             text = f"The kernel is recovering, and {MOST_HELD} requests already wait for it."
             self._send(request, self._replies.refuse(request, Refusal("KernelRecovering", text)))
-        elif self._is_repeated_row(request):
+        elif is_repeated:
             self.note(request, ROW_IS_OVER)
             self._send(request, self._replies.aborted(request))
         else:
@@ -182,6 +181,7 @@ class Relay:
     def begin_generation(self) -> None:
         self.progress = Progress()
         self._cells.begin_generation()
+        self._sessions.transcripts.forget_saved()
 
     def connect(self, make: Callable[[Callable[[Message], None]], Transport]) -> KernelConnection:
         self._connection = KernelConnection(make(self._on_message))
@@ -190,7 +190,8 @@ class Relay:
     def disconnect(self) -> None:
         if self._connection:
             self._connection.transport.close()
-        self._connection, self._prompted = None, set()
+        self._connection = None
+        self.prompts.clear()
         self._unheeded.reset()
 
     def hold(self, *, recovering: bool) -> None:
@@ -247,7 +248,7 @@ class Relay:
             self._sessions.tell(client.id, self._replies.status(state))
 
     def announce_restart(self) -> None:
-        waiting = {request.client for request in self._ledger.waiting}
+        waiting = set().union(*map(self._sessions.watchers_of, self._ledger.waiting))
         for client in self._sessions:
             # One that is away may have new cells by the time that it hears of this.
             quietly = client.id in waiting or not client.in_touch
@@ -297,7 +298,7 @@ class Relay:
         if message.channel == "iopub":
             self._on_iopub(message, request)
         elif message.channel == "stdin":
-            self._prompted.add(owner := request.client if request else self._last_speaker)
+            self.prompts.ask(message, owner := request.client if request else self._last_speaker)
             self._sessions.deliver(message, owner)
         else:
             self._on_reply(message, request)
@@ -315,7 +316,7 @@ class Relay:
     def _give_notices(self, request: Request) -> None:
         if request.message.is_users_cell and (notices := self._sessions.take_notices(request)):
             notice = self._replies.stderr(request, "\n".join(notices), kind="notice")
-            self._sessions.tell(request.client, notice)
+            self._sessions.tell_watchers(notice, request.client)
 
     def _on_iopub(self, message: Message, request: Request | None) -> None:
         progress, state = self.progress, message.state
@@ -339,6 +340,8 @@ class Relay:
             self._activity()
         elif state and parent_type == "comm_msg":
             progress.saw_callback(str(message.parent.get("msg_id")), state)
+        if state == "idle" and not (request and request.is_cell):
+            self._returns.correct_idle()
 
     def _on_execute_input(self, message: Message, request: Request | None) -> None:
         count = message.content.get("execution_count")
@@ -411,6 +414,13 @@ class Relay:
     def _ask_for_info(self) -> None:
         if self._connection:
             self._connection.ask_for_info()
+
+    def _execution_state(self) -> str:
+        if not (self._gate.is_open or self._gate.refuses):
+            return "starting"
+        cell, progress = self.current_cell, self.progress
+        is_at_work = progress.busy or progress.callback or (cell and cell.started and not cell.idle)
+        return "busy" if is_at_work and self._gate.is_open else "idle"
 
     def _is_free(self) -> bool:
         cell = self._ledger.current_cell

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from ..core import explain
 from ..core.incident import Incident
 from ..core.ledger import CellStatus, Request, Settlement
-from ..core.message import Json, Message
+from ..core.message import METADATA, Json, Message
+from ..core.transcripts import Transcript
 
-#: The key under which our messages' metadata says what they are.
-METADATA = "kernel_recovery"
 #: JupyterLab asks each kernel whether its debugger runs, and expects this shape of answer.
 _NO_DEBUGGER = {
     "status": "ok",
@@ -70,6 +69,28 @@ class Replies:
     def stderr(self, request: Request, text: str, kind: str = "note") -> Message:
         content = {"name": "stderr", "text": text + "\n"}
         return self._iopub("stream", content, request.message.header, {"kind": kind})
+
+    def pong(self) -> Message:
+        """Not a status, which other extensions take as their cue to ask the kernel something."""
+        return Message.make("control", "kernel_recovery_pong", {}, session=self._session)
+
+    def echo(self, parent: Json, text: str) -> Message:
+        """What JupyterLab adds to a cell whose prompt is answered."""
+        return self._iopub("stream", {"name": "stdin", "text": text}, parent, {"kind": "answer"})
+
+    def replay(self, transcript: Transcript) -> Iterator[Message]:
+        parent, outputs = transcript.header, transcript.outputs
+        about = {"kind": "replay", "start_is_in_file": transcript.start_is_in_file}
+        yield self._iopub("clear_output", {"wait": False}, parent, about)
+        for msg_type, content in outputs.messages(with_cursor=True):
+            yield self._iopub(msg_type, content, parent)
+        if outputs.clears_next:
+            yield self._iopub("clear_output", {"wait": True}, parent)
+
+    def end_of(self, cell: Json, content: Json, *, is_idle: bool = True) -> list[Message]:
+        """For a page that was not there when it ended."""
+        reply = Message.make("shell", "execute_reply", content, session=self._session, parent=cell)
+        return [reply, self.status("idle", cell)] if is_idle else [reply]
 
     def aborted(self, request: Request, incident_id: str | None = None) -> list[Message]:
         return self.reply(request, {"status": "aborted"}, about={"incident_id": incident_id})
@@ -151,7 +172,7 @@ class Replies:
         return self.reply(request, {"status": "error", **error}, outputs, about)
 
     def _iopub(
-        self, msg_type: str, content: Json, parent: Json | None, about: Json | None = None
+        self, msg_type: str, content: Json | bytes, parent: Json | None, about: Json | None = None
     ) -> Message:
         metadata = {METADATA: about} if about else None
         return Message.make(

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from ..core.backlog import Entry
 from ..core.ledger import Request
 from ..core.message import Message
+from ..core.transcripts import Transcript, Transcripts
+from ..error_log import ErrorLog
 from .client import Client
 
 #: Sessions that are remembered while nobody is attached to them.
@@ -13,7 +15,8 @@ _ESSENTIAL = ("status", "error", "execute_input")
 
 
 class ClientSessions:
-    def __init__(self) -> None:
+    def __init__(self, errors: ErrorLog) -> None:
+        self._errors, self.transcripts = errors, Transcripts()
         self._clients: dict[str, Client] = {}
         #: For the next user's cell, whoever sends it.
         self._notices: dict[str, str] = {}
@@ -40,14 +43,22 @@ class ClientSessions:
             del self._clients[other.id]
 
     def deliver(self, message: Message, owner: str | None) -> None:
-        """iopub goes to everyone; the other channels only to the client whose request it was."""
+        """iopub goes to everyone; the other channels only to those who wait for that request."""
         if message.channel != "iopub":
-            return self.tell(owner, message)
+            return self.tell_watchers(message, owner)
+        watchers = self._watchers(self.transcribe(message), owner)
         own = Entry(message, message.msg_type in _ESSENTIAL, own=True)
         others = Entry(message, essential=False)
         for client in self:
-            client.send(own if client.id == owner else others)
+            client.send(own if client.id in watchers else others)
         return None
+
+    def tell_watchers(self, message: Message, owner: str | None) -> None:
+        for session_id in self._watchers(self.transcribe(message), owner):
+            self.tell(session_id, message)
+
+    def watchers_of(self, request: Request) -> set[str | None]:
+        return self._watchers(self.transcripts.find(request.message.msg_id), request.client)
 
     def tell(self, session_id: str | None, message: Message) -> None:
         if client := self._clients.get(session_id or ""):
@@ -80,3 +91,18 @@ class ClientSessions:
             return []
         notices, self._notices = {**self._notices, **client.take_notices()}, {}
         return [text for kind, text in notices.items() if kind != "memory" or not client.has_ui]
+
+    def transcribe(self, message: Message) -> Transcript | None:
+        """The message matters more than our copy of it."""
+        try:
+            return self.transcripts.see(message)
+        except Exception:
+            self._errors.report_current("keeping a cell's output")
+        if transcript := self.transcripts.find(message.parent.get("msg_id")):
+            with self._errors.contained("noting that output is missing"):
+                self.transcripts.miss(transcript, message)
+        return transcript
+
+    @staticmethod
+    def _watchers(transcript: Transcript | None, owner: str | None) -> set[str | None]:
+        return {owner, *transcript.watchers} if transcript else {owner}

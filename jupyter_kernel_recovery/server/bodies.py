@@ -32,6 +32,22 @@ class Resume:
     last_seen: str | None = None
     #: Shell requests sent on earlier connections that have no reply.
     unanswered: tuple[Header, ...] = field(default=(), metadata={"maxItems": MOST_UNANSWERED})
+    #: From a page: the id of its notebook's session, or "" if it takes up no cells.
+    notebook: str | None = None
+
+
+@dataclass(frozen=True)
+class Crossing:
+    #: A large message may be on its way, so a silence on the WebSocket proves nothing yet.
+    crossing: bool
+
+
+@dataclass(frozen=True)
+class SavedCells:
+    #: The msg_ids of finished cells whose output is now in the file, or is not wanted.
+    saved: tuple[str, ...] = field(default=(), metadata={"maxItems": MOST_PAGE_CELLS})
+    #: Those of unfinished cells whose output so far is.
+    saved_in_part: tuple[str, ...] = field(default=(), metadata={"maxItems": MOST_PAGE_CELLS})
 
 
 @dataclass(frozen=True)
@@ -68,6 +84,12 @@ class Culled:
 @dataclass(frozen=True)
 class CulledList:
     culled: tuple[Culled, ...]
+
+
+@dataclass(frozen=True)
+class ShutDownList:
+    #: Ids of kernels, newest first.
+    shut_down: tuple[str, ...]
 
 
 @dataclass(frozen=True)

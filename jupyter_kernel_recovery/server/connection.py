@@ -19,6 +19,7 @@ from tornado.websocket import WebSocketClosedError
 
 from ..core.message import FRAMES, Message
 from ..relay.client import Client
+from ..relay.returns import FOLLOW, PING
 from ..supervision.supervisor import Supervisor
 from .upstream import StockConnection
 
@@ -26,6 +27,8 @@ _V1 = "v1.kernel.websocket.jupyter.org"
 _PING = b"kernel-recovery:"
 #: A message this small arrives with the ping that goes before it.
 _SMALL = 16 * 1024
+#: Less than this, read at once, is no part of a large message.
+_PACKET = 1024
 
 
 class RelayedConnection(StockConnection):
@@ -60,6 +63,7 @@ class RelayedConnection(StockConnection):
         handler.set_nodelay(True)
         if handler.ws_connection and handler.ws_connection.stream:
             _follow_writes(handler.ws_connection.stream, self._wrote)
+            _follow_reads(handler.ws_connection.stream, self._read_much)
         stock_on_pong = handler.on_pong
 
         def on_pong(data: bytes) -> None:
@@ -92,7 +96,7 @@ class RelayedConnection(StockConnection):
             self._parse(incoming_msg),
             self.multi_kernel_manager.allowed_message_types,
         )
-        if allowed and message.msg_type not in allowed:
+        if allowed and message.msg_type not in (*allowed, FOLLOW, PING):
             self.log.warning(
                 "Received message of type %r, which is not allowed. Ignoring.", message.msg_type
             )
@@ -129,6 +133,10 @@ class RelayedConnection(StockConnection):
         if self._client:
             self._client.saw_reading(self)
 
+    def _read_much(self) -> None:
+        if self._client:
+            self._client.saw_upload()
+
     def _parse(self, data: Any) -> Message:
         if self._binary:
             channel, parts = deserialize_msg_from_ws_v1(data)
@@ -149,6 +157,18 @@ class RelayedConnection(StockConnection):
         # The frames are JSON already, and may be large.
         spliced = "".join(f'"{name}": {frame}, ' for name, frame in frames.items())
         return f'{{{spliced}"buffers": [], {json.dumps(about)[1:]}'
+
+
+def _follow_reads(stream: IOStream, on_much: Callable[[], None]) -> None:
+    read_from_fd = stream.read_from_fd
+
+    def read(buffer: bytearray | memoryview) -> int | None:
+        count = read_from_fd(buffer)
+        if count and count >= _PACKET:
+            on_much()
+        return count
+
+    stream.read_from_fd = read  # type: ignore[method-assign, assignment]
 
 
 def _follow_writes(stream: IOStream, on_written: Callable[[], None]) -> None:

@@ -13,6 +13,7 @@ from tornado import web
 from ..core.incident import Incident
 from ..core.message import Message
 from ..core.wire import from_json, to_json
+from ..relay.returns import Report
 from ..supervision.errors import CannotDo, NoSuchSnapshot
 from ..supervision.supervisor import Supervisor
 from .api import openapi
@@ -20,6 +21,7 @@ from .bodies import (
     MOST_PAGE_CELLS,
     MOST_UNANSWERED,
     Acknowledgement,
+    Crossing,
     CulledList,
     IncidentList,
     KernelList,
@@ -28,17 +30,20 @@ from .bodies import (
     Restart,
     Restored,
     Resume,
+    SavedCells,
+    ShutDownList,
     SnapshotList,
     Status,
 )
-from .operations import LIMIT, MOST_INCIDENTS
+from .operations import LIMIT, OUTPUTS, Query
 from .service import RecoveryService
-from .upstream import QuietHandler
+from .upstream import QuietHandler, censored_error
 
 T = TypeVar("T")
 
 #: Seconds. A kernel whose start hangs can be restarted too.
 _START_WAIT = 10.0
+_NO_CLIENT = "No client has that session id."
 
 
 class _Refusal(web.HTTPError):
@@ -94,6 +99,12 @@ class _Handler(QuietHandler):
                 400, f"In the body, {re.sub(' cannot be .*', ' has the wrong type', str(error))}."
             )
 
+    def number(self, query: Query) -> int:
+        text, most = self.get_query_argument(query.name, "") or str(query.default), query.maximum
+        if not re.fullmatch("[0-9]{1,10}", text) or int(text) > (most or 0):
+            _refuse(400, f"{query.name} must be a whole number, from 0 to {most}.")
+        return int(text)
+
     def supervisor(self, kernel_id: str) -> Supervisor:
         found = self.service.kernels.listed().get(kernel_id)
         return found or _refuse(404, "No supervised kernel has that id.")
@@ -130,6 +141,15 @@ class CulledHandler(_Handler):
     @authorized
     def get(self) -> None:
         self.reply(CulledList(tuple(self.service.kernels.culled)))
+
+
+class ShutDownHandler(_Handler):
+    route = "shut-down"
+
+    @web.authenticated
+    @authorized
+    def get(self) -> None:
+        self.reply(ShutDownList(tuple(self.service.kernels.shut_down)))
 
 
 class KernelHandler(_Handler):
@@ -237,8 +257,39 @@ class VariablesHandler(_Handler):
         self.reply(Largest(await self.supervisor(kernel_id).largest()))
 
 
+class CellsHandler(_Handler):
+    """It shows code and output, as the kernel's WebSocket does to those who may open it."""
+
+    route = "kernels/{id}/cells"
+
+    @web.authenticated
+    @authorized(action="execute")
+    def get(self, kernel_id: str) -> None:
+        found = self.supervisor(kernel_id).clients.cells(with_outputs=bool(self.number(OUTPUTS)))
+        hidden = censored_error(self.kernel_manager)
+        for output in (output for cell in found.cells for output in cell.outputs):
+            output.update(hidden if output["output_type"] == "error" else {})
+        self.reply(found)
+
+    @web.authenticated
+    @authorized(action="execute")
+    def patch(self, kernel_id: str) -> None:
+        body = self.body(SavedCells)
+        if max(len(body.saved), len(body.saved_in_part)) > MOST_PAGE_CELLS:
+            _refuse(400, f"Each list may have {MOST_PAGE_CELLS} cells at most.")
+        self.supervisor(kernel_id).clients.cells_saved(body.saved, body.saved_in_part)
+        self.set_status(204)
+        self.finish()
+
+
 class ClientHandler(_Handler):
     route = "kernels/{id}/clients/{session_id}"
+
+    @web.authenticated
+    @authorized
+    def get(self, kernel_id: str, session_id: str) -> None:
+        is_crossing = self.supervisor(kernel_id).clients.is_crossing(session_id)
+        self.reply(_refuse(404, _NO_CLIENT) if is_crossing is None else Crossing(is_crossing))
 
     @web.authenticated
     @authorized(action="execute")
@@ -248,8 +299,9 @@ class ClientHandler(_Handler):
             _refuse(400, f"unanswered may list {MOST_UNANSWERED} requests at most.")
         headers = ({**to_json(header), "session": session_id} for header in resume.unanswered)
         requests = [Message("shell", [json.dumps(h).encode(), *[b"{}"] * 3]) for h in headers]
-        if not self.supervisor(kernel_id).clients.resume(session_id, resume.last_seen, requests):
-            _refuse(404, "No client has that session id.")
+        report = Report(resume.last_seen, requests, resume.notebook)
+        if not self.supervisor(kernel_id).clients.resume(session_id, report):
+            _refuse(404, _NO_CLIENT)
         self.set_status(204)
         self.finish()
 
@@ -260,13 +312,11 @@ class IncidentsHandler(_Handler):
     @web.authenticated
     @authorized
     async def get(self) -> None:
-        limit = self.get_query_argument("limit", "") or str(LIMIT.default)
-        if not re.fullmatch("[0-9]{1,10}", limit) or int(limit) > MOST_INCIDENTS:
-            _refuse(400, f"limit must be a whole number, from 0 to {MOST_INCIDENTS}.")
+        limit = self.number(LIMIT)
         kernel_id = self.get_query_argument("kernel_id", "")
         path = self.get_query_argument("path", "", strip=False)
         incidents = await self.service.incidents.matching(kernel_id or None, path or None)
-        self.reply(IncidentList(tuple(incidents[: int(limit)])))
+        self.reply(IncidentList(tuple(incidents[:limit])))
 
 
 class IncidentHandler(_Handler):

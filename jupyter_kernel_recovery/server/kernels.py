@@ -13,7 +13,7 @@ from .bodies import Culled
 
 #: JupyterLab opens a session under a random path, and gives it the real one a moment later.
 _PLACEHOLDER = re.compile(r"(^|/)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
-_MOST_CULLED = 100
+_MOST_GONE = 100
 
 
 class Kernels:
@@ -22,7 +22,8 @@ class Kernels:
         self._supervisors: dict[str, Supervisor] = {}
         #: Of the kernels that serve only consoles, as of the last `sessions`.
         self.titles: dict[str, str] = {}
-        self.culled: deque[Culled] = deque(maxlen=_MOST_CULLED)
+        self.culled: deque[Culled] = deque(maxlen=_MOST_GONE)
+        self.shut_down: deque[str] = deque(maxlen=_MOST_GONE)
 
     def add(self, supervisor: Supervisor) -> None:
         self._supervisors[supervisor.kernel_id] = supervisor

@@ -6,8 +6,10 @@ from ..core.health import Health, SnapshotInfo
 from ..core.incident import Incident
 from ..core.plan.rows import Plan
 from ..core.stack import Stack
+from ..core.unsaved import UnsavedCells
 from .bodies import (
     Acknowledgement,
+    Crossing,
     CulledList,
     IncidentList,
     KernelList,
@@ -16,6 +18,8 @@ from .bodies import (
     Restart,
     Restored,
     Resume,
+    SavedCells,
+    ShutDownList,
     SnapshotList,
     Status,
 )
@@ -47,6 +51,7 @@ class Operation:
 
 
 LIMIT = Query("limit", int, minimum=0, maximum=MOST_INCIDENTS, default=100)
+OUTPUTS = Query("outputs", int, minimum=0, maximum=1, default=1)
 
 OPERATIONS = (
     Operation("GET", "kernels", "The health of every supervised kernel", KernelList, errors=()),
@@ -100,10 +105,24 @@ OPERATIONS = (
     ),
     Operation("GET", "kernels/{id}/variables", "The largest variables now", Largest),
     Operation(
+        "GET",
+        "kernels/{id}/cells",
+        "The cells that run, wait, or have finished and are not saved, with their outputs so far",
+        UnsavedCells,
+        query=(OUTPUTS,),
+    ),
+    Operation("PATCH", "kernels/{id}/cells", "Say which cells a page has saved", body=SavedCells),
+    Operation(
+        "GET",
+        "kernels/{id}/clients/{session_id}",
+        "Whether a client's silent WebSocket may only be slow",
+        Crossing,
+    ),
+    Operation(
         "PUT",
         "kernels/{id}/clients/{session_id}",
         "Say what a client last saw. After one call, its reconnections wait up to 2 s for the "
-        "next.",
+        "next; a page's, 8 s.",
         body=Resume,
     ),
     Operation(
@@ -121,6 +140,13 @@ OPERATIONS = (
         "culled",
         "The last 100 kernels that were shut down for being idle, newest first",
         CulledList,
+        errors=(),
+    ),
+    Operation(
+        "GET",
+        "shut-down",
+        "The last 100 kernels that this server has shut down, for any reason",
+        ShutDownList,
         errors=(),
     ),
     Operation("GET", "status", "The mode that the extension runs in", Status, errors=()),

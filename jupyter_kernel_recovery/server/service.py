@@ -111,6 +111,8 @@ class RecoveryService(Application):
             case events.GuardStoppedCell():
                 metrics.CELLS_STOPPED.inc()
             case events.Closing():
+                if not self.services.stopping:
+                    self.kernels.shut_down.appendleft(supervisor.kernel_id)
                 if supervisor.state.stop.keep_snapshot and not self.services.stopping:
                     self.kernels.culled.appendleft(Culled(supervisor.kernel_id, timestamp()))
                 self._records.note(supervisor, urgent=True)

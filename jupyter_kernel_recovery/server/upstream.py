@@ -17,6 +17,14 @@ def missing_names() -> list[str]:
     return client_upstream.missing_names() + client_upstream.missing_names(_PRIVATE)
 
 
+def censored_error(manager: Any) -> dict[str, Any]:
+    """What stock's WebSocket puts in each error's place, if tracebacks are not allowed."""
+    if manager.allow_tracebacks:
+        return {}
+    traceback = [manager.traceback_replacement_message]
+    return {"ename": "ExecutionError", "evalue": "Execution error", "traceback": traceback}
+
+
 class QuietHandler(APIHandler):
     """Its requests do not count as activity, so they keep no idle server from being culled."""
 

@@ -1,8 +1,12 @@
 """The part of the façade that a kernel's clients use."""
 
+from collections.abc import Iterable
+
 from ..core.message import Message
+from ..core.unsaved import UnsavedCells, describe
 from ..relay.client import Client, Filter, Sink
 from ..relay.relay import Relay
+from ..relay.returns import Report
 from ..relay.sessions import ClientSessions
 
 
@@ -19,11 +23,27 @@ class Clients:
         if client.sink is sink:
             self._sessions.leave(client, may_return=may_return, owed_replies=self._relay.creditors)
 
-    def resume(self, session_id: str, last_seen: str | None, unanswered: list[Message]) -> bool:
+    def resume(self, session_id: str, report: Report) -> bool:
         """False if there is no such client."""
         if client := self._sessions.find(session_id):
-            self._relay.resume(client, last_seen, unanswered)
+            self._relay.resume(client, report)
         return client is not None
+
+    def is_crossing(self, session_id: str) -> bool | None:
+        """None if there is no such client."""
+        client = self._sessions.find(session_id)
+        return client.is_crossing if client else None
+
+    def cells(self, *, with_outputs: bool) -> UnsavedCells:
+        transcripts, cells = self._sessions.transcripts, []
+        for transcript in transcripts:
+            prompt = self._relay.prompts.of(transcript.msg_id)
+            asked = prompt.message if prompt else None
+            cells.append(describe(transcript, asked, with_outputs=with_outputs))
+        return UnsavedCells(tuple(cells), transcripts.forgotten)
+
+    def cells_saved(self, whole: Iterable[str], in_part: Iterable[str]) -> None:
+        self._sessions.transcripts.saved(whole, in_part)
 
     def submit(self, client: Client, message: Message) -> None:
         self._relay.submit(client, message)

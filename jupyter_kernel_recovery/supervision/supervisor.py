@@ -55,7 +55,7 @@ class Supervisor:
         self._stream, self._mailbox = events.EventStream(services.errors), Mailbox(services.errors)
         self._changes = Changes()
         self._published: Health | None = None
-        sessions = ClientSessions()
+        sessions = ClientSessions(services.errors)
         is_python = self.facts.language.lower().startswith("python")
         cells = CellStates(is_python=is_python, contained=services.errors.contained)
         callbacks = RelayCallbacks(

@@ -303,6 +303,51 @@ export interface Largest {
   largest: VariableSize[] | null;
 }
 
+export interface InputPrompt {
+  prompt: string;
+  password: boolean;
+}
+
+/** The last run of one cell. */
+export interface UnsavedCell {
+  cell_id: string;
+  /** Of its execute_request. */
+  msg_id: string;
+  /** The id of the session whose page ran it. Null if another kind of client did. */
+  notebook: string | null;
+  code: string;
+  /** A saved cell is listed only while another cell runs, which may update its displays. */
+  state: 'queued' | 'running' | 'finished' | 'saved';
+  /** Of its reply: ok, error or aborted. */
+  status: string | null;
+  execution_count: number | null;
+  /** As in a notebook's file. */
+  outputs: object[];
+  /** Some of its output is missing, and a note stands in that place. */
+  truncated: boolean;
+  /** What it waits to be told. */
+  input: InputPrompt | null;
+}
+
+export interface UnsavedCells {
+  /** In the order in which they were sent. */
+  cells: UnsavedCell[];
+  /** How many older ones had to be forgotten, for want of room. */
+  forgotten: number;
+}
+
+export interface SavedCells {
+  /** The msg_ids of finished cells whose output is now in the file, or is not wanted. */
+  saved?: string[];
+  /** Those of unfinished cells whose output so far is. */
+  saved_in_part?: string[];
+}
+
+export interface Crossing {
+  /** A large message may be on its way, so a silence on the WebSocket proves nothing yet. */
+  crossing: boolean;
+}
+
 export interface Header {
   msg_id: string;
   msg_type: string;
@@ -313,6 +358,8 @@ export interface Resume {
   last_seen?: string | null;
   /** Shell requests sent on earlier connections that have no reply. */
   unanswered?: Header[];
+  /** From a page: the id of its notebook's session, or "" if it takes up no cells. */
+  notebook?: string | null;
 }
 
 export type Cause =
@@ -441,6 +488,11 @@ export interface Culled {
 
 export interface CulledList {
   culled: Culled[];
+}
+
+export interface ShutDownList {
+  /** Ids of kernels, newest first. */
+  shut_down: string[];
 }
 
 export interface Status {

@@ -129,6 +129,8 @@ const situation = (changes: Partial<Situation>): Situation => ({
   culled: false,
   left: null,
   memoryIsNews: false,
+  strays: [],
+  forgotten: 0,
   dismissed: new Set(),
   now: Date.parse(TIME) + 300_000,
   ...changes

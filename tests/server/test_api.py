@@ -72,7 +72,7 @@ async def test_routes_are_authorized_as_kernels_and_are_not_activity(
             statuses[method, path] = error.code
     for (method, path), status in statuses.items():
         # A plan holds code, which a user who may only read cannot get from a kernel either.
-        assert (status == 403) == (method != "GET" or path.endswith("/plan")), path
+        assert (status == 403) == (method != "GET" or path.endswith(("/plan", "/cells"))), path
     assert asked == ["kernels"] * len(OPERATIONS)
     assert "api_last_activity" not in jp_serverapp.web_app.settings
     await jp_serverapp.cleanup_extensions()

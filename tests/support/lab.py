@@ -93,6 +93,20 @@ class Tab:
         )
         return self
 
+    def reload(self) -> "Tab":
+        """As a user who says yes when Lab asks whether to leave unsaved changes."""
+        self.page.once("dialog", lambda dialog: dialog.accept())
+        self.page.reload()
+        return self.connected()
+
+    def save(self) -> None:
+        self.page.evaluate("jupyterapp.shell.currentWidget.context.save()")
+
+    def outputs(self, index: int) -> list[dict[str, Any]]:
+        """As they would be saved."""
+        script = "i => jupyterapp.shell.currentWidget.model.cells.get(i).toJSON().outputs"
+        return list(self.page.evaluate(script, index))
+
     @property
     def kernel(self) -> Kernel:
         def find() -> Kernel | None:

@@ -1,6 +1,7 @@
 import { URLExt } from '@jupyterlab/coreutils';
 import { ServerConnection } from '@jupyterlab/services';
 import type {
+  Crossing,
   CulledList,
   Health,
   Incident,
@@ -11,9 +12,12 @@ import type {
   Plan,
   Restored,
   Resume,
+  SavedCells,
+  ShutDownList,
   Snapshot,
   SnapshotList,
   Stack,
+  UnsavedCells,
   Variables
 } from '../protocol';
 
@@ -29,6 +33,19 @@ export class Api {
 
   async culled(): Promise<string[]> {
     return (await this.call<CulledList>('GET', 'culled')).culled.map(({ kernel_id }) => kernel_id);
+  }
+
+  async shutDown(): Promise<string[]> {
+    return (await this.call<ShutDownList>('GET', 'shut-down')).shut_down;
+  }
+
+  /** Their outputs come on the WebSocket, in step with those that follow. */
+  cells(kernelId: string): Promise<UnsavedCells> {
+    return this.call('GET', `kernels/${kernelId}/cells?outputs=0`, undefined, null);
+  }
+
+  cellsSaved(kernelId: string, saved: SavedCells): Promise<void> {
+    return this.call('PATCH', `kernels/${kernelId}/cells`, saved, null);
   }
 
   /** It answers once the kernel's timeline is known, which the list of kernels does not wait for. */
@@ -82,6 +99,11 @@ export class Api {
 
   declineRestore(kernelId: string): Promise<void> {
     return this.call('DELETE', `kernels/${kernelId}/restore`);
+  }
+
+  async isCrossing(kernelId: string, clientId: string): Promise<boolean> {
+    const path = `kernels/${kernelId}/clients/${encodeURIComponent(clientId)}`;
+    return (await this.call<Crossing>('GET', path)).crossing;
   }
 
   resume(kernelId: string, clientId: string, resume: Resume): Promise<void> {

@@ -20,6 +20,8 @@ export class Store {
   unreachable = false;
   /** Ids of the kernels that the server shut down for being idle. */
   culled = new Set<string>();
+  /** Ids of those that it shut down for any reason. Any other that is gone went with its server. */
+  shutDown = new Set<string>();
 
   private readonly healths = new Map<string, Health>();
   private readonly known = new Map<string, Incident>();
@@ -97,7 +99,8 @@ export class Store {
       const kernels = await this.api.kernels();
       const listed = new Set(kernels.map(({ kernel_id }) => kernel_id));
       if ([...this.healths.keys()].some(id => !listed.has(id))) {
-        this.culled = new Set(await this.api.culled());
+        const [culled, shutDown] = await Promise.all([this.api.culled(), this.api.shutDown()]);
+        [this.culled, this.shutDown] = [new Set(culled), new Set(shutDown)];
       }
       this.unreachable = false;
       this.polledAt = Date.now();

@@ -22,7 +22,9 @@ export function chooseBanner(situation: Situation, trans: Trans): Banner | null 
   const rules = hasOutcome ? [ofIncident, ofNews, ofOffer] : [ofOffer, ofIncident, ofNews];
   const [outcome, memory] = [first(ofPlan, ...rules), first(ofMemory)];
   const both = outcome && memory && together(outcome, memory, situation.memoryIsNews);
-  return first(ofCull, ofContact, ofTrouble, ofKernel) ?? both ?? outcome ?? memory;
+  return (
+    first(ofCull, ofContact, ofTrouble, ofKernel) ?? both ?? outcome ?? memory ?? first(ofStrays)
+  );
 }
 
 /** The newer one leads. */
@@ -54,6 +56,15 @@ function ofContact(situation: Situation, trans: Trans): Banner | null {
       sentence: trans.__('Connection lost. The kernel may still be running.'),
       more: trans.__('Trying again every few seconds.'),
       actions: ['reconnect']
+    };
+  }
+  if (situation.contact === 'shut-down') {
+    return {
+      state: 'shut-down',
+      tone: 'warning',
+      sentence: trans.__('Connected again. The kernel was shut down while you were away.'),
+      actions: ['restart'],
+      key: 'contact'
     };
   }
   if (situation.contact !== 'started-over' || situation.health) {
@@ -153,6 +164,39 @@ function ofNews({ health, contact, toDo }: Situation, trans: Trans): Banner | nu
     return { state: 'started-over', tone: 'warning', sentence, actions: [], key: 'contact' };
   }
   return null;
+}
+
+function ofStrays({ strays, forgotten }: Situation, trans: Trans): Banner | null {
+  const lost = trans._n(
+    'The unsaved output of %1 earlier cell is missing: the server could not keep it.',
+    'The unsaved output of %1 earlier cells is missing: the server could not keep it.',
+    forgotten
+  );
+  if (!strays.length) {
+    return forgotten
+      ? { state: 'strays', tone: 'warning', sentence: lost, actions: [], key: 'strays' }
+      : null;
+  }
+  const unfinished = strays.find(run => run.input) ?? strays.find(run => run.status === null);
+  const start = (unfinished ?? strays[0])?.code.trim().split('\n')[0]?.slice(0, 60) ?? '';
+  const words = unfinished?.input
+    ? trans.__('The cell that begins %1 is waiting for input.', quoted(start))
+    : unfinished
+      ? trans.__('The cell that begins %1 has not finished.', quoted(start))
+      : trans._n('It begins %2.', 'The first begins %2.', strays.length, quoted(start));
+  return {
+    state: 'strays',
+    tone: 'info',
+    sentence: trans._n(
+      'A cell that was run has been edited or deleted since, or was never saved, so its output is not shown.',
+      '%1 cells that were run have been edited or deleted since, or were never saved, so their output is not shown.',
+      strays.length
+    ),
+    more: words,
+    also: forgotten ? lost : undefined,
+    actions: ['add-cells'],
+    key: 'strays'
+  };
 }
 
 function ofMemory({ health }: Situation, trans: Trans): Banner | null {

@@ -1,6 +1,6 @@
 import type { CellMarks } from '../protocol';
 
-export type Mark = 'died' | 'not-run' | 'stale';
+export type Mark = 'died' | 'not-run' | 'stale' | 'edited';
 
 export interface Marked {
   /** By cell id. */
@@ -10,10 +10,15 @@ export interface Marked {
 }
 
 /** `written` has the ids of the page's code cells that are not empty. */
-export function markCells(all: CellMarks | undefined, written: Set<string>): Marked {
+export function markCells(
+  all: CellMarks | undefined,
+  written: Set<string>,
+  edited: string[] = []
+): Marked {
   const { died, not_run, stale } = all ?? { died: [], not_run: [], stale: [] };
   const lists: [Mark, string[]][] = [
     ['stale', stale],
+    ['edited', edited],
     ['not-run', not_run],
     ['died', died]
   ];

@@ -2,8 +2,9 @@ import type { ISessionContext } from '@jupyterlab/apputils';
 import { Signal } from '@lumino/signaling';
 import { Link } from '../client/link';
 import type { Store } from '../client/store';
-import type { Health, Incident, Snapshot, Variables } from '../protocol';
+import type { Health, Incident, Snapshot, UnsavedCell, Variables } from '../protocol';
 import type { Marked } from './cells';
+import { FIRST_CONTACT, follow, type ContactEvent, type Sight } from './contact';
 import type { Situation } from './situation';
 
 /** The situation of one notebook or console, across its kernels and connections. */
@@ -12,13 +13,14 @@ export class SessionModel {
   restored: Variables | null = null;
   marked: Marked = { marks: new Map(), unwanted: 0 };
   continuing: Situation['continuing'] = null;
+  strays: UnsavedCell[] = [];
+  forgotten = 0;
   /** The name of the last kernel, which is still known after it has gone. */
   kernelName = '';
 
   private link: Link | null = null;
-  private contact: Situation['contact'] = 'fine';
-  /** The kernel as it was when contact was last good. */
-  private before: Health | null = null;
+  private contact = FIRST_CONTACT;
+  private kernelId = '';
   private lostServerIncident: string | null = null;
   /** The last that was heard of a kernel, until its end is explained or another takes its place. */
   private last: Health | null = null;
@@ -28,7 +30,9 @@ export class SessionModel {
 
   constructor(
     readonly context: ISessionContext,
-    readonly store: Store
+    readonly store: Store,
+    /** The server is to keep its cells' output, until a page has saved it. */
+    readonly keepsCells: boolean
   ) {
     store.changed.connect(this.update, this);
     context.kernelChanged.connect(this.onKernelChanged, this);
@@ -48,13 +52,15 @@ export class SessionModel {
     return this.context.session?.kernel?.status === 'busy';
   }
 
-  /** Its kernel was culled, or went with its server. */
+  /** Its kernel was culled, was shut down during an outage, or went with its server. */
   get isGone(): boolean {
-    return !this.health && (this.culled || this.contact === 'started-over');
+    const { says } = this.contact;
+    return !this.health && (this.culled || says === 'started-over' || says === 'shut-down');
   }
 
   get situation(): Situation {
-    const { health, incident, contact, restored, continuing, culled, memoryIsNews } = this;
+    const { health, incident, restored, continuing, culled, memoryIsNews, strays, forgotten } =
+      this;
     const offer = `offer ${health?.offer?.time}`;
     const dismissed = new Set([
       ...this.store.shared.get(this.dismissals),
@@ -63,12 +69,14 @@ export class SessionModel {
     return {
       health,
       incident,
-      contact,
+      contact: this.contact.says,
+      strays,
+      forgotten,
       restored,
       dismissed,
       continuing,
       culled,
-      left: this.isGone ? this.saved : null,
+      left: this.isGone && (culled || this.contact.says !== 'shut-down') ? this.saved : null,
       memoryIsNews,
       marks: new Set(this.marked.marks.values()),
       toDo: Math.max(0, (health?.outstanding.rows ?? 0) - this.marked.unwanted),
@@ -82,7 +90,7 @@ export class SessionModel {
     if (key && isOffer) {
       store.shared.add(key, 'dismissed');
     } else if (key === 'contact' || key === 'restored' || key === incident?.id) {
-      this.contact = this.contact === 'lost' ? 'lost' : 'fine';
+      this.tell({ type: 'dismissed' });
       this.restored = null;
       this.culled &&= key !== 'contact';
     } else if (key) {
@@ -104,6 +112,11 @@ export class SessionModel {
     this.changed.emit();
   }
 
+  retry(): Promise<void> {
+    this.link?.retry();
+    return this.store.refresh();
+  }
+
   dispose(): void {
     this.link?.dispose();
     Signal.clearData(this);
@@ -120,53 +133,58 @@ export class SessionModel {
       return;
     }
     this.link?.dispose();
-    this.link = kernel && new Link(kernel, this.store);
+    const notebook = this.keepsCells ? (this.context.session?.id ?? '') : '';
+    this.link = kernel && new Link(kernel, this.store, notebook);
     this.link?.changed.connect(this.update, this);
-    this.link?.cellSent.connect(this.onCellSent, this);
+    this.link?.heard.connect(() => this.tell({ type: 'heard' }), this);
+    this.link?.cellSent.connect(() => this.tell({ type: 'cell-sent' }), this);
     this.restored = null;
     if (kernel) {
       this.kernelName = kernel.name;
-      this.contact = 'fine';
-      this.before = null;
+      this.kernelId = kernel.id;
+      this.contact = { ...FIRST_CONTACT, poll: this.contact.poll };
     }
     void this.store.refresh();
     this.update();
   }
 
   private onStatusChanged(_: unknown, status: string): void {
+    if (status === 'restarting' || status === 'autorestarting') {
+      this.tell({ type: 'restarting' });
+    }
     // The events socket may be down, or slower.
     if (status === 'autorestarting') {
       void this.store.refresh();
     }
   }
 
-  private onCellSent(): void {
-    if (this.contact === 'resumed') {
-      this.contact = 'fine';
+  private tell(event: ContactEvent): void {
+    const before = this.contact;
+    const { says, poll } = (this.contact = follow(before, event));
+    if (poll !== before.poll) {
+      void this.store.refresh().then(() => this.tell({ type: 'polled', poll }));
+    }
+    if (says !== before.says) {
+      if (says === 'started-over' && !this.health) {
+        void this.findLostServer();
+      }
       this.changed.emit();
     }
   }
 
   private update(): void {
-    const { health, store, before } = this;
+    const { health, store, kernelId } = this;
     this.followKernel();
-    if (before && (store.unreachable || (this.link?.down && health))) {
-      this.contact = 'lost';
-    } else if (this.contact === 'lost') {
-      this.contact =
-        health?.generation === before?.generation && health?.verdict !== 'exited'
-          ? 'resumed'
-          : 'started-over';
-      if (!health) {
-        void this.findLostServer();
-      }
-    } else if (health && before && health.generation !== before.generation) {
-      this.contact = 'fine';
-      this.restored = null;
-    }
-    if (this.contact !== 'lost') {
-      this.before = health;
-    }
+    // Lab may let go of a kernel before we have heard why.
+    const listed = store.health(kernelId);
+    const sight: Sight = {
+      isReachable: !store.unreachable,
+      line: this.link?.line ?? 'up',
+      generation: listed?.generation ?? null,
+      isRunning: health?.verdict === 'live' && health.phase === 'running',
+      wasShutDown: store.shutDown.has(kernelId)
+    };
+    this.tell({ type: 'seen', sight });
     if (health?.verdict === 'live') {
       store.shared.remove(this.dismissals, 'not-responding');
       store.shared.remove(this.dismissals, 'stopped');
@@ -188,6 +206,9 @@ export class SessionModel {
       this.last = null;
     } else if (health && last && (!isSame || (last.offer && !health.offer))) {
       this.culled = false;
+    }
+    if (health && last && health.generation !== last.generation) {
+      this.restored = null;
     }
     if (!isSame || health?.phase !== 'running') {
       this.memoryIsNews = false;

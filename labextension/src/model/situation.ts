@@ -1,5 +1,6 @@
-import type { Health, Incident, Snapshot, Variables } from '../protocol';
+import type { Health, Incident, Snapshot, UnsavedCell, Variables } from '../protocol';
 import type { Mark } from './cells';
+import type { Says } from './contact';
 
 export type Action =
   | 'restart'
@@ -12,12 +13,15 @@ export type Action =
   | 'start-clean'
   | 'details'
   | 'reconnect'
+  | 'add-cells'
   | 'dismiss';
 
 export type State =
   | 'connection-lost'
   | 'resumed'
   | 'started-over'
+  | 'shut-down'
+  | 'strays'
   | 'culled'
   | 'not-responding'
   | 'trouble'
@@ -35,8 +39,10 @@ export type State =
 export interface Situation {
   health: Health | null;
   incident: Incident | null;
-  /** `resumed` and `started-over` are what a lost connection turned out to be. */
-  contact: 'fine' | 'lost' | 'resumed' | 'started-over';
+  contact: Says;
+  /** Runs that no cell of this page can show, and how many more the server had to forget. */
+  strays: UnsavedCell[];
+  forgotten: number;
   /** The result of a restore that was asked for in this tab. */
   restored: Variables | null;
   marks: Set<Mark>;

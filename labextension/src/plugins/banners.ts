@@ -16,6 +16,7 @@ import {
   showStoppedAsDisconnected,
   suppressRestartDialog
 } from '../ui/stock';
+import { isLeftToOthers } from '../ui/takeup';
 import { IRecovery, isOn, PLUGIN } from './tokens';
 
 export const banners: JupyterFrontEndPlugin<void> = {
@@ -33,7 +34,8 @@ export const banners: JupyterFrontEndPlugin<void> = {
   ) => {
     const { store, trans, sessions } = recovery;
     const attach = (widget: MainAreaWidget & { sessionContext: ISessionContext }) => {
-      const model = new SessionModel(widget.sessionContext, store);
+      const keepsCells = widget instanceof NotebookPanel && !isLeftToOthers(widget);
+      const model = new SessionModel(widget.sessionContext, store, keepsCells);
       const actions = new Actions(widget, model, dialogs, trans);
       if (widget instanceof NotebookPanel) {
         new CellMarks(widget, model, trans, () => isOn(recovery, 'markCells'));

@@ -23,6 +23,7 @@ export const commands: JupyterFrontEndPlugin<void> = {
       'start-clean': trans.__('Start Clean, Without the Snapshot'),
       details: trans.__('Show Details of the Kernel Incident'),
       reconnect: trans.__('Try the Lost Connection Now'),
+      'add-cells': trans.__('Add the Cells That Ran but Are Not in the Notebook'),
       dismiss: trans.__('Dismiss the Kernel Banner')
     };
     const current = () => app.shell.currentWidget && sessions.get(app.shell.currentWidget);

@@ -15,6 +15,7 @@ import { showDetails } from './details';
 import { Restarts } from './restarts';
 import { Runner } from './runner';
 import { showStack } from './stack';
+import { TakeUp } from './takeup';
 
 export type Command = Action | 'restart-and-keep' | 'undo-restart';
 
@@ -26,6 +27,7 @@ export function tellError(error: Error): void {
 export class Actions {
   readonly restarts: Restarts;
   private readonly runner: Runner;
+  private readonly takeUp: TakeUp | null;
   private readonly underWay = new Set<string>();
 
   constructor(
@@ -36,6 +38,8 @@ export class Actions {
   ) {
     this.restarts = new Restarts(model, trans);
     this.runner = new Runner(widget, model, trans);
+    this.takeUp =
+      widget instanceof NotebookPanel && model.keepsCells ? new TakeUp(widget, model) : null;
   }
 
   can(command: Command): boolean {
@@ -54,6 +58,7 @@ export class Actions {
       'start-clean': health?.offer ?? health?.phase === 'restoring',
       details: incident,
       reconnect: !isInTouch,
+      'add-cells': isInTouch && situation.strays.length,
       dismiss: chooseBanner(situation, this.trans)?.key
     };
     return Boolean(possible[command]);
@@ -75,10 +80,12 @@ export class Actions {
       'start-clean': () => health && store.api.declineRestore(health.kernel_id),
       details: async () =>
         incident && showDetails(await store.api.incident(incident.id).catch(() => incident), trans),
-      reconnect: () => store.refresh(),
+      reconnect: () => model.retry(),
+      'add-cells': () => this.takeUp?.addStrays(),
       dismiss: () => {
         this.widget.activate();
-        return model.dismiss(chooseBanner(model.situation, trans)?.key);
+        const key = chooseBanner(model.situation, trans)?.key;
+        return key === 'strays' ? this.takeUp?.dropStrays() : model.dismiss(key);
       }
     };
     // A restart may itself hang, and a second is then the way out.

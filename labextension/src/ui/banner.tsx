@@ -18,7 +18,10 @@ import { Words } from './words';
 const ICONS = { info: historyIcon, success: checkIcon, warning: errorIcon, error: errorIcon };
 
 export function actionLabel(action: Action, trans: TranslationBundle, banner?: Banner): string {
-  if (action === 'restart' && (banner?.state === 'started-over' || banner?.state === 'culled')) {
+  if (
+    action === 'restart' &&
+    ['started-over', 'shut-down', 'culled'].includes(banner?.state ?? '')
+  ) {
     return trans.__('Start a new kernel');
   }
   if (action === 'start-clean' && banner?.state === 'restoring') {
@@ -38,6 +41,7 @@ export function actionLabel(action: Action, trans: TranslationBundle, banner?: B
     'start-clean': trans.__('Start clean'),
     details: trans.__('Details'),
     reconnect: trans.__('Try now'),
+    'add-cells': trans.__('Add the code and its output'),
     dismiss: trans.__('Dismiss')
   }[action];
 }

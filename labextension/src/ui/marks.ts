@@ -1,9 +1,10 @@
-import { CodeCell, type Cell } from '@jupyterlab/cells';
+import type { Cell } from '@jupyterlab/cells';
 import type { NotebookPanel } from '@jupyterlab/notebook';
 import type { TranslationBundle } from '@jupyterlab/translation';
 import { Signal } from '@lumino/signaling';
 import { markCells, type Mark } from '../model/cells';
 import type { SessionModel } from '../model/session';
+import { closeInputBoxes, codeCells } from './cells';
 
 /** Marks cells in the page only. Nothing is written to the notebook's model. */
 export class CellMarks {
@@ -30,22 +31,21 @@ export class CellMarks {
     if (!this.panel.context.isReady) {
       return;
     }
-    const cells = this.panel.content.widgets.filter(cell => cell instanceof CodeCell);
+    const cells = codeCells(this.panel.content);
     const all = health?.outstanding.marks ?? incident?.marks;
+    const edited = this.model.strays.map(run => run.cell_id);
     // This runs at each word from the server, so only the cells that it names are read.
-    const named = new Set(all && [...all.died, ...all.not_run, ...all.stale]);
+    const named = new Set([...edited, ...(all ? [...all.died, ...all.not_run, ...all.stale] : [])]);
     const written = cells.filter(
       ({ model }) => named.has(model.id) && model.sharedModel.getSource().trim()
     );
-    this.model.marked = markCells(all, new Set(written.map(cell => cell.model.id)));
+    this.model.marked = markCells(all, new Set(written.map(cell => cell.model.id)), edited);
     for (const cell of cells) {
       const mark = this.model.marked.marks.get(cell.model.id);
       this.show(cell, this.wanted() ? mark : undefined);
       if (mark === 'died' && !cell.isPlaceholder() && cell.outputArea.future?.isDisposed) {
         // The box of an input() whose kernel is gone.
-        cell.outputArea.widgets
-          .filter(w => w.hasClass('jp-OutputArea-stdin-item'))
-          .forEach(w => w.dispose());
+        closeInputBoxes(cell);
       }
     }
   }
@@ -60,7 +60,8 @@ export class CellMarks {
           ? this.trans.__('The kernel died in this cell')
           : this.trans.__('A restart cut this cell short'),
         'not-run': this.trans.__('Did not run'),
-        stale: this.trans.__('Its results are no longer in the kernel')
+        stale: this.trans.__('Its results are no longer in the kernel'),
+        edited: this.trans.__('It last ran with other code, whose output is not shown')
       };
       node.dataset.kernelRecovery = mark;
       node.setAttribute('aria-description', words[mark]);

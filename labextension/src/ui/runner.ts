@@ -7,6 +7,7 @@ import type { TranslationBundle } from '@jupyterlab/translation';
 import type { JSONObject } from '@lumino/coreutils';
 import type { SessionModel } from '../model/session';
 import type { Plan, Row } from '../protocol';
+import { codeCells } from './cells';
 import { askAbout } from './plan';
 
 type Reply = Awaited<ReturnType<typeof CodeCell.execute>>;
@@ -58,9 +59,7 @@ export class Runner {
 
   private get cells(): CodeCell[] | undefined {
     const { widget } = this;
-    return widget instanceof NotebookPanel
-      ? widget.content.widgets.filter(cell => cell instanceof CodeCell)
-      : undefined;
+    return widget instanceof NotebookPanel ? codeCells(widget.content) : undefined;
   }
 
   private plan(kernelId: string): Promise<Plan> {
