@@ -12,7 +12,7 @@ BENCHMARKS = {
     for benchmark in (
         *(deaths.kill, deaths.banner, deaths.storm),
         *(overhead.cells, overhead.start, overhead.idle),
-        *(contact.verdicts, contact.unread),
+        *(contact.verdicts, contact.unread, contact.printing, contact.progress_bar),
         *(snapshots.dill, snapshots.scale),
         *(finished_work.run_all, finished_work.long_loop, finished_work.in_place),
         *(finished_work.unchanged, finished_work.variables),

@@ -1,8 +1,9 @@
-"""How soon a verdict changes, and what output that nobody reads costs."""
+"""How soon a verdict changes, and what it costs to keep output."""
 
 import time
 from collections.abc import Iterator
 from functools import partial
+from statistics import median
 
 import psutil
 
@@ -10,6 +11,7 @@ from tests.support.client import eventually
 from tests.support.faults import frozen, stopped
 
 from .figures import Figure, seconds, served
+from .overhead import UNLIMITED
 
 
 def verdicts() -> Iterator[Figure]:
@@ -56,3 +58,43 @@ def unread() -> Iterator[Figure]:
         name = f"{megabytes} MB printed{', flushing each' * flush} with nobody attached"
         yield Figure(f"{name}, growth", ours[0], "MB", stock[0], target=100)
         yield Figure(f"{name}, peak", ours[1], "MB", stock[1])
+
+
+def printing() -> Iterator[Figure]:
+    with served(UNLIMITED) as ours, served(UNLIMITED, stock=True) as stock:
+        for flush, runs in ((False, 15), (True, 3)):
+            code = f"for n in range(100_000): print('line', n, flush={flush})"
+            times: list[list[float]] = [[], []]
+            clients = [server.api.start_kernel().connect() for server in (ours, stock)]
+            for _ in range(runs):
+                for side, client in enumerate(clients):
+                    client = client.kernel.connect()
+                    client.run("1")
+                    times[side].append(seconds(partial(client.run, code, "a cell")))
+                    client.close()
+            name = f"100,000 lines{', flushing each' * flush}, median of {runs}"
+            yield Figure(name, median(times[0]), "s", median(times[1]), ratio_target=1.1)
+
+
+def _growth_by_bar(*, flush: bool, stock: bool) -> float:
+    with served(stock=stock) as server:
+        process, kernel = psutil.Process(server.process.pid), server.api.start_kernel()
+        client = kernel.connect()
+        bar = f"for n in range(10**6): print(f'\\r{{n:7}} of a million', end='', flush={flush})"
+        client.begin(f"import time; time.sleep(0.5)\n{bar}", "a cell")
+        sizes = [process.memory_info().rss]
+        client.close()
+        while server.api.call("GET", f"api/kernels/{kernel.id}")["execution_state"] != "idle":
+            time.sleep(0.2)
+            sizes.append(process.memory_info().rss)
+        if not stock:
+            (cell,) = kernel.route("GET", "cells")["cells"]
+            assert [each["text"] for each in cell["outputs"]] == ["begun\n 999999 of a million"]
+        return (max(sizes) - sizes[0]) / 1e6
+
+
+def progress_bar() -> Iterator[Figure]:
+    for flush in (False, True):
+        ours, stock = (_growth_by_bar(flush=flush, stock=stock) for stock in (False, True))
+        name = f"a million updates of a line{', flushing each' * flush}, peak growth"
+        yield Figure(name, ours, "MB", stock, target=20)

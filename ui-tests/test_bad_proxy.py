@@ -7,14 +7,14 @@ from playwright.sync_api import expect
 from scenes import kill
 
 from tests.support.client import eventually
-from tests.support.pacing import (
-    Pace,
+from tests.support.pacing import Pace
+from tests.support.proxy import Proxy
+from tests.support.shown import (
     assert_each_line_came_once,
     expect_status,
     more_lines_come,
     shown,
 )
-from tests.support.proxy import Proxy
 
 #: Makes the page's seconds short, by which it counts a silence. Nothing else of Lab's has this interval.
 HASTE = """{

@@ -7,8 +7,8 @@ from playwright.sync_api import expect
 from scenes import FOREVER, kill
 
 from tests.support.client import eventually
-from tests.support.pacing import (
-    Pace,
+from tests.support.pacing import Pace
+from tests.support.shown import (
     assert_each_line_came_once,
     expect_status,
     more_lines_come,

@@ -16,7 +16,9 @@ from jupyter_kernel_recovery.cli.client import RECOVERY, HttpError
 from jupyter_kernel_recovery.host.processes import send_signal
 from tests.support.client import Api, eventually
 from tests.support.lab import LAB_CONFIG, Tab, prepare_home, write_notebook
+from tests.support.pacing import Pace
 from tests.support.server import free_port, scratch_environment
+from tests.support.shown import assert_each_line_came_once, more_lines_come
 
 PROXY = (
     Path(__file__).parents[1] / "labextension" / "node_modules" / ".bin" / "configurable-http-proxy"
@@ -128,12 +130,20 @@ def status_of(api, *request):
     return refusal.value.status
 
 
-def test_kill_and_lost_server_in_the_browser_and_users_are_kept_apart(start_hub, browser):
+def test_reload_kill_and_lost_server_in_the_browser_and_users_are_kept_apart(start_hub, browser):
     hub = start_hub()
     ada, bob = hub.spawn("ada"), hub.spawn("bob")
-    tab = hub.log_in(browser, ada, "ada", "x = 41", "x + 1")
+    pace = Pace(hub.root / "ada")
+    tab = hub.log_in(browser, ada, "ada", f"x = 41\n{pace.numbered(until=1)}", "x + 1")
     tab.run(0)
-    tab.kernel.until(lambda health: health["snapshot"])
+    more_lines_come(tab)
+    tab.save()
+    more_lines_come(tab.reload())
+    tab.page.goto("about:blank")
+    pace.go(1)
+    tab.page.goto(f"{ada.url}lab/tree/a.ipynb")
+    assert_each_line_came_once(tab.connected())
+    tab.kernel.until(lambda health: health["snapshot"] and not health["snapshot"]["partial"])
     kill(tab.kernel)
     expect(tab.shows("recovered")).to_contain_text("killed from outside")
     assert bob.call("GET", f"{RECOVERY}/incidents") == {"incidents": []}

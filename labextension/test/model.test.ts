@@ -180,6 +180,8 @@ const states: [string | undefined, string | undefined, Partial<Situation>][] = [
   ['trouble', 'restart', { health: health({ trouble, phase: 'starting' }) }],
   ['connection-lost', 'reconnect', { contact: 'lost', health: health({ trouble }) }],
   ['connection-lost', 'reconnect', { contact: 'lost', health: stopped, incident: incident() }],
+  ['shut-down', 'restart', { contact: 'shut-down', health: null }],
+  ['strays', undefined, { forgotten: 3 }],
   ['resumed', undefined, { contact: 'resumed' }],
   ['started-over', 'restart', { contact: 'started-over', health: null }],
   ['low-memory', undefined, { health: low }],

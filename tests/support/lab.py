@@ -94,8 +94,7 @@ class Tab:
         return self
 
     def reload(self) -> "Tab":
-        """As a user who says yes when Lab asks whether to leave unsaved changes."""
-        self.page.once("dialog", lambda dialog: dialog.accept())
+        """Playwright says yes when Lab asks whether to leave unsaved changes."""
         self.page.reload()
         return self.connected()
 
