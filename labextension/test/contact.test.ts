@@ -70,8 +70,8 @@ function play(from: Watch, seconds: number, network: Network): [Watch, number[]]
   return [state, reconnections];
 }
 
-test('a socket that goes silent is given up within 12 s, and only once', () => {
-  fc.assert(
+test('a socket that goes silent is given up within 12 s, and only once', async () => {
+  await fc.assert(
     fc.property(past, events => {
       const [state, [first, ...more]] = play(after([...events, ...WORKS]), 60, { speaks: false });
       assert.ok(first && first <= 12);
@@ -80,8 +80,8 @@ test('a socket that goes silent is given up within 12 s, and only once', () => {
   );
 });
 
-test('one that answers, or that a large message is crossing, is left alone', () => {
-  fc.assert(
+test('one that answers, or that a large message is crossing, is left alone', async () => {
+  await fc.assert(
     fc.property(past, fc.boolean(), (events, speaks) => {
       const network = { speaks, crossing: !speaks };
       const [state, reconnections] = play(after([...events, ...WORKS]), 100, network);
@@ -90,8 +90,8 @@ test('one that answers, or that a large message is crossing, is left alone', () 
   );
 });
 
-test('from any state, the line comes up, even if a socket takes 15 s to open', () => {
-  fc.assert(
+test('from any state, the line comes up, even if a socket takes 15 s to open', async () => {
+  await fc.assert(
     fc.property(past, fc.integer({ min: 1, max: 15 }), (events, opening) => {
       assert.equal(play(after(events), 250, { speaks: false, opening })[0].line, 'up');
     })
@@ -107,13 +107,30 @@ test('a server that answers no ping is sent none', () => {
   }
 });
 
-const happenings = fc.array(
+const POLL = ['begin poll', 'end poll'];
+const anything = fc.array(
   fc.constantFrom(
-    ...(['restart', 'news', 'speak', 'speak', 'down', 'up', 'up', 'offline', 'online'] as const),
-    ...(['begin poll', 'begin poll', 'end poll', 'end poll', 'told', 'end', 'dismissed'] as const)
+    ...['restart', 'news', 'speak', 'down', 'up', 'offline', 'online', 'told', 'end', 'dismissed'],
+    ...['restart', 'news', 'speak', ...POLL]
   ),
-  { size: 'large' }
+  { maxLength: 3 }
 );
+/** Outages, with anything before, during and after each. Chance alone would seldom finish one. */
+const happenings = fc
+  .array(fc.tuple(anything, anything, anything, anything), { maxLength: 3 })
+  .map(all =>
+    all.flatMap(([a, b, c, d]) => [
+      'speak',
+      ...a,
+      'down',
+      ...b,
+      'up',
+      ...c,
+      'begin poll',
+      ...d,
+      'end poll'
+    ])
+  );
 
 /** A server, and a page whose news of it comes late. */
 class World {
@@ -182,10 +199,8 @@ class World {
   }
 }
 
-const POLL = ['begin poll', 'end poll'];
-
-test('"kept running" is said only of the same generation, and no outage outlasts its cause', () => {
-  fc.assert(
+test('"kept running" is said only of the same generation, and no outage outlasts its cause', async () => {
+  await fc.assert(
     fc.property(happenings, fc.boolean(), (history, wasShutDown) => {
       const world = new World(wasShutDown);
       [...history, 'up', ...POLL, ...POLL, ...POLL].forEach(what => world.happen(what));

@@ -10,10 +10,10 @@ fc.configureGlobal({ seed: 1, numRuns: 1000 });
 const code = fc.constantFrom('a', 'b', 'c', ' a\n', '');
 const id = fc.constantFrom('1', '2', '3', '4');
 
-test('a run is only ever placed under its own code, and with ids only in its own cell', () => {
+test('a run is only ever placed under its own code, and with ids only in its own cell', async () => {
   const runs = fc.uniqueArray(fc.record({ cell_id: id, code }), { selector: run => run.cell_id });
   const cells = fc.uniqueArray(fc.record({ id, code }), { selector: cell => cell.id });
-  fc.assert(
+  await fc.assert(
     fc.property(runs, cells, fc.boolean(), (runs, cells, hasIds) => {
       const { placed, strays } = place(runs, cells, hasIds);
       for (const [id, run] of placed) {
@@ -25,9 +25,9 @@ test('a run is only ever placed under its own code, and with ids only in its own
   );
 });
 
-test('without ids, a Run All finds its cells if one of them is like no other', () => {
+test('without ids, a Run All finds its cells if one of them is like no other', async () => {
   const some = fc.array(fc.constantFrom('a', 'b'));
-  fc.assert(
+  await fc.assert(
     fc.property(some, some, some, (saved, before, after) => {
       const codes = [...before, 'only', ...after];
       const cells = [...saved, ...codes].map((code, i) => ({ id: `${i - saved.length}`, code }));
@@ -54,10 +54,10 @@ const read = (outputs: IOutput[]) =>
       : Array<string>(missingAt(output) ?? 1).fill(missingAt(output) ? '?' : JSON.stringify(output))
   );
 
-test('a gap is filled with just those pieces that the file has, and the rest is counted', () => {
+test('a gap is filled with just those pieces that the file has, and the rest is counted', async () => {
   const sizes = fc.tuple(fc.nat(4), fc.integer({ min: 1, max: 6 }), fc.nat(8));
   const kinds = fc.array(fc.boolean(), { minLength: 12, maxLength: 12 });
-  fc.assert(
+  await fc.assert(
     fc.property(sizes, kinds, fc.boolean(), ([start, missing, more], kinds, midLine) => {
       const all = kinds.map((isText, i) => (isText ? line(`${i}\n`) : shown(`${i}`)));
       const saved = [...all.slice(0, start + more), ...(midLine ? [line('half a li')] : [])];
