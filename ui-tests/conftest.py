@@ -20,10 +20,10 @@ OURS = ", ".join(
 )
 #: What is reported without our extension too: Lab and its debugger when news of a restart crosses
 #: a request of their own, ipywidgets when a kernel has two clients, Notebook's shortcuts, and
-#: Notebook 7.2 on a notebook that has no checkpoint.
+#: Notebook 7.2 on a notebook that has no checkpoint, or Lab 4.2 on one that is closed at once.
 NOT_OURS = re.compile(
     "Canceled future for (debug|kernel_info)_request|Comm not found for comm id"
-    "|reading '(schema|last_modified)'"
+    "|reading '(schema|last_modified)'|computing the ReactiveToolbar"
 )
 #: What a browser and JupyterLab itself report while the network is away.
 OFFLINE = re.compile(

@@ -234,3 +234,26 @@ def test_what_the_server_could_not_keep_comes_from_the_file(open_notebook, pace)
     expect(reopen(tab).prompt(0)).to_have_text("[1]:")
     note = "[5 lines or displays of output are missing: the server could not keep them.]"
     assert shown(tab, 0) == [*map(str, range(7)), note, *map(str, range(12, 24))]
+
+
+def test_cell_that_a_restart_cut_short_does_not_come_back_once_it_is_cleared(open_notebook):
+    tab = open_notebook(f"print('begun', flush=True)\n{FOREVER}", "1")
+    expect_status(tab, "idle")
+    tab.command("notebook:run-all-cells")
+    expect(tab.output(0)).to_contain_text("begun")
+    tab.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    until_over(tab)
+    tab.command("notebook:clear-all-cell-outputs")
+    tab.save()
+    eventually(lambda: kept(tab) == [], "the server to drop them")
+
+
+def test_it_stands_down_for_server_side_execution(own_lab, open_tab):
+    server = own_lab(
+        config="c.ServerApp.tornado_settings = {'page_config_data': {'serverSideExecution': True}}"
+    )
+    tab = open_tab(server, "1")
+    expect_status(tab, "idle")
+    tab.run(0)
+    expect(tab.prompt(0)).to_have_text("[1]:")
+    assert kept(tab) == []

@@ -91,9 +91,13 @@ class Returns:
     def correct_idle(self) -> None:
         """JupyterLab goes by the last status, even one of a subshell or the control channel."""
         if self._state() == "busy":
-            for client in self._sessions:
-                if client.notebook is not None and client.in_touch:
-                    self._tell_state(client)
+            self.tell_pages_the_state()
+
+    def tell_pages_the_state(self) -> None:
+        """One that is away is told when it reports back."""
+        for client in self._sessions:
+            if client.notebook is not None and client.sink:
+                self._tell_state(client)
 
     def _tell_state(self, client: Client) -> None:
         self._sessions.tell(client.id, self._replies.status(self._state()))

@@ -24,7 +24,8 @@ from ..core.notebook import Notebook
 from ..core.plan.rows import PageCell, Plan
 from ..core.stack import Stack
 from ..memory.readings import Subject
-from ..relay.relay import Relay, RelayCallbacks
+from ..relay.inbound import RelayCallbacks
+from ..relay.relay import Relay
 from ..relay.replies import Replies
 from ..relay.sessions import ClientSessions
 from ..store.servers import this_program

@@ -121,6 +121,15 @@ def test_page_is_told_the_status_and_its_own_messages_never_reach_the_kernel(ker
     kernel.action("interrupt")
 
 
+def test_only_a_large_message_excuses_a_silence(kernel, client):
+    def is_crossing():
+        return kernel.route("GET", f"clients/{client.session_id}")["crossing"]
+
+    assert not is_crossing()
+    client.socket.sock.sendall(b"\x81\xff" + (10**6).to_bytes(8, "big") + bytes(4))
+    eventually(lambda: client.socket.sock.sendall(b" " * 2000) or is_crossing(), "the upload")
+
+
 def test_cells_that_share_a_msg_id_get_none_of_each_others_output(kernel, client, folder):
     pace = Pace(folder)
     for cell_id in "ab":

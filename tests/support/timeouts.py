@@ -11,7 +11,7 @@ SHORTER = {
     "writer that stands still": ("process.writer._STILL", 1.0),
     "process that will not die": ("supervision.generation._STUCK_AFTER", 1.0),
     "provisioner's answer": ("process.managed.PROVISIONER_WAIT", 1.0),
-    "reply that never comes": ("relay.relay._REPLY_WAIT", 1.0),
+    "reply that never comes": ("relay.inbound._REPLY_WAIT", 1.0),
     "reply after a cell's end": ("supervision.suspicions._REPLY_WAIT", 1.0),
     "start that never ends": ("core.trouble.AFTER_LAUNCH", 5.0),
     "silence": ("core.health.SILENCE", 5.0),

@@ -1,5 +1,6 @@
 import { CodeCell } from '@jupyterlab/cells';
 import type { Notebook } from '@jupyterlab/notebook';
+import type { Widget } from '@lumino/widgets';
 
 export function codeCells(notebook: Notebook): CodeCell[] {
   return notebook.widgets.filter(cell => cell instanceof CodeCell);
@@ -25,10 +26,13 @@ export function showAsRunning(cell: CodeCell, isRunning: boolean): void {
   }
 }
 
-/** Lab takes away the box that is answered in this page, a moment later. */
-export function closeInputBoxes(cell: CodeCell): void {
-  cell.outputArea.widgets
+/** Without the one that has just been answered in this page, which Lab takes away itself. */
+export function inputBoxes(cell: CodeCell): Widget[] {
+  return cell.outputArea.widgets
     .filter(w => w.hasClass('jp-OutputArea-stdin-item'))
-    .filter(w => !w.hasClass('jp-OutputArea-stdin-hiding'))
-    .forEach(w => w.dispose());
+    .filter(w => !w.hasClass('jp-OutputArea-stdin-hiding'));
+}
+
+export function closeInputBoxes(cell: CodeCell): void {
+  inputBoxes(cell).forEach(box => box.dispose());
 }

@@ -31,12 +31,17 @@ export class Saves {
     this.shown.set(cellId, run);
     future.done.then(
       () => (run.isOver = true),
-      () => this.shown.get(cellId) === run && this.shown.delete(cellId)
+      () => {
+        // A user who restarts the kernel has seen all that there is to see of it.
+        run.isOver = this.panel.sessionContext.session?.kernel?.status === 'restarting';
+        if (!run.isOver && this.shown.get(cellId) === run) {
+          this.shown.delete(cellId);
+        }
+      }
     );
   }
 
   private onKernelChanged(): void {
-    this.shown.clear();
     this.panel.sessionContext.session?.kernel?.anyMessage.connect(this.onMessage, this);
   }
 
@@ -44,9 +49,12 @@ export class Saves {
     if (direction === 'send' && msg.header.msg_type === 'execute_request') {
       // By then, Lab has given the cell its future.
       queueMicrotask(() => {
-        const cell = cellWithId(this.panel.content, msg.metadata.cellId);
+        const { cellId, kernel_recovery: isRowOfPlan } = msg.metadata;
+        const cell = cellWithId(this.panel.content, cellId);
         if (cell?.outputArea.future?.msg === msg) {
           this.shows(cell.model.id, cell.outputArea.future);
+        } else if (isRowOfPlan && typeof cellId === 'string') {
+          this.shown.set(cellId, { msgId: msg.header.msg_id, isOver: true });
         }
       });
     }
