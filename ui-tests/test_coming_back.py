@@ -114,18 +114,78 @@ def test_every_kind_of_output_is_as_if_the_page_had_stayed(open_notebook, pace):
     assert [tab.outputs(index) for index in range(4)] == watched
 
 
-def test_display_that_was_saved_is_still_updated_by_a_later_cell(open_notebook, pace):
-    tab = open_notebook("h = display('old', display_id=True)", f"{pace.wait(1)}\nh.update('new')")
-    tab.command("notebook:run-all-cells")
+def test_saved_cell_is_still_updated_by_a_later_one_and_an_unsaved_by_its_thread(
+    open_notebook, pace
+):
+    late = f"import asyncio, os\nasync def late():\n    while not os.path.exists({pace.file(1)!r}):"
+    late += " await asyncio.sleep(0.01)\n    print('late')\ntask = asyncio.create_task(late())"
+    tab = open_notebook("h = display('old', display_id=True)", "h.update('new')", late)
+    tab.run(0)
     expect(tab.prompt(0)).to_have_text("[1]:")
-    tab.save()
-    eventually(lambda: kept(tab)[0]["state"] == "saved", "the save")
+    eventually(lambda: tab.save() or kept(tab) == [], "the save")
+    tab.run(2)
+    expect(tab.prompt(2)).to_have_text("[2]:")
     close(tab)
-    reopen(tab)
-    expect(tab.prompt(1)).to_have_text("[*]:")
+    expect(reopen(tab).prompt(2)).to_have_text("[2]:")
     pace.go(1)
-    expect(tab.prompt(1)).to_have_text("[2]:")
-    assert shown(tab, 0) == ["'new'"]
+    expect(tab.output(2)).to_contain_text("late")
+    tab.run(1)
+    eventually(lambda: shown(tab, 0) == ["'new'"], "the update")
+
+
+def test_what_a_widget_had_no_page_to_capture_is_said_to_be_missing(open_notebook, pace):
+    code = f"""import ipywidgets
+display(out := ipywidgets.Output())
+with out:
+    print('seen', flush=True)
+    {pace.wait(1)}
+    print('unseen', flush=True)
+    {pace.wait(2)}
+    print('seen again', flush=True)
+print('outside')"""
+    tab = open_notebook(code)
+    tab.run(0)
+    expect(tab.output(0).locator(".widget-output")).to_contain_text("seen")
+    close(tab)
+    eventually(lambda: not tab.api.call("GET", f"api/kernels/{tab.kernel.id}")["connections"], "it")
+    pace.go(1)
+    eventually(lambda: "is missing" in str(kept(tab)), "the note")
+    expect(reopen(tab).output(0)).to_contain_text("is missing")
+    pace.go(2)
+    expect(tab.output(0).locator(".widget-output")).to_have_text("seen")
+    note = "[Output that went to a widget while no page was open is missing.]"
+    assert shown(tab, 0) == ["Output()", note, "seen again\noutside\n"]
+
+
+def test_reload_from_disk_and_a_move_keep_the_running_cells(open_notebook, pace):
+    tab = open_notebook(pace.numbered(until=1), "n > 0")
+    tab.command("notebook:run-all-cells")
+    more_lines_come(tab)
+    tab.page.evaluate("jupyterapp.shell.currentWidget.context.revert()")
+    expect(tab.prompt(1)).to_have_text("[*]:")
+    more_lines_come(tab)
+    tab.page.evaluate("jupyterapp.shell.currentWidget.content.moveCell(0, 1)")
+    more_lines_come(tab, 1)
+    pace.go(1)
+    expect(tab.prompt(0)).to_have_text("[2]:")
+    expect(tab.prompt(1)).to_have_text("[1]:")
+    assert_each_line_came_once(tab, 1)
+
+
+def test_output_that_the_file_got_later_is_not_replaced(lab, open_notebook):
+    tab = open_notebook("'run here'")
+    tab.run(0)
+    expect(tab.prompt(0)).to_have_text("[1]:")
+    eventually(lambda: kept(tab)[0]["state"] == "finished", "the cell")
+    close(tab)
+    file = json.loads((lab.root / tab.path).read_text())
+    later = {"output_type": "stream", "name": "stdout", "text": "run elsewhere"}
+    file["cells"][0].update(execution_count=1, outputs=[later])
+    (lab.root / tab.path).write_text(json.dumps(file))
+    expect(reopen(tab).shows("strays")).to_contain_text("The file was changed after a cell")
+    tab.click("Add the code and its output")
+    expect(tab.prompt(1)).to_have_text("[1]:")
+    assert [shown(tab, 0), shown(tab, 1)] == [["run elsewhere"], ["'run here'"]]
 
 
 def test_two_browsers_share_the_output_the_prompts_and_stop(lab, open_notebook, open_tab, pace):

@@ -1,6 +1,7 @@
 """What each cell of a kernel has shown, until a page has saved it."""
 
 import json
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -16,6 +17,7 @@ _LEAST_SHARE = 16 * KiB
 _OVERHEAD = 4 * KiB
 _DISPLAYS = ("display_data", "execute_result", "update_display_data")
 _OUTPUTS = ("stream", "display_data", "execute_result", "error")
+_UNCAUGHT = "[Output that went to a widget while no page was open is missing.]"
 
 
 @dataclass(eq=False)
@@ -40,6 +42,10 @@ class Transcript:
     saved_part: int | None = None
     #: The Output widgets that take what it shows just now.
     captors: set[str] = field(default_factory=set)
+    #: `outputs.clearings`, when it was noted that a widget had no page to fill it.
+    uncaught: int | None = None
+    #: By the wall clock, as a file's time is.
+    changed_at: float = field(default_factory=time.time)
 
     @property
     def msg_id(self) -> str:
@@ -73,10 +79,8 @@ class Transcripts:
         return self._all.get(msg_id) if isinstance(msg_id, str) else None
 
     def __iter__(self) -> Iterator[Transcript]:
-        """The last run of each cell, where a page that opens would lack something."""
-        newest = [each for each in self._all.values() if self._is_newest(each)]
-        any_runs = any(each.reply is None for each in newest)
-        return (each for each in newest if any_runs or not each.is_saved)
+        """The last run of each cell."""
+        return iter([each for each in self._all.values() if self._is_newest(each)])
 
     def begin(self, request: Message, cell_id: str, client: str, notebook: str | None) -> None:
         code, outputs = str(request.content.get("code")), Outputs(self._share)
@@ -102,11 +106,11 @@ class Transcripts:
         if display_id:
             for other in self._with_displays:
                 if display_id in other.outputs.displays:
-                    before, other.is_saved = other.size, False
+                    before, other.is_saved, other.changed_at = other.size, False, time.time()
                     other.outputs.update(display_id, message.parts[3])
                     self.size += other.size - before
         if transcript:
-            before = transcript.size
+            before, transcript.changed_at = transcript.size, time.time()
             try:
                 self._apply(transcript, message, display_id)
             finally:
@@ -121,6 +125,16 @@ class Transcripts:
         before = transcript.size
         transcript.outputs.leave_out(len(message.parts[3]), 0)
         self.size += transcript.size - before
+
+    def note_uncaught(self, transcript: Transcript, message: Message) -> None:
+        """It reached no page, and only a page can put it in the widget that captures it."""
+        outputs = transcript.outputs
+        if message.msg_type in _OUTPUTS and transcript.uncaught != outputs.clearings:
+            before = transcript.size
+            note = {"data": {"text/plain": _UNCAUGHT}, "metadata": {}}
+            outputs.show("display_data", json.dumps(note).encode())
+            transcript.uncaught, transcript.is_saved = outputs.clearings, False
+            self.size += transcript.size - before
 
     def saved(self, whole: Iterable[str], in_part: Iterable[str]) -> None:
         for transcript in filter(None, map(self.find, in_part)):

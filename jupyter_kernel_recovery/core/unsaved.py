@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from .message import Message
+from .message import Message, timestamp
 from .outputs import as_in_a_file
 from .transcripts import Transcript
 
@@ -26,7 +26,7 @@ class UnsavedCell:
     #: The id of the session whose page ran it. Null if another kind of client did.
     notebook: str | None
     code: str
-    #: A saved cell is listed only while another cell runs, which may update its displays.
+    #: A saved cell is listed only on request, and only if it has displays that can be updated.
     state: CellState
     #: Of its reply: ok, error or aborted.
     status: str | None
@@ -37,6 +37,10 @@ class UnsavedCell:
     truncated: bool
     #: What it waits to be told.
     input: InputPrompt | None
+    #: Of the displays that a later cell can update.
+    display_ids: tuple[str, ...]
+    #: When the kernel last said anything of it.
+    changed_at: str
 
 
 @dataclass(frozen=True)
@@ -63,4 +67,6 @@ def describe(transcript: Transcript, prompt: Message | None, *, with_outputs: bo
         outputs=tuple(as_in_a_file(transcript.outputs)) if with_outputs else (),
         truncated=not transcript.outputs.is_whole,
         input=InputPrompt(str(asked.get("prompt")), bool(asked.get("password"))) if asked else None,
+        display_ids=tuple(transcript.outputs.displays),
+        changed_at=timestamp(transcript.changed_at),
     )

@@ -106,6 +106,7 @@ class Relay:
 
     def resume(self, client: Client, report: Report) -> None:
         self._returns.resume(client, report, {request.message.msg_id for request in self._ledger})
+        self._returns.answer_early(client, self._ledger)
 
     def submit(self, client: Client, message: Message) -> None:
         if message.channel not in _CHANNELS or message.msg_id in client.disowned:
@@ -147,6 +148,7 @@ class Relay:
                 self._tell.on_interrupt(True)
             self._ledger.put(request)
             self._dispatch.release()
+            self._returns.answer_early(client, [request])
 
     def _is_repeated_row(self, request: Request) -> bool:
         replay = cells.replay_of(request) if request.message.is_users_cell else None

@@ -81,16 +81,27 @@ class Replies:
     def replay(self, transcript: Transcript) -> Iterator[Message]:
         parent, outputs = transcript.header, transcript.outputs
         about = {"kind": "replay", "start_is_in_file": transcript.start_is_in_file}
+        yield from self._set_captors(transcript, "")
         yield self._iopub("clear_output", {"wait": False}, parent, about)
         for msg_type, content in outputs.messages(with_cursor=True):
             yield self._iopub(msg_type, content, parent)
         if outputs.clears_next:
             yield self._iopub("clear_output", {"wait": True}, parent)
+        yield from self._set_captors(transcript, transcript.msg_id)
+
+    def _set_captors(self, transcript: Transcript, msg_id: str) -> Iterator[Message]:
+        """An Output widget that is listening would take a replay for its own."""
+        data = {"method": "update", "state": {"msg_id": msg_id}, "buffer_paths": []}
+        for comm_id in transcript.captors:
+            yield self._iopub("comm_msg", {"comm_id": comm_id, "data": data}, transcript.header)
 
     def end_of(self, cell: Json, content: Json, *, is_idle: bool = True) -> list[Message]:
         """For a page that was not there when it ended."""
         reply = Message.make("shell", "execute_reply", content, session=self._session, parent=cell)
         return [reply, self.status("idle", cell)] if is_idle else [reply]
+
+    def info(self, request: Request) -> list[Message]:
+        return self.reply(request, self._kernel_info)
 
     def aborted(self, request: Request, incident_id: str | None = None) -> list[Message]:
         return self.reply(request, {"status": "aborted"}, about={"incident_id": incident_id})
@@ -98,7 +109,7 @@ class Replies:
     def refuse(self, request: Request, refusal: Refusal) -> list[Message]:
         if request.message.msg_type == "kernel_info_request":
             # Clients ask this as they connect, and cannot get on without it.
-            return self.reply(request, self._kernel_info)
+            return self.info(request)
         asked = request.message.content
         if request.message.msg_type == "debug_request" and asked.get("command") == "debugInfo":
             return self.reply(request, {**_NO_DEBUGGER, "request_seq": asked.get("seq")})

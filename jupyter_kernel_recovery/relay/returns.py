@@ -1,6 +1,6 @@
 """Brings a client up to date: one that reconnects, and a page that takes up a notebook's cells."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from ..core import explain
@@ -88,6 +88,16 @@ class Returns:
             for page in pages & transcript.watchers:
                 self._sessions.tell(page, echo)
 
+    def answer_early(self, client: Client, requests: Iterable[Request]) -> None:
+        """A page that connects holds back its messages for 3 s, or until it has the kernel's info.
+        A busy kernel gives that when its cell ends, and the page then ignores it."""
+        for request in requests if client.notebook is not None else ():
+            is_info = request.message.msg_type == "kernel_info_request"
+            if is_info and request.client == client.id and self._state() == "busy":
+                for message in self._replies.info(request):
+                    self._sessions.tell(client.id, message)
+                self._tell_state(client)
+
     def correct_idle(self) -> None:
         """JupyterLab goes by the last status, even one of a subshell or the control channel."""
         if self._state() == "busy":
@@ -117,7 +127,7 @@ class Returns:
         ):
             was_forgotten = not client.has_ui or client.id not in transcript.watchers
             has_gap = transcript.msg_id in cut or not is_in_step
-            # An Output widget that is listening would take the replay for its own.
+            # What a widget captures is in the page's own queue alone.
             can_mend = transcript.outputs.is_whole and not transcript.captors
             if was_forgotten or (has_gap and can_mend):
                 yield transcript

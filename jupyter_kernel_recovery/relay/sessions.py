@@ -46,7 +46,10 @@ class ClientSessions:
         """iopub goes to everyone; the other channels only to those who wait for that request."""
         if message.channel != "iopub":
             return self.tell_watchers(message, owner)
-        watchers = self._watchers(self.transcribe(message), owner)
+        watchers = self._watchers(transcript := self.transcribe(message), owner)
+        is_captured = transcript and transcript.captors and not message.is_ours
+        if transcript and is_captured and not any(c.sink for c in self if c.id in watchers):
+            self.transcripts.note_uncaught(transcript, message)
         own = Entry(message, message.msg_type in _ESSENTIAL, own=True)
         others = Entry(message, essential=False)
         for client in self:

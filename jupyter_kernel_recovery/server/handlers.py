@@ -35,7 +35,7 @@ from .bodies import (
     SnapshotList,
     Status,
 )
-from .operations import LIMIT, OUTPUTS, Query
+from .operations import LIMIT, OUTPUTS, SAVED, Query
 from .service import RecoveryService
 from .upstream import QuietHandler, censored_error
 
@@ -265,7 +265,9 @@ class CellsHandler(_Handler):
     @web.authenticated
     @authorized(action="execute")
     def get(self, kernel_id: str) -> None:
-        found = self.supervisor(kernel_id).clients.cells(with_outputs=bool(self.number(OUTPUTS)))
+        found = self.supervisor(kernel_id).clients.cells(
+            with_outputs=bool(self.number(OUTPUTS)), with_saved=bool(self.number(SAVED))
+        )
         hidden = censored_error(self.kernel_manager)
         for output in (output for cell in found.cells for output in cell.outputs):
             output.update(hidden if output["output_type"] == "error" else {})

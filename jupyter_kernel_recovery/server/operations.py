@@ -52,6 +52,7 @@ class Operation:
 
 LIMIT = Query("limit", int, minimum=0, maximum=MOST_INCIDENTS, default=100)
 OUTPUTS = Query("outputs", int, minimum=0, maximum=1, default=1)
+SAVED = Query("saved", int, minimum=0, maximum=1, default=0)
 
 OPERATIONS = (
     Operation("GET", "kernels", "The health of every supervised kernel", KernelList, errors=()),
@@ -109,7 +110,7 @@ OPERATIONS = (
         "kernels/{id}/cells",
         "The cells that run, wait, or have finished and are not saved, with their outputs so far",
         UnsavedCells,
-        query=(OUTPUTS,),
+        query=(OUTPUTS, SAVED),
     ),
     Operation("PATCH", "kernels/{id}/cells", "Say which cells a page has saved", body=SavedCells),
     Operation(

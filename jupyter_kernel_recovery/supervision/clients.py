@@ -34,9 +34,9 @@ class Clients:
         client = self._sessions.find(session_id)
         return client.is_crossing if client else None
 
-    def cells(self, *, with_outputs: bool) -> UnsavedCells:
+    def cells(self, *, with_outputs: bool, with_saved: bool) -> UnsavedCells:
         transcripts, cells = self._sessions.transcripts, []
-        for transcript in transcripts:
+        for transcript in (each for each in transcripts if with_saved or not each.is_saved):
             prompt = self._relay.prompts.of(transcript.msg_id)
             asked = prompt.message if prompt else None
             cells.append(describe(transcript, asked, with_outputs=with_outputs))

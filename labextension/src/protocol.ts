@@ -316,7 +316,7 @@ export interface UnsavedCell {
   /** The id of the session whose page ran it. Null if another kind of client did. */
   notebook: string | null;
   code: string;
-  /** A saved cell is listed only while another cell runs, which may update its displays. */
+  /** A saved cell is listed only on request, and only if it has displays that can be updated. */
   state: 'queued' | 'running' | 'finished' | 'saved';
   /** Of its reply: ok, error or aborted. */
   status: string | null;
@@ -327,6 +327,10 @@ export interface UnsavedCell {
   truncated: boolean;
   /** What it waits to be told. */
   input: InputPrompt | null;
+  /** Of the displays that a later cell can update. */
+  display_ids: string[];
+  /** When the kernel last said anything of it. */
+  changed_at: string;
 }
 
 export interface UnsavedCells {

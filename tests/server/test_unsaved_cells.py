@@ -68,6 +68,28 @@ def test_output_widget_keeps_what_it_captures_and_clears(kernel, client):
     assert (view["data"]["text/plain"], text["text"]) == ("Output()", "out\n")
 
 
+def test_widget_that_captures_is_not_given_the_replay(kernel, client, stack):
+    code = "import ipywidgets, time\nout = ipywidgets.Output()\nprint('own', flush=True)"
+    cell = client.submit(f"{code}\nwith out: print('in', flush=True); time.sleep(1000)", "c")
+    client.wait(cell, lambda answer: len(answer.of("stream")) == 2)
+    follow(later := page(kernel, stack), cell)
+    replay = later.wait(cell, lambda answer: len(answer.of("comm_msg")) == 2).messages
+    told = [m["content"].get("text") or m["content"].get("data", {}).get("state") for m in replay]
+    assert told == [{"msg_id": ""}, None, "own\n", {"msg_id": cell}]
+
+
+def test_only_a_page_gets_the_info_of_a_busy_kernel(kernel, client, stack):
+    client.begin(FOREVER)
+    of_program, new = client.send("kernel_info_request", {}), kernel.connect()
+    stack.callback(new.close)
+    before_report = new.send("kernel_info_request", {})
+    kernel.route("PUT", f"clients/{new.session_id}", {"notebook": "n"})
+    for asked in (before_report, new.send("kernel_info_request", {})):
+        assert new.wait(asked).of("kernel_info_reply")[0]["implementation"] == "ipython"
+    client.wait(client.send("kernel_info_request", {}, "control"))
+    assert not any(m["parent_header"].get("msg_id") == of_program for m in client.messages)
+
+
 def test_each_prompt_takes_one_answer_and_a_password_is_not_kept(kernel, stack):
     first, second = page(kernel, stack), page(kernel, stack)
     cell = first.submit("import getpass\nlen(getpass.getpass('secret?')), input('plain?')", "c")

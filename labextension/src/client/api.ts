@@ -41,7 +41,7 @@ export class Api {
 
   /** Their outputs come on the WebSocket, in step with those that follow. */
   cells(kernelId: string): Promise<UnsavedCells> {
-    return this.call('GET', `kernels/${kernelId}/cells?outputs=0`, undefined, null);
+    return this.call('GET', `kernels/${kernelId}/cells?outputs=0&saved=1`, undefined, null);
   }
 
   cellsSaved(kernelId: string, saved: SavedCells): Promise<void> {

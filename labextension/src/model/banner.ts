@@ -177,6 +177,18 @@ function ofStrays({ strays, forgotten }: Situation, trans: Trans): Banner | null
       ? { state: 'strays', tone: 'warning', sentence: lost, actions: [], key: 'strays' }
       : null;
   }
+  const older = strays.filter(run => run.isOlderThanFile).length;
+  const changed = strays.length - older;
+  const aboutChanged = trans._n(
+    'A cell that was run has been edited or deleted since, or was never saved, so its latest output is not shown.',
+    '%1 cells that were run have been edited or deleted since, or were never saved, so their latest output is not shown.',
+    changed
+  );
+  const aboutOlder = trans._n(
+    'The file was changed after a cell was run here, so that cell shows the output in the file.',
+    'The file was changed after %1 cells were run here, so they show the output in the file.',
+    older
+  );
   const unfinished = strays.find(run => run.input) ?? strays.find(run => run.status === null);
   const start = (unfinished ?? strays[0])?.code.trim().split('\n')[0]?.slice(0, 60) ?? '';
   const words = unfinished?.input
@@ -187,11 +199,7 @@ function ofStrays({ strays, forgotten }: Situation, trans: Trans): Banner | null
   return {
     state: 'strays',
     tone: 'info',
-    sentence: trans._n(
-      'A cell that was run has been edited or deleted since, or was never saved, so its output is not shown.',
-      '%1 cells that were run have been edited or deleted since, or were never saved, so their output is not shown.',
-      strays.length
-    ),
+    sentence: [changed && aboutChanged, older && aboutOlder].filter(Boolean).join(' '),
     more: words,
     also: forgotten ? lost : undefined,
     actions: ['add-cells'],

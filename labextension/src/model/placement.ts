@@ -1,5 +1,13 @@
 /** Finds the cell of a notebook that each of the server's runs belongs to. */
 
+import type { UnsavedCell } from '../protocol';
+
+/** A run that is not shown in a cell. */
+export interface Stray extends UnsavedCell {
+  /** Its cell has the code, but also an output that was saved later. */
+  isOlderThanFile?: boolean;
+}
+
 export interface Written {
   id: string;
   code: string;

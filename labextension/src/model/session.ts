@@ -2,7 +2,8 @@ import type { ISessionContext } from '@jupyterlab/apputils';
 import { Signal } from '@lumino/signaling';
 import { Link } from '../client/link';
 import type { Store } from '../client/store';
-import type { Health, Incident, Snapshot, UnsavedCell, Variables } from '../protocol';
+import type { Health, Incident, Snapshot, Variables } from '../protocol';
+import type { Stray } from './placement';
 import type { Marked } from './cells';
 import { FIRST_CONTACT, follow, type ContactEvent, type Sight } from './contact';
 import type { Situation } from './situation';
@@ -13,7 +14,7 @@ export class SessionModel {
   restored: Variables | null = null;
   marked: Marked = { marks: new Map(), unwanted: 0 };
   continuing: Situation['continuing'] = null;
-  strays: UnsavedCell[] = [];
+  strays: Stray[] = [];
   forgotten = 0;
   /** The name of the last kernel, which is still known after it has gone. */
   kernelName = '';

@@ -1,4 +1,5 @@
-import type { Health, Incident, Snapshot, UnsavedCell, Variables } from '../protocol';
+import type { Health, Incident, Snapshot, Variables } from '../protocol';
+import type { Stray } from './placement';
 import type { Mark } from './cells';
 import type { Says } from './contact';
 
@@ -41,7 +42,7 @@ export interface Situation {
   incident: Incident | null;
   contact: Says;
   /** Runs that no cell of this page can show, and how many more the server had to forget. */
-  strays: UnsavedCell[];
+  strays: Stray[];
   forgotten: number;
   /** The result of a restore that was asked for in this tab. */
   restored: Variables | null;

@@ -61,6 +61,7 @@ export class Follower {
     const { cell, run } = this;
     if (cell?.model.sharedModel.getSource().trim() !== run.code.trim()) {
       this.future.dispose();
+      this.saves.onLost(run.msg_id);
       return;
     }
     const { model } = cell;

@@ -61,7 +61,7 @@ export class CellMarks {
           : this.trans.__('A restart cut this cell short'),
         'not-run': this.trans.__('Did not run'),
         stale: this.trans.__('Its results are no longer in the kernel'),
-        edited: this.trans.__('It last ran with other code, whose output is not shown')
+        edited: this.trans.__('The output of its last run here is not shown')
       };
       node.dataset.kernelRecovery = mark;
       node.setAttribute('aria-description', words[mark]);

@@ -16,9 +16,11 @@ export class Saves {
   /** As they were when the save under way read the notebook. */
   private saving: SavedCells | null = null;
 
+  /** `onLost` is given each run that its cell stops showing before it is over. */
   constructor(
     private readonly panel: NotebookPanel,
-    private readonly api: Api
+    private readonly api: Api,
+    readonly onLost: (msgId: string) => void
   ) {
     panel.context.saveState.connect(this.onSave, this);
     panel.sessionContext.kernelChanged.connect(this.onKernelChanged, this);
@@ -36,6 +38,7 @@ export class Saves {
         run.isOver = this.panel.sessionContext.session?.kernel?.status === 'restarting';
         if (!run.isOver && this.shown.get(cellId) === run) {
           this.shown.delete(cellId);
+          this.onLost(run.msgId);
         }
       }
     );

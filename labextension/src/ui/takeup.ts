@@ -1,10 +1,11 @@
 import { PageConfig } from '@jupyterlab/coreutils';
 import type { NotebookPanel } from '@jupyterlab/notebook';
 import { Signal } from '@lumino/signaling';
-import { place } from '../model/placement';
+import { place, type Stray } from '../model/placement';
 import type { SessionModel } from '../model/session';
 import type { UnsavedCell } from '../protocol';
 import { cellWaitingFor, cellWithId, codeCells } from './cells';
+import { Displays } from './displays';
 import { Follower } from './follower';
 import { closePromptsThatAreOver } from './prompts';
 import { Saves } from './saves';
@@ -20,6 +21,9 @@ export function isLeftToOthers({ context }: NotebookPanel): boolean {
 /** Gives a notebook that has just opened the cells that run, wait, or finished unsaved. */
 export class TakeUp {
   private readonly saves: Saves;
+  private readonly displays: Displays;
+  /** Runs that have just lost their cells, as Reload from Disk makes them. */
+  private readonly lost = new Set<string>();
   /** The kernel whose cells have been asked for. */
   private asked: string | undefined;
 
@@ -27,7 +31,8 @@ export class TakeUp {
     private readonly panel: NotebookPanel,
     private readonly model: SessionModel
   ) {
-    this.saves = new Saves(panel, model.store.api);
+    this.saves = new Saves(panel, model.store.api, msgId => this.onLost(msgId));
+    this.displays = new Displays(panel, (cellId, run) => this.follow(cellId, run));
     closePromptsThatAreOver(panel);
     model.changed.connect(this.onChanged, this);
     panel.disposed.connect(() => {
@@ -40,7 +45,7 @@ export class TakeUp {
 
   /** Each goes below the cell that it was, or else at the end. */
   async addStrays(): Promise<void> {
-    const strays = await this.takeUp();
+    const strays = await this.takeUp(new Set(this.model.strays.map(run => run.msg_id)));
     const { content: notebook, context } = this.panel;
     const added = strays.map(run => {
       const edited = notebook.widgets.findIndex(cell => cell.model.id === run.cell_id);
@@ -80,9 +85,23 @@ export class TakeUp {
     this.takeUp().catch(() => (this.asked = undefined));
   }
 
-  /** Returns the runs that no cell can show. */
-  private async takeUp(): Promise<UnsavedCell[]> {
+  private onLost(msgId: string): void {
+    if (!this.lost.size) {
+      setTimeout(() => {
+        const only = new Set([...this.lost, ...this.model.strays.map(run => run.msg_id)]);
+        this.lost.clear();
+        this.takeUp(only).catch(() => undefined);
+      });
+    }
+    this.lost.add(msgId);
+  }
+
+  /** Returns the runs that no cell can show. `only` has msg_ids. */
+  private async takeUp(only?: Set<string>): Promise<Stray[]> {
     const { asked, panel } = this;
+    if (panel.isDisposed || (only && panel.sessionContext.session?.kernel?.id !== asked)) {
+      return [];
+    }
     const answer = asked && (await this.model.store.api.cells(asked));
     if (!answer || panel.isDisposed || asked !== this.asked) {
       return [];
@@ -95,13 +114,34 @@ export class TakeUp {
       code: model.sharedModel.getSource()
     }));
     const placement = place(runs, cells, panel.context.model.nbformatMinor >= 5);
-    placement.placed.forEach((run, cellId) => this.follow(cellId, run));
-    // Another kind of client may have run cells that were never this notebook's.
-    const strays = placement.strays
-      .filter(run => run.state !== 'saved' && !cellWaitingFor(notebook, run.msg_id))
-      .filter(run => run.notebook ?? cellWithId(notebook, run.cell_id));
-    this.show(strays, answer.forgotten);
+    const isWanted = (run: UnsavedCell) =>
+      (only?.has(run.msg_id) ?? true) && !cellWaitingFor(notebook, run.msg_id);
+    // Another kind of client may have run cells that were never this notebook's, and a user who
+    // deletes a running cell needs no word of that.
+    const isKnown = (run: UnsavedCell) =>
+      only ? this.model.strays.some(stray => stray.msg_id === run.msg_id) : run.notebook;
+    const strays: Stray[] = placement.strays
+      .filter(run => run.state !== 'saved' && isWanted(run))
+      .filter(run => isKnown(run) || cellWithId(notebook, run.cell_id));
+    for (const [cellId, run] of [...placement.placed].filter(([, run]) => isWanted(run))) {
+      if (run.state === 'saved') {
+        this.displays.waitFor(cellId, run);
+      } else if (this.fileIsNewer(cellId, run)) {
+        strays.push({ ...run, cell_id: cellId, isOlderThanFile: true });
+      } else {
+        this.follow(cellId, run);
+      }
+    }
+    this.show(strays, only ? this.model.forgotten : answer.forgotten);
     return strays;
+  }
+
+  /** The file may have the output of a later run, from nbconvert or git, and nobody else has that. */
+  private fileIsNewer(cellId: string, run: UnsavedCell): boolean {
+    const written = Date.parse(this.panel.context.contentsModel?.last_modified ?? '');
+    const model = cellWithId(this.panel.content, cellId)?.model;
+    const hasResult = Boolean(model?.executionCount && model.outputs.length);
+    return run.state === 'finished' && hasResult && written > Date.parse(run.changed_at);
   }
 
   private follow(cellId: string, run: UnsavedCell): void {
@@ -110,13 +150,15 @@ export class TakeUp {
     if (!cell || !kernel || cell.outputArea.future) {
       return;
     }
-    const isInFile = cell.model.executionCount === run.execution_count && cell.model.outputs.length;
+    const { executionCount, outputs, sharedModel } = cell.model;
+    const hasItsCode = sharedModel.getSource().trim() === run.code.trim();
+    const isInFile = hasItsCode && executionCount === run.execution_count && outputs.length;
     if (run.state !== 'saved' || isInFile) {
       new Follower(notebook, cell, run, kernel, this.saves);
     }
   }
 
-  private show(strays: UnsavedCell[], forgotten: number): void {
+  private show(strays: Stray[], forgotten: number): void {
     const { model } = this;
     if (strays.length || forgotten || model.strays.length || model.forgotten) {
       [model.strays, model.forgotten] = [strays, forgotten];
