@@ -7,7 +7,7 @@ from statistics import median
 
 import psutil
 
-from tests.support.client import eventually
+from tests.support.client import Connection, eventually
 from tests.support.faults import frozen, stopped
 
 from .figures import Figure, seconds, served
@@ -60,20 +60,38 @@ def unread() -> Iterator[Figure]:
         yield Figure(f"{name}, peak", ours[1], "MB", stock[1])
 
 
+def _print_lines(client: Connection, code: str) -> tuple[float, int]:
+    """Seconds, and the lines that came. A server that falls behind may drop the `idle` too."""
+    began, lines = time.perf_counter(), 0
+    asked = {client.submit(code, "a cell")}
+    while True:
+        message = client.receive()
+        lines += message["content"].get("text", "").count("\n")
+        if message["parent_header"].get("msg_id") not in asked:
+            continue
+        if message["channel"] == "shell":
+            asked.add(client.send("kernel_info_request", {}))
+        elif message["content"].get("execution_state") == "idle":
+            return time.perf_counter() - began, lines
+
+
 def printing() -> Iterator[Figure]:
     with served(UNLIMITED) as ours, served(UNLIMITED, stock=True) as stock:
-        for flush, runs in ((False, 15), (True, 3)):
+        for flush, runs in ((False, 15), (True, 7)):
             code = f"for n in range(100_000): print('line', n, flush={flush})"
-            times: list[list[float]] = [[], []]
-            clients = [server.api.start_kernel().connect() for server in (ours, stock)]
+            results: list[list[tuple[float, int]]] = [[], []]
+            kernels = [server.api.start_kernel() for server in (ours, stock)]
             for _ in range(runs):
-                for side, client in enumerate(clients):
-                    client = client.kernel.connect()
+                for side, kernel in enumerate(kernels):
+                    client = kernel.connect()
                     client.run("1")
-                    times[side].append(seconds(partial(client.run, code, "a cell")))
+                    results[side].append(_print_lines(client, code))
                     client.close()
-            name = f"100,000 lines{', flushing each' * flush}, median of {runs}"
-            yield Figure(name, median(times[0]), "s", median(times[1]), ratio_target=1.1)
+            times = [median(taken for taken, _ in side) for side in results]
+            lost = [sum(100_000 - lines for _, lines in side) for side in results]
+            name = f"100,000 lines{', flushing each' * flush}"
+            yield Figure(f"{name}, median of {runs}", times[0], "s", times[1], ratio_target=1.1)
+            yield Figure(f"{name}, lost in all runs", lost[0], "lines", lost[1], target=0)
 
 
 def _growth_by_bar(*, flush: bool, stock: bool) -> float:
