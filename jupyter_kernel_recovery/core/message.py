@@ -22,7 +22,7 @@ def timestamp(seconds: float | None = None) -> str:
     return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
-def _parse(frame: bytes) -> Json:
+def parse(frame: bytes) -> Json:
     try:
         value = json.loads(frame.decode(errors="replace"))
     except (ValueError, RecursionError):
@@ -36,7 +36,7 @@ class Message:
     def __init__(self, channel: str, parts: Sequence[bytes]) -> None:
         self.channel = channel
         self.parts = parts
-        self.header = _parse(parts[0])
+        self.header = parse(parts[0])
         self.msg_type = str(self.header.get("msg_type", ""))
 
     @classmethod
@@ -63,15 +63,15 @@ class Message:
 
     @cached_property
     def parent(self) -> Json:
-        return _parse(self.parts[1])
+        return parse(self.parts[1])
 
     @cached_property
     def metadata(self) -> Json:
-        return _parse(self.parts[2])
+        return parse(self.parts[2])
 
     @cached_property
     def content(self) -> Json:
-        return _parse(self.parts[3])
+        return parse(self.parts[3])
 
     @cached_property
     def size(self) -> int:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .excerpts import ends_of_stream
-from .message import METADATA, Json, Message
+from .message import METADATA, Json, Message, parse
 from .sizes import KiB, format_size
 
 #: What an output costs beyond its content.
@@ -70,6 +70,11 @@ class _Text:
         )
 
     def write(self, text: str) -> None:
+        """In slices, since splitting a text costs many times its size."""
+        for start in range(0, len(text), _LONGEST_LINE):
+            self._write(text[start : start + _LONGEST_LINE])
+
+    def _write(self, text: str) -> None:
         text = text.replace("\r\n", "\n")
         if self._cursor == len(self._line) and "\r" not in text and "\b" not in text:
             lines, newline, rest = text.rpartition("\n")
@@ -145,7 +150,9 @@ class Outputs:
         if message.msg_type != "stream":
             self.show(message.msg_type, content, display_id)
         elif len(content) <= 2 * self._most:
-            self.write(str(message.content.get("name")), str(message.content.get("text", "")))
+            # `message.content` would stay parsed in each queue that holds the message.
+            fields = parse(content)
+            self.write(str(fields.get("name")), str(fields.get("text", "")))
         else:
             name, first, last = ends_of_stream(content, self._most // 8)
             self.write(name, first)
@@ -238,6 +245,6 @@ class Outputs:
 
 def as_in_a_file(outputs: Outputs) -> Iterator[Json]:
     for msg_type, content in outputs.messages(with_cursor=False):
-        fields = Message("iopub", [b"{}", b"{}", b"{}", content]).content
+        fields = parse(content)
         fields.pop("transient", None)
         yield {**fields, "output_type": msg_type}
