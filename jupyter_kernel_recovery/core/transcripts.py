@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from .message import Json, Message
@@ -17,7 +17,8 @@ _LEAST_SHARE = 16 * KiB
 _OVERHEAD = 4 * KiB
 _DISPLAYS = ("display_data", "execute_result", "update_display_data")
 _OUTPUTS = ("stream", "display_data", "execute_result", "error")
-_UNCAUGHT = "[Output that went to a widget while no page was open is missing.]"
+_UNCAUGHT_WORDS = "[Output that went to a widget while no page was open is missing.]"
+_UNCAUGHT = json.dumps({"data": {"text/plain": _UNCAUGHT_WORDS}, "metadata": {}}).encode()
 
 
 @dataclass(eq=False)
@@ -65,7 +66,13 @@ class Transcript:
 
 
 class Transcripts:
-    def __init__(self, cell_bytes: int = CELL_BYTES, kernel_bytes: int = KERNEL_BYTES) -> None:
+    def __init__(
+        self,
+        cell_bytes: int = CELL_BYTES,
+        kernel_bytes: int = KERNEL_BYTES,
+        is_watched: Callable[[Transcript], bool] = lambda _: True,
+    ) -> None:
+        self._is_watched = is_watched
         self._cell_bytes, self._kernel_bytes = cell_bytes, kernel_bytes
         #: By msg_id, oldest first. A run that a newer one has replaced is here until it is over.
         self._all: dict[str, Transcript] = {}
@@ -126,16 +133,6 @@ class Transcripts:
         transcript.outputs.leave_out(len(message.parts[3]), 0)
         self.size += transcript.size - before
 
-    def note_uncaught(self, transcript: Transcript, message: Message) -> None:
-        """It reached no page, and only a page can put it in the widget that captures it."""
-        outputs = transcript.outputs
-        if message.msg_type in _OUTPUTS and transcript.uncaught != outputs.clearings:
-            before = transcript.size
-            note = {"data": {"text/plain": _UNCAUGHT}, "metadata": {}}
-            outputs.show("display_data", json.dumps(note).encode())
-            transcript.uncaught, transcript.is_saved = outputs.clearings, False
-            self.size += transcript.size - before
-
     def saved(self, whole: Iterable[str], in_part: Iterable[str]) -> None:
         for transcript in filter(None, map(self.find, in_part)):
             transcript.saved_part = transcript.outputs.clearings
@@ -176,6 +173,10 @@ class Transcripts:
                 transcript.is_saved = False
                 if display_id:
                     self._with_displays.add(transcript)
+            elif transcript.uncaught != outputs.clearings and not self._is_watched(transcript):
+                # Only a page can put it in the widget that captures it.
+                outputs.show("display_data", _UNCAUGHT)
+                transcript.uncaught, transcript.is_saved = outputs.clearings, False
         elif kind == "status":
             transcript.idle = message.state == "idle"
         elif kind == "execute_input":

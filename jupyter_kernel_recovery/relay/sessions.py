@@ -16,7 +16,7 @@ _ESSENTIAL = ("status", "error", "execute_input")
 
 class ClientSessions:
     def __init__(self, errors: ErrorLog) -> None:
-        self._errors, self.transcripts = errors, Transcripts()
+        self._errors, self.transcripts = errors, Transcripts(is_watched=self._is_watched)
         self._clients: dict[str, Client] = {}
         #: For the next user's cell, whoever sends it.
         self._notices: dict[str, str] = {}
@@ -46,10 +46,7 @@ class ClientSessions:
         """iopub goes to everyone; the other channels only to those who wait for that request."""
         if message.channel != "iopub":
             return self.tell_watchers(message, owner)
-        watchers = self._watchers(transcript := self.transcribe(message), owner)
-        is_captured = transcript and transcript.captors and not message.is_ours
-        if transcript and is_captured and not any(c.sink for c in self if c.id in watchers):
-            self.transcripts.note_uncaught(transcript, message)
+        watchers = self._watchers(self.transcribe(message), owner)
         own = Entry(message, message.msg_type in _ESSENTIAL, own=True)
         others = Entry(message, essential=False)
         for client in self:
@@ -105,6 +102,9 @@ class ClientSessions:
             with self._errors.contained("noting that output is missing"):
                 self.transcripts.miss(transcript, message)
         return transcript
+
+    def _is_watched(self, transcript: Transcript) -> bool:
+        return any(client.sink for client in self if client.id in transcript.watchers)
 
     @staticmethod
     def _watchers(transcript: Transcript | None, owner: str | None) -> set[str | None]:
