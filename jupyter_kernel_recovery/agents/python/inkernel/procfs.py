@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from dataclasses import dataclass
 
 
@@ -54,6 +55,9 @@ def parse_counters(text: str) -> dict[str, int]:
 
 def read_text(path: str | os.PathLike[str]) -> str:
     """Unreadable means empty."""
+    if sys.platform != "linux" and os.fspath(path).startswith(("/proc/", "/sys/")):
+        # On Windows, anyone may make such a folder.
+        return ""
     try:
         with open(path, "rb", buffering=0) as file:
             return file.read().decode(errors="surrogateescape")
