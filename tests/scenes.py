@@ -3,7 +3,6 @@
 import inspect
 import os
 import shutil
-import signal
 import subprocess
 import sys
 
@@ -16,7 +15,15 @@ from tests.support.client import eventually
 from tests.support.server import add_kernelspec, free_port
 
 IPYKERNEL = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-FOREVER = "import time; time.sleep(1000)"
+ON_WINDOWS = sys.platform == "win32"
+#: There, an interrupt does not end a sleep.
+FOREVER = f"import time; {'any(map(lambda _: time.sleep(0.05), range(20000)))' if ON_WINDOWS else 'time.sleep(1000)'}"
+#: Windows has no name for it, and makes it the exit code.
+SIGKILL = 9
+#: The `signal` and `exit_code` of an incident after that.
+AFTER_SIGKILL = (None, 9) if ON_WINDOWS else ("SIGKILL", None)
+#: Outside a foreign call, in which ctypes would turn the fault into an OSError on Windows.
+SEGFAULT = "import ctypes; ctypes.c_int.from_address(0).value"
 DEADLOCK = """import ctypes
 mutex, libc = ctypes.create_string_buffer(64), ctypes.PyDLL(None)
 libc.pthread_mutex_lock(mutex)
@@ -52,7 +59,7 @@ def check_log(log):
         assert sign not in log, log[log.index(sign) - 100 :][:4000]
 
 
-def kill(kernel, number=signal.SIGKILL):
+def kill(kernel, number=SIGKILL):
     pid = kernel.until(phase="running")["pid"]
     os.kill(pid, number)
     return pid
@@ -204,7 +211,9 @@ def rss(server):
 
 
 def need(program):
-    path = shutil.which(program, path=f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}")
+    path = shutil.which(
+        program, path=os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    )
     return path or pytest.skip(f"{program} is not installed")
 
 

@@ -7,12 +7,14 @@ from pathlib import Path
 
 import nbformat
 import pytest
-from scenes import carry_on
+from scenes import ON_WINDOWS, carry_on
 
 from jupyter_kernel_recovery.settings.options import KernelRecovery
 
 ROOT = Path(__file__).parents[1]
-EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)
+EXAMPLES = re.findall(
+    r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text("utf-8"), re.DOTALL
+)
 
 
 @pytest.mark.whole_kernels
@@ -33,7 +35,8 @@ def test_tour(serve):
         if cell == "os.abort()":
             assert [row["ticked"] for row in carry_on(client)] == [True, True, False, False, False]
     causes = [incident["cause"] for incident in reversed(kernel.incidents())]
-    assert causes == ["killed", "crashed", "crashed", "quit", "resource_limit", "out_of_memory"]
+    limited = [] if ON_WINDOWS else ["resource_limit"]
+    assert causes == ["killed", "crashed", "crashed", "quit", *limited, "out_of_memory"]
     assert [answer.error.partition(":")[0] for answer in answers].count("MemoryError") == 1
     assert answers[2].text == answers[-1].text == "499999500000"
     assert answers[7].text == "[45, 145]"
@@ -52,6 +55,6 @@ def test_python_examples(home, example):
 
 def test_every_setting_is_documented():
     documented = re.findall(
-        r"^\| `(\w+)`", (ROOT / "docs" / "settings.md").read_text(), re.MULTILINE
+        r"^\| `(\w+)`", (ROOT / "docs" / "settings.md").read_text("utf-8"), re.MULTILINE
     )
     assert set(KernelRecovery.class_trait_names(config=True)) <= set(documented)

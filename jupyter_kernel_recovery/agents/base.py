@@ -22,6 +22,8 @@ class Remains:
     dump: str = ""
     native_exit: bool = False
     loop_stopped: bool = False
+    #: Where a kill looks like an exit: it had begun to leave. None if the agent would not know.
+    was_leaving: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,9 @@ class Agent(ABC):
     folder: str | None = None
     #: What is off because a folder of ours has failed, in words.
     limitation: str | None = None
-    #: After a `StopCell`, this signal has the kernel raise an error in its cell.
+    #: A `StopCell` has the kernel raise an error in its cell.
+    stops_cells = False
+    #: The signal that has to follow that order, if any.
     stop_signal: int | None = None
     #: How often it has done so.
     stops = 0

@@ -7,21 +7,30 @@ from functools import partial
 
 import websocket
 
+from ..core.health import SILENCE
 from ..core.wire import to_json
 from .client import RECOVERY, Api, Connection, HttpError
 from .report import Report, Trouble, table
 from .servers import mode_of, running_servers
 
-_SETUP = "import ctypes, os, subprocess, threading, time"
+_SETUP = "import ctypes, os, subprocess, sys, threading, time"
 _DEATHS = {
     "killed in a cell": ("os.kill(os.getpid(), 9)", "killed"),
     "killed while idle": ("threading.Timer(0.3, os.kill, (os.getpid(), 9)).start()", "killed"),
-    "segmentation fault": ("ctypes.string_at(0)", "crashed"),
+    "segmentation fault": ("ctypes.c_int.from_address(0).value", "crashed"),
     "exit code 23": ("os._exit(23)", "quit"),
 }
-_FREEZE = (
-    "subprocess.Popen(f'kill -STOP {os.getpid()}; sleep 5; kill -CONT {os.getpid()}', shell=True)"
-)
+#: It lasts until the heartbeat is missed, for a system that does not show what is suspended.
+_SUSPEND = f"""import ctypes, sys, time
+kernel = ctypes.c_void_p(ctypes.windll.kernel32.OpenProcess(0x800, False, int(sys.argv[1])))
+time.sleep(1)
+ctypes.windll.ntdll.NtSuspendProcess(kernel)
+time.sleep({SILENCE + 6})
+ctypes.windll.ntdll.NtResumeProcess(kernel)"""
+_FREEZE = f"""if os.sep == "/":
+    subprocess.Popen("kill -STOP {{0}}; sleep 5; kill -CONT {{0}}".format(os.getpid()), shell=True)
+else:
+    subprocess.Popen([sys.executable, "-c", {_SUSPEND!r}, str(os.getpid())])"""
 _FILL = "filler = []\nfor _ in range(440): filler.append(b'x' * {step}); time.sleep(0.01)"
 
 
@@ -121,9 +130,8 @@ def _freeze(client: Connection) -> Outcome:
     cell = client.submit(_FREEZE)
     detail = kernel.until(verdict="unverifiable")["detail"]
     client.wait(cell)
-    return Outcome(
-        "", True, "stopped" in detail, kernel.until(verdict="live")["pid"] == pid, "same kernel"
-    )
+    is_told = "stopped" in detail or "heartbeat" in detail
+    return Outcome("", True, is_told, kernel.until(verdict="live")["pid"] == pid, "same kernel")
 
 
 def _dropped_connection(client: Connection) -> Outcome:

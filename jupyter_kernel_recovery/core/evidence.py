@@ -44,6 +44,10 @@ class Evidence:
     in_cell: bool = False
     #: Native code called exit(), as Fortran's STOP does.
     native_exit: bool = False
+    #: On this system a kill leaves only an exit code.
+    kills_look_like_exits: bool = False
+    #: There: whether its Python code had asked to quit. None if nothing would have noted that.
+    was_leaving: bool | None = None
     #: The process that died was the launcher, and the interpreter behind it still ran.
     launcher_died: bool = False
     #: What the kernel wrote in its last seconds. Older output says nothing about the death.
@@ -101,6 +105,11 @@ class Evidence:
         return not (self.own_signal or self.cell_sends_signals or self.interrupted_ago is not None)
 
     @property
+    def may_have_been_killed(self) -> bool:
+        """Though it left an exit code."""
+        return self.kills_look_like_exits and not self.was_leaving
+
+    @property
     def signal(self) -> str | None:
         """The signal that began the death, which need not be the one in the exit status.
 
@@ -108,4 +117,7 @@ class Evidence:
         """
         if self.fault_signal and self.status.signal in ("SIGSEGV", "SIGBUS"):
             return self.fault_signal
+        if self.kills_look_like_exits:
+            # The C library answers a signal, such as abort()'s, by leaving with code 3.
+            return self.status.signal or self.fault_signal
         return self.status.signal

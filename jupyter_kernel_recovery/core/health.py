@@ -160,7 +160,7 @@ def doubt(signs: Signs) -> str | None:
     if signs.lost_contact:
         return signs.lost_contact
     if signs.stopped:
-        return "The kernel was stopped by a signal. It carries on if it gets SIGCONT."
+        return "The kernel was stopped by a signal, or suspended. It carries on if it is resumed."
     if signs.frozen:
         return "The kernel is frozen by the system. It carries on when it is thawed."
     if signs.silent_for >= SILENCE and not signs.working:

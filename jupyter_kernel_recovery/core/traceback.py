@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from .evidence import Frame
 from .stack import Call
+from .status import Status
 from .text import one_line
 
 #: Given a file and a line.
@@ -20,7 +21,9 @@ _LOOP = re.compile(r"asyncio[/\\](base_)?events\.py$|nest_asyncio\.py$")
 _CURRENT = "Current thread 0x"
 _FRAME = re.compile(r'  File "(.*)", line (\d{1,9}) in (.*)')
 _CELL_FILE = re.compile(r"ipykernel_\d+[/\\]\d+\.py$|^<ipython-input-")
-_LIBRARY = re.compile(r"(?:(?:site|dist)-packages|python3\.\d+(?![/\\](?:site|dist)-))[/\\](\w+)")
+_LIBRARY = re.compile(
+    r"(?:(?:site|dist)-packages|(?:python3\.\d+|\\Lib)(?![/\\](?:site|dist)-))[/\\](\w+)"
+)
 _SIGNALS = {
     "Segmentation fault": "SIGSEGV",
     "Aborted": "SIGABRT",
@@ -29,6 +32,19 @@ _SIGNALS = {
     "Floating": "SIGFPE",
 }
 _FAULT = re.compile(f"Fatal Python error: ({'|'.join(_SIGNALS)})")
+_EXCEPTION = "Windows fatal exception: "
+_REPORT = re.compile(f"^(?={_EXCEPTION}|Fatal Python error: )", re.MULTILINE)
+#: It ends a process with no exception, and so with no dump.
+_FAIL_FAST = 0xC0000409
+
+
+def of_the_death(dump: str, status: Status) -> str:
+    """On Windows, faulthandler also reports exceptions that are then handled, as ctypes does."""
+    reports = _REPORT.split(dump)
+    fatal = [report for report in reports if not report.startswith(_EXCEPTION)]
+    raised = [report for report in reports if report.startswith(_EXCEPTION)]
+    is_by_exception = status.signal and (status.exit_code or 0) > 0xFFFF
+    return "".join(raised[-1:] * bool(is_by_exception and status.exit_code != _FAIL_FAST) + fatal)
 
 
 def fault_signal(dump: str) -> str | None:

@@ -1,6 +1,7 @@
 """RecoveringKernel for code that does not await."""
 
 import asyncio
+import concurrent.futures
 import functools
 import threading
 from collections.abc import Callable, Coroutine
@@ -13,6 +14,8 @@ from .kernel import RecoveringKernel
 from .result import Output, Result
 
 T = TypeVar("T")
+
+_CTRL_C_WAIT = 0.2
 
 
 class BlockingRecoveringKernel:
@@ -95,6 +98,9 @@ class BlockingRecoveringKernel:
                 self._running = loop, thread
             future = asyncio.run_coroutine_threadsafe(work, self._running[0])
         try:
+            # On Windows, Ctrl-C does not end a wait.
+            while not future.done():
+                concurrent.futures.wait([future], _CTRL_C_WAIT)
             return future.result()
         except BaseException:
             future.cancel()

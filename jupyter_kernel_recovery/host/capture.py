@@ -34,17 +34,13 @@ def capture(stream: str) -> "Capture | None":
 class Capture:
     def __init__(self, stream: str) -> None:
         self._stream = stream
-        self._file = file = HOST.scratch_file(f"kernel-{stream}")
-        try:
-            self._reader = open(file.path, "r+b", buffering=0)  # noqa: SIM115
-            #: Hand this to the kernel.
-            self.writer = open(file.path, "ab", buffering=0)  # noqa: SIM115
-        finally:
-            os.close(file.descriptor)
+        file = HOST.scratch_file(f"kernel-{stream}")
+        self._reader = open(file.reader, "r+b", buffering=0)  # noqa: SIM115
+        #: Hand this to the kernel.
+        self.writer = open(file.appender, "ab", buffering=0)  # noqa: SIM115
         self._pieces: deque[tuple[float, bytes]] = deque()
         self._kept = 0
         self._lock = threading.Lock()
-        self._unlink()
 
     def pump(self) -> bool:
         """Pass on what is new. True if the kernel is writing so much that it needs watching."""
@@ -80,7 +76,6 @@ class Capture:
         with self._lock:
             self._reader.close()
             self.writer.close()
-        self._unlink()
 
     def _keep(self, written: float, data: bytes) -> None:
         # Twice the tail, so that a secret that straddles its start is still whole when redacted.
@@ -88,12 +83,6 @@ class Capture:
         self._kept += len(data)
         while self._kept - len(self._pieces[0][1]) >= 2 * TAIL_BYTES:
             self._kept -= len(self._pieces.popleft()[1])
-
-    def _unlink(self) -> None:
-        # Windows refuses while the file is open.
-        with contextlib.suppress(OSError):
-            if self._file.must_be_unlinked:
-                os.unlink(self._file.path)
 
     def _echo(self, data: bytes) -> None:
         descriptor = _DESCRIPTORS[self._stream]

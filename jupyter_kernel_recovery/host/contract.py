@@ -4,7 +4,6 @@ What only Linux has, such as /proc and cgroups, needs no member: elsewhere it re
 """
 
 import socket
-import tempfile
 import time
 import uuid
 from abc import ABC, abstractmethod
@@ -25,11 +24,12 @@ class Boot:
 
 @dataclass(frozen=True)
 class ScratchFile:
-    """The caller opens `path` as often as it needs, then closes `descriptor`."""
+    """Two descriptors of a file that goes once nobody has it open."""
 
-    descriptor: int
-    path: str
-    must_be_unlinked: bool
+    #: It can also truncate.
+    reader: int
+    #: It always writes at the end, in whichever process inherits it.
+    appender: int
 
 
 class Host(ABC):
@@ -37,12 +37,18 @@ class Host(ABC):
     exit_watch: str
     #: It ends a process, which cannot refuse.
     kill_signal: int
+    #: A kill leaves only an exit code, which the process could have chosen itself.
+    kills_look_like_exits: bool
+    #: It has a Python kernel raise MemoryError. SIGINT would look like the user's own interrupt.
+    stop_signal: int | None
     #: SIGINT can be sent to one process, as Ctrl-C would.
     interrupts_by_signal: bool
-    #: And named pipes.
+    #: And FIFOs.
     has_unix_sockets: bool
     #: In bytes. None if there is no such limit.
     longest_socket_path: int | None
+    #: The next process may get the pid of one that has just ended.
+    reuses_pids_at_once: bool
     #: Whether a test of a port must set SO_REUSEADDR, to bind as ZeroMQ does.
     reuses_addresses: bool
 
@@ -66,21 +72,33 @@ class Host(ABC):
     def file_size_limit(self) -> int | None:
         """Ours, which a kernel inherits."""
 
+    @abstractmethod
+    def scratch_file(self, name: str) -> ScratchFile:
+        """In memory if it can be, so that no disk can be full. Raises OSError."""
+
+    def may_have_detached(self, pid: int) -> bool:
+        """For a system with no sessions: nothing shows that this descendant is tied to us."""
+        return False
+
     def cpu_limit(self, process: psutil.Process) -> int | None:
         """The seconds of processor time at which it is killed."""
         return None
 
-    def peer_pid(self, connection: socket.socket) -> int | None:
-        """The process at the other end of a Unix socket, as we know it."""
-        return None
+    def make_pipe(self, path: Path) -> int:
+        """Only with `has_unix_sockets`. Returns its reading end, which never waits."""
+        raise NotImplementedError
+
+    def peer_pid(self, connection: socket.socket, claimed: int) -> int | None:
+        """The process at the other end, which says that it is `claimed`, as we know it."""
+        return claimed
 
     def boot(self) -> Boot:
-        return Boot(f"{uuid.getnode()} {psutil.boot_time():.0f}")
+        return Boot(f"{uuid.getnode()} {self.booted():.0f}")
+
+    def booted(self) -> float:
+        """As a Unix time."""
+        return psutil.boot_time()
 
     def moment(self) -> tuple[int, int]:
         """Hundredths of a second since boot, and a pid. Processes that start later sort after."""
-        return int((time.time() - psutil.boot_time()) * 100) + 1, 0
-
-    def scratch_file(self, name: str) -> ScratchFile:
-        """In memory if it can be, so that no disk can be full. Raises OSError."""
-        return ScratchFile(*tempfile.mkstemp(prefix=name), must_be_unlinked=True)
+        return int((time.time() - self.booted()) * 100) + 1, 0

@@ -11,7 +11,7 @@ import psutil
 
 from ..agents.python.inkernel.procfs import read_text
 from .contract import Boot, ScratchFile
-from .posix import Posix
+from .posix import Posix, with_appender
 
 _CLOSE_ON_EXEC = 1
 _CREDENTIALS = struct.Struct("3i")
@@ -20,6 +20,8 @@ _CREDENTIALS = struct.Struct("3i")
 class Linux(Posix):
     exit_watch = "pidfd"
     longest_socket_path = 107
+    #: SIGRTMIN + 9 with glibc. Any real-time signal will do, since the kernel is told which.
+    stop_signal = 43
 
     def cpu_limit(self, process: psutil.Process) -> int | None:
         try:
@@ -28,7 +30,9 @@ class Linux(Posix):
             return None
         return hard if hard >= 0 else None
 
-    def peer_pid(self, connection: socket.socket) -> int | None:
+    def peer_pid(self, connection: socket.socket, claimed: int) -> int | None:
+        if connection.family == socket.AF_INET:
+            return claimed
         peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
         return _CREDENTIALS.unpack(peer)[0] or None
 
@@ -50,4 +54,4 @@ class Linux(Posix):
             descriptor = -1
         if descriptor < 0:
             raise OSError("memfd_create is not available")
-        return ScratchFile(descriptor, f"/proc/self/fd/{descriptor}", must_be_unlinked=False)
+        return with_appender(descriptor, f"/proc/self/fd/{descriptor}")

@@ -54,7 +54,7 @@ def send_signal(processes: Iterable[psutil.Process], number: int) -> None:
 def started_after_boot(process: psutil.Process) -> float:
     """With the boot's id, this tells a process from a later one that has its pid."""
     stat = read_stat(process.pid)
-    return stat.started if stat else process.create_time() - psutil.boot_time()
+    return stat.started if stat else process.create_time() - HOST.booted()
 
 
 @dataclass(frozen=True, order=True)
@@ -80,7 +80,7 @@ def session_of(pid: int) -> int | None:
 def name_of(process: psutil.Process) -> str:
     try:
         return one_line(process.name(), 80)
-    except psutil.Error:
+    except (psutil.Error, OSError):
         return ""
 
 
@@ -125,6 +125,7 @@ class Family:
         self.members = {root.pid: root}
         #: Members in these sessions have not detached on purpose.
         self._sessions = {root.pid}
+        self._kernel = {root}
         #: Those of them that a member began, so that no stranger can be in one.
         self.own_sessions = {root.pid}
         #: Snapshot writers, each of which leads a session. They are no part of the kernel.
@@ -152,14 +153,23 @@ class Family:
 
     def attach(self, interpreter: psutil.Process) -> None:
         """A kernel forked from a template shares its session with the template's other forks."""
+        self._kernel.add(interpreter)
         if (session := session_of(interpreter.pid)) is not None:
             self._sessions.add(session)
             if session in self.members:
                 self.own_sessions.add(session)
 
     def is_attached(self, process: psutil.Process) -> bool:
-        session = session_of(process.pid)
-        return session is None or session in self._sessions
+        if (session := session_of(process.pid)) is not None:
+            return session in self._sessions
+        return process in self._kernel or not HOST.may_have_detached(process.pid)
+
+    def is_parent(self, pid: int, child: psutil.Process) -> bool:
+        """On Windows a child keeps its dead parent's pid, which a member may since have got."""
+        with contextlib.suppress(psutil.Error):
+            if (parent := self.members.get(pid)) and parent.is_running():
+                return started_after_boot(parent) <= started_after_boot(child)
+        return False
 
     def is_doomed(self, process: psutil.Process, orphans: str) -> bool:
         """By this value of the `orphans` setting, it is ended once its kernel is gone."""
@@ -200,6 +210,8 @@ class ProcessTable:
             if time.monotonic() - self._looked_at < if_older_than:
                 return
             self._looked_at = time.monotonic()
+            if HOST.reuses_pids_at_once:
+                self._drop_the_dead()
             pids = set(psutil.pids())
             fresh, gone = pids - self._known, self._known - pids
             self._known = pids
@@ -213,6 +225,9 @@ class ProcessTable:
     def complete(self, family: Family) -> None:
         """Look at every process. A parent's death hides whose child it was; the marker does not."""
         with self._lock:
+            if HOST.reuses_pids_at_once:
+                self._strangers = {}
+                self._drop_the_dead()
             others = set(psutil.pids()) - {pid for f in self._families for pid in f.members}
             # Kept from the last call, since many kernels may die at once.
             self._strangers = {
@@ -231,15 +246,23 @@ class ProcessTable:
                             family.members[process.pid] = process
             self._adopt(younger, [family])
 
+    def _drop_the_dead(self) -> None:
+        """So that whoever has such a pid now is looked at afresh."""
+        for family in self._families:
+            for pid, process in family.members.copy().items():
+                if not process.is_running():
+                    del family.members[pid]
+                    self._known.discard(pid)
+
     def _adopt(self, pids: Iterable[int], families: list[Family]) -> None:
         parents = {}
         for process in filter(None, map(find_process, sorted(pids))):
             with contextlib.suppress(psutil.Error):
+                # It is kept, for the sort. Windows may refuse it.
+                process.create_time()
                 parents[process] = process.ppid(), session_of(process.pid)
         for process in sorted(parents, key=psutil.Process.create_time):
             parent, session = parents[process]
             for family in families:
-                if session in family.own_sessions or (
-                    parent in family.members and family.members[parent].is_running()
-                ):
+                if session in family.own_sessions or family.is_parent(parent, process):
                     family.members.setdefault(process.pid, process)

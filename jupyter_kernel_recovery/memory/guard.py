@@ -149,7 +149,7 @@ class Guard:
             kernel, measure = kernels[verdict[0]], verdict[1]
             if measure is Measure.KILL:
                 return measures.kill(kernel)
-            if measure is Measure.STOP_CELL and not kernel.agent.stop_signal:
+            if measure is Measure.STOP_CELL and not kernel.agent.stops_cells:
                 # The others report it themselves.
                 kernel.subject.on_cell_stopped()
             self._tasks.spawn("stopping a cell", measures.stop_cell(kernel, pool.total, pool.limit))

@@ -21,10 +21,12 @@ def watch_steps(kernel: KernelReadings, total: int, limit: int, line: int) -> No
 
 async def stop_cell(kernel: KernelReadings, total: int, limit: int) -> None:
     agent, cell = kernel.agent, kernel.cell
-    if not agent.stop_signal:
+    if not agent.stops_cells:
         return await _interrupt(kernel, total, limit)
     stops, text = agent.stops, explain.memory_stop(total, limit, kernel.holder)
     agent.send(StopCell(_running(kernel), text, kernel.holder is None))
+    if not agent.stop_signal:
+        return _interrupt_workers(kernel)
     _signal(kernel, agent.stop_signal)
     _interrupt_workers(kernel)
     # A signal can miss, and a cell that has lost its workers would then wait for ever.

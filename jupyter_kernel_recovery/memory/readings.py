@@ -109,7 +109,7 @@ class KernelReadings:
     @property
     def usage(self) -> pressure.Usage:
         used = self.reading.used if self.reading else 0
-        return pressure.Usage(used, self.cell, bears_two_stops=bool(self.agent.stop_signal))
+        return pressure.Usage(used, self.cell, bears_two_stops=self.agent.stops_cells)
 
     def follow(self, process: KernelProcess) -> None:
         self.process = process

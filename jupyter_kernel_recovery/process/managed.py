@@ -17,6 +17,7 @@ from ..host.capture import Capture
 from ..host.exits import ExitWatch, watch_exit
 from ..host.probe import Probe
 from ..host.processes import Family, ProcessTable
+from ..host.system import HOST
 from ..tasks import OffLoop, happens, now
 from .base import Callbacks, Command, Exit, KernelProcess
 from .upstream import HookedKernelManager
@@ -113,6 +114,9 @@ class ManagedProcess(KernelProcess):
         own = inner.return_code() if inner else None
         code = await self._return_code(_WRAPPER_WAIT if inner else 0)
         status = read_status(code, foreign=self._code_is_foreign, wrapped=wrapped)
+        if own == 0 and code and HOST.kills_look_like_exits:
+            # A venv's launcher takes its child along, and the system gives that the code 0.
+            return Exit(status, launcher_died=True)
         if own is not None:
             exact = read_status(own)
             return Exit(Status((status if status.inferred else exact).exit_code, exact.signal))

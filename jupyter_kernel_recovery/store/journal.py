@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..agents.python.inkernel.manifest import remove_file
 from ..core.incident import Incident
 from .disk import Disk, make_private, make_root, write_record
 
@@ -93,7 +94,7 @@ class Journal:
             over = count > MOST_INCIDENTS or size > MOST_BYTES
             # What we cannot read may be a newer release's, and is not ours to remove.
             if over and self._disk.read(Entry, self._folder / name) is not None:
-                (self._folder / name).unlink(missing_ok=True)
+                remove_file(self._folder / name)
                 self._read = {other: known for other, known in self._read.items() if other != name}
 
     def _files(self) -> dict[str, os.stat_result]:

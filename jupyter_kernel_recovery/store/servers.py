@@ -16,6 +16,7 @@ from typing import BinaryIO
 
 import psutil
 
+from ..agents.python.inkernel.manifest import remove_file
 from ..core.incident import CellRef, FinishedCell, MemoryUse
 from ..host import processes
 from ..host.system import HOST
@@ -152,7 +153,7 @@ class ServerRecords:
         write_record(self._folder / f"kernel-{record.kernel_id}.json", record)
 
     def remove(self, kernel_id: str) -> None:
-        (self._folder / f"kernel-{kernel_id}.json").unlink(missing_ok=True)
+        remove_file(self._folder / f"kernel-{kernel_id}.json")
 
     def mark_stopping(self) -> None:
         with contextlib.suppress(OSError):
@@ -188,12 +189,12 @@ class ServerRecords:
         folder = self._servers / server_id
         for path in folder.glob("kernel-*"):
             if self._disk.read(KernelRecord, path):
-                path.unlink(missing_ok=True)
+                remove_file(path)
         for path in (
             *folder.glob(".*.partial"),
             *(folder / n for n in (_SERVER, _STOPPING, _LOCK)),
         ):
-            path.unlink(missing_ok=True)
+            remove_file(path)
         with contextlib.suppress(OSError):
             folder.rmdir()
 

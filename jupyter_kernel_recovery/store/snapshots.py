@@ -147,13 +147,13 @@ class SnapshotStore:
         return ()
 
     def answer_writer(self, line: str) -> None:
-        (self.root / line / manifest.WANTED).unlink(missing_ok=True)
+        manifest.remove_file(self.root / line / manifest.WANTED)
 
     def delete(self, line: str, numbers: Iterable[int]) -> None:
         """Their chunks go too, unless a writer is at work. They then go when it has finished."""
         folder = self.root / line
         for number in numbers:
-            (folder / manifest.name_of(number)).unlink(missing_ok=True)
+            manifest.remove_file(folder / manifest.name_of(number))
         with contextlib.suppress(FileNotFoundError), folders.locked(str(folder), None) as is_locked:
             if is_locked and (used := self._manifests_of(line).chunks()) is not None:
                 folders.remove_unused(str(folder), used)
@@ -161,7 +161,7 @@ class SnapshotStore:
     def remove(self, line: str) -> None:
         """Manifests go first, so that no snapshot is ever there in part."""
         for name in manifest.names(str(self.root / line)):
-            (self.root / line / name).unlink(missing_ok=True)
+            manifest.remove_file(self.root / line / name)
         shutil.rmtree(self.root / line, ignore_errors=True)
         self._manifests.pop(line, None)
 

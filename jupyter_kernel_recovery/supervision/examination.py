@@ -25,6 +25,7 @@ from ..core.text import TAIL_BYTES, with_unechoed
 from ..host.capture import RECENT
 from ..host.probe import read_machine, shm_is_full
 from ..host.processes import KILL, is_alive, wait_until_gone
+from ..host.system import HOST
 from ..process.base import KernelProcess
 from ..relay.relay import Relay
 from ..tasks import now
@@ -133,6 +134,7 @@ async def _from_host(dead: Generation, evidence: Evidence) -> Evidence:
         evidence,
         status=ending.status,
         launcher_died=ending.launcher_died,
+        kills_look_like_exits=HOST.kills_look_like_exits and not process.is_remote,
         memory=readings.memory_use() if local else None,
         oom_kills=oom_kills,
         host_oom_kills=host_kills,
@@ -159,15 +161,20 @@ def _with_last_words(dead: Generation, findings: Findings) -> Findings:
     sources, status = dead.agent.sources(), findings.evidence.status
     sent = last_sent(dead.agent.sent_signals(), process.pid, status, time.time())
     source_of = dead.source_reader(sources)
-    frames = traceback.read_frames(clean(remains.dump), source_of)
+    dump = traceback.of_the_death(remains.dump, status)
+    frames = traceback.read_frames(clean(dump), source_of)
+    # Where Python's own ways out are noted, any other is native code's.
+    is_unnoted = findings.evidence.kills_look_like_exits and remains.was_leaving is False
     evidence = replace(
         findings.evidence,
-        native_exit=remains.native_exit,
+        status=replace(status, signal=signal_name(sent.number)) if sent else status,
+        native_exit=remains.native_exit or is_unnoted,
+        was_leaving=remains.was_leaving,
         loop_stopped=remains.loop_stopped,
         last_stderr=clean(stderr),
         last_stdout=clean(stdout),
         frames=traceback.frames_of(sent.calls, source_of) if sent and sent.calls else frames,
-        fault_signal=traceback.fault_signal(remains.dump),
+        fault_signal=traceback.fault_signal(dump),
         own_signal=sent is not None,
         recursion_limit_set=any("setrecursionlimit(" in code for code in sources.values()),
         shm_full=shm_is_full(),
@@ -182,7 +189,13 @@ def last_sent(
 ) -> SentSignal | None:
     """The one that ended the process at that Unix time, if the kernel's code sent it."""
     recent = (sent for sent in reversed(signals) if ended - sent.time < RECENT)
-    return next((s for s in recent if (s.pid, signal_name(s.number)) == (pid, status.signal)), None)
+    return next((sent for sent in recent if sent.pid == pid and _ends_so(sent, status)), None)
+
+
+def _ends_so(sent: SentSignal, status: Status) -> bool:
+    """On Windows, `os.kill` makes the signal's number the exit code."""
+    is_code = HOST.kills_look_like_exits and sent.number == status.exit_code
+    return is_code or signal_name(sent.number) == status.signal
 
 
 def _captured(process: KernelProcess, stream: str) -> tuple[bytes, bytes]:

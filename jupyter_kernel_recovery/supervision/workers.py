@@ -16,6 +16,7 @@ from ..core.traceback import frames_of
 from ..core.trouble import NO_PROGRESS, Death
 from ..host.probe import shm_is_full
 from ..host.processes import Moment
+from ..host.system import HOST
 from ..tasks import now
 from .examination import last_sent
 from .generation import Generation
@@ -101,6 +102,7 @@ class Workers:
                 death.status,
                 worker=f"A worker process (pid {death.pid})",
                 is_spawned=death.is_spawned,
+                kills_look_like_exits=HOST.kills_look_like_exits,
                 own_signal=sent is not None,
                 frames=frames_of(sent.calls, lambda *_: "") if sent else (),
                 oom_kills=kills,

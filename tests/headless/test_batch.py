@@ -7,16 +7,16 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
+from scenes import SEGFAULT as CRASH
 
 from jupyter_kernel_recovery import KernelDied, RecoveringKernelManager, RecoveringNotebookClient
 from jupyter_kernel_recovery.headless.batch import WATCHDOG
 from tests.support.server import add_kernelspec
 
-CRASH = "import ctypes; ctypes.string_at(0)"
 #: Killed from outside the first `n` times that it runs.
-KILLED = """import os, subprocess, time
+KILLED = """import os, subprocess, sys, time
 open("tries", "a").write("x")
-if len(open("tries").read()) <= {n}: subprocess.run(["kill", "-9", str(os.getpid())]); time.sleep(99)
+if len(open("tries").read()) <= {n}: subprocess.run([sys.executable, "-c", "import os; os.kill(%d, 9)" % os.getpid()]); time.sleep(99)
 x + 1"""
 
 pytestmark = pytest.mark.usefixtures("home")

@@ -15,7 +15,7 @@ import psutil
 import pytest
 from jupyter_client.provisioning import KernelProvisionerFactory
 from jupyter_client.restarter import KernelRestarter
-from scenes import DEADLOCK, FOREVER, IPYKERNEL, add_language, alive
+from scenes import DEADLOCK, FOREVER, IPYKERNEL, SIGKILL, add_language, alive
 
 from jupyter_kernel_recovery import (
     BlockingRecoveringKernel,
@@ -97,7 +97,7 @@ async def test_death_raises_and_the_next_call_works_with_one_notice():
 async def test_death_while_idle_costs_no_call_even_if_on_incident_throws():
     async with RecoveringKernel(on_incident=lambda _: 1 / 0) as kernel:
         for _ in range(3):
-            os.kill(kernel.pid, signal.SIGKILL)
+            os.kill(kernel.pid, SIGKILL)
             result = await kernel.execute("1 + 1")
             assert (result.text, "killed" in result.notice) == ("2", True)
 
@@ -325,7 +325,7 @@ async def test_progress_of_a_long_loop_is_on_the_incident():
         )
         while not any(snapshot.partial for snapshot in await kernel.snapshots()):
             await asyncio.sleep(0.02)
-        os.kill(kernel.pid, signal.SIGKILL)
+        os.kill(kernel.pid, SIGKILL)
         with pytest.raises(KernelDied) as death:
             await cell
         offer = death.value.incident.partial

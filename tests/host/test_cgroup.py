@@ -16,7 +16,7 @@ def tree(tmp_path):
         mount = tmp_path / "the cgroup"
         for name, content in files.items():
             (mount / name).parent.mkdir(parents=True, exist_ok=True)
-            (mount / name).write_text(f"{content}\n")
+            (mount / name).write_text(f"{content}\n", newline="")
         kind = "cgroup2 cgroup2 rw" if version == 2 else "cgroup cgroup rw,memory"
         mountinfo = (
             f"30 25 0:26 {root} {str(mount).replace(' ', chr(92) + '040')} rw shared:9 - {kind}\n"

@@ -39,7 +39,7 @@ def test_lock_is_held_until_its_file_is_closed(tmp_path):
 def test_linux_knows_its_boot_and_a_sockets_peer(linux):
     ours, theirs = socket.socketpair()
     with ours, theirs:
-        assert HOST.peer_pid(ours) == os.getpid()
+        assert HOST.peer_pid(ours, 1) == os.getpid()
     assert HOST.boot().id and HOST.boot() == HOST.boot()
 
 

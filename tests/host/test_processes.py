@@ -8,24 +8,24 @@ import sys
 import psutil
 import pytest
 
-from jupyter_kernel_recovery.host import probe, processes
+from jupyter_kernel_recovery.host import exits, probe, processes
 from jupyter_kernel_recovery.host.capture import Capture
 from jupyter_kernel_recovery.host.exits import watch_exit
+from jupyter_kernel_recovery.host.system import HOST
 
 
-def refuse(pid):
+def refuse(*_):
     raise PermissionError
 
 
 @pytest.mark.parametrize("sandboxed", [False, True])
 async def test_exit_is_told_without_reaping(monkeypatch, sandboxed):
     if sandboxed:
-        monkeypatch.setattr(os, "pidfd_open", refuse, raising=False)
+        monkeypatch.setitem(exits._BACKENDS, HOST.exit_watch, refuse)
     child = subprocess.Popen([sys.executable, "-c", "input(); exit(23)"], stdin=subprocess.PIPE)
     told = asyncio.Queue()
-    watch = watch_exit(
-        child.pid, lambda: told.put_nowait(processes.is_alive(psutil.Process(child.pid)))
-    )
+    process = psutil.Process(child.pid)
+    watch = watch_exit(child.pid, lambda: told.put_nowait(processes.is_alive(process)))
     child.stdin.write(b"\n")
     child.stdin.close()
     assert await told.get() is False

@@ -5,12 +5,15 @@ import json
 import signal
 
 import pytest
-from scenes import FOREVER, alive, kill, kill_and_recover
+from scenes import AFTER_SIGKILL, FOREVER, alive, kill, kill_and_recover
 
 from jupyter_kernel_recovery.cli.client import RECOVERY
 from tests.support.client import eventually
 
-NO_PIDFD = "import os; vars(os).pop('pidfd_open', None)"
+NO_WATCHER = """from jupyter_kernel_recovery.host import exits
+def refuse(*_): raise PermissionError
+exits._BACKENDS = dict.fromkeys(exits._BACKENDS, refuse)
+"""
 
 
 #: The two watchers differ only in how they learn of an exit, whether it was meant or not.
@@ -20,7 +23,7 @@ either_watcher = pytest.mark.parametrize("kernel", ["told by the system", "polli
 @pytest.fixture
 def kernel(request, serve):
     polls = getattr(request, "param", None) == "polling"
-    server = serve(config=NO_PIDFD) if polls else request.getfixturevalue("server")
+    server = serve(config=NO_WATCHER) if polls else request.getfixturevalue("server")
     return server.api.start_kernel(path="deaths.ipynb")
 
 
@@ -31,8 +34,7 @@ def test_kill_while_idle_gives_one_incident_and_a_new_kernel(kernel, client):
     incident = kernel.incident()
     assert (incident["cause"], incident["signal"], incident["exit_code"]) == (
         "killed",
-        "SIGKILL",
-        None,
+        *AFTER_SIGKILL,
     )
     assert (incident["pid"], incident["generation"], incident["paths"]) == (
         pid,

@@ -55,7 +55,7 @@ def test_full_temp_folder_costs_little_and_says_so(serve, stack, tmp_path_factor
 
 def test_kernel_starts_with_no_temp_folder_at_all(serve, tmp_path):
     only = tmp_path.parent / "t"
-    config = f"from jupyter_kernel_recovery.agents.python import folder; folder._bases = lambda: [{str(only)!r}]"
+    config = f"from jupyter_kernel_recovery.agents.python import folder; folder.temp_bases = lambda: [{str(only)!r}]"
     server = serve(config=config)
     client = server.api.start_kernel().connect()
     assert client.run(SHOUT).status == "ok"

@@ -12,7 +12,7 @@ from .installs import uv
 def environment_with(version: str, folder: Path, *requirements: str) -> str:
     """Makes a virtual environment on that version of Python, and returns its interpreter."""
     uv("venv", "--no-project", "--python", find_python(version), folder)
-    python = str(folder / "bin" / "python")
+    python = str(folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
     uv("pip", "install", "--python", python, *requirements)
     return python
 

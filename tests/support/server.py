@@ -42,6 +42,7 @@ def scratch_environment(home: Path) -> dict[str, str]:
         "JUPYTER_RUNTIME_DIR": "runtime",
         "IPYTHONDIR": "ipython",
         "XDG_CACHE_HOME": "cache",
+        "LOCALAPPDATA": "cache",
     }
     environment = {**os.environ, **{name: str(home / place) for name, place in places.items()}}
     environment["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
@@ -100,6 +101,8 @@ class Server:
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
+                    # On Windows: a console of its own, as if it had been started in a terminal.
+                    creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
                 )
         try:
             self.api = eventually(lambda: self._reachable(base_url), "the server")
@@ -128,7 +131,7 @@ class Server:
     def stop(self) -> list[psutil.Process]:
         """Returns the descendants that it left running, which have now been killed."""
         family = self.descendants()
-        self.process.send_signal(signal.SIGTERM)
+        self._ask_to_stop()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.process.wait(30)
         self.process.kill()
@@ -139,13 +142,25 @@ class Server:
         send_signal(left, KILL)
         return left
 
+    def _ask_to_stop(self) -> None:
+        if sys.platform == "win32" and hasattr(self, "api"):
+            # SIGTERM would kill it.
+            with contextlib.suppress(OSError, HttpError):
+                self.api.call("POST", "api/shutdown", {})
+        else:
+            self.process.send_signal(signal.SIGTERM)
+
     def _reachable(self, base_url: str) -> Api | None:
         if self.process.poll() is not None:
             raise ChildProcessError(
                 f"the server exited with {self.process.returncode}:\n{self.log}"
             )
         with contextlib.suppress(OSError, ValueError, HttpError):
-            info = self.home / "runtime" / f"jpserver-{self.process.pid}.json"
+            # On Windows, a venv's python.exe is only a launcher.
+            inner = self.descendants() if sys.platform == "win32" else []
+            pids = (process.pid for process in (self.process, *inner))
+            infos = [self.home / "runtime" / f"jpserver-{pid}.json" for pid in pids]
+            info = next(filter(Path.exists, infos), infos[0])
             self.port = int(json.loads(info.read_text())["port"])
             api = Api(f"http://127.0.0.1:{self.port}{base_url}", self.token)
             api.call("GET", "api")

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 from ...core.health import VariableSize
 from ...core.ledger import Proof
 from ...core.stack import WorkerPids
+from ...host.system import HOST
 from ...tasks import OffLoop
 from ..base import Remains, SentSignal, Stacks
 from ..none import NoAgent
@@ -103,11 +104,12 @@ class PythonAgent(NoAgent):
     def remains(self, within: float) -> Remains:
         folder = self._folder
         return Remains(
-            stderr=folder.last_words(2, within) if self.runtime else None,
+            stderr=folder.last_words(2, within) if self.runtime and folder.hears_output else None,
             stdout=folder.last_words(1, within),
             dump=folder.fault_dump(),
             native_exit=folder.left_by_c_exit(),
             loop_stopped=self._loop_stopped,
+            was_leaving=folder.was_leaving() if self.runtime else None,
         )
 
     def mend(self) -> None:
@@ -132,8 +134,8 @@ class PythonAgent(NoAgent):
     def _take(self, report: Report) -> None:
         match report:
             case Hello(runtime, pid, anatomy):
-                self.runtime, self.pid, self._anatomy = runtime, self._channel.peer, anatomy
-                self.stop_signal = layout.STOP_SIGNAL
+                self.runtime, self.pid, self._anatomy = runtime, self._channel.peer(pid), anatomy
+                self.stops_cells, self.stop_signal = True, HOST.stop_signal
                 self._shares_our_pids = self.pid in (None, pid)
             case ProofVoid():
                 self._proof_is_void = True

@@ -7,7 +7,6 @@ import contextlib
 import json
 import os
 import shutil
-import socket
 import tempfile
 import threading
 import time
@@ -21,6 +20,7 @@ from ...core.text import TAIL_BYTES
 from ...host.system import HOST
 from ..base import SentSignal
 from .inkernel import cell_log, layout
+from .listeners import listen
 
 FOLDER_PREFIX = "kernel-recovery-"
 
@@ -30,7 +30,7 @@ _STATUSES = {
     cell_log.FAILED: CellStatus.FAILED,
 }
 _EVIDENCE = (
-    *(layout.CELL_LOG, layout.FAULT, layout.SOURCES, layout.SIGNALS),
+    *(layout.CELL_LOG, layout.FAULT, layout.SOURCES, layout.SIGNALS, layout.LEAVING),
     *layout.LAST_WORDS.values(),
 )
 #: The bytes that the folder's name and the socket's add to its path.
@@ -44,7 +44,7 @@ def remove_folder(folder: Path) -> None:
 def make_folder(*, snapshots: bool) -> "Folder":
     """In the first place that can hold it. Raises the first place's OSError if none can."""
     errors = []
-    for base in _bases():
+    for base in temp_bases():
         try:
             return Folder(base, snapshots=snapshots)
         except OSError as error:
@@ -52,7 +52,7 @@ def make_folder(*, snapshots: bool) -> "Folder":
     raise errors[0]
 
 
-def _bases() -> Iterator[str]:
+def temp_bases() -> Iterator[str]:
     # It raises if it can write to no temp folder.
     with contextlib.suppress(OSError):
         usual, longest = tempfile.gettempdir(), HOST.longest_socket_path
@@ -66,29 +66,43 @@ class Folder:
         cloudpickle = find_spec("cloudpickle")
         assert cloudpickle and cloudpickle.origin
         module = str(Path(cloudpickle.origin).with_name("cloudpickle.py"))
-        self._setup = json.dumps({"cloudpickle": module, "snapshots": snapshots})
         self._files: dict[str, BinaryIO] = {}
         self._reading = threading.Lock()
         self._pipes: dict[int, int] = {}
-        #: For the kernel's one connection. None where there are no Unix sockets.
-        self.listener: socket.socket | None = None
+        self._is_open = True
         self.path = Path(tempfile.mkdtemp(prefix=FOLDER_PREFIX, dir=base))
         with contextlib.ExitStack() as opened:
             opened.callback(remove_folder, self.path)
+            HOST.make_private(self.path)
+            #: For the kernel's one connection.
+            self.listener = opened.enter_context(contextlib.closing(listen(self.path)))
+            self._setup = {
+                "cloudpickle": module,
+                "snapshots": snapshots,
+                "channel": self.listener.directions,
+                "pipes": HOST.has_unix_sockets,
+                "stop_signal": HOST.stop_signal,
+                "note_leaving": HOST.kills_look_like_exits,
+            }
             self._fill(opened)
             self._opened = opened.pop_all()
 
     def close(self) -> None:
         self._opened.close()
-        self._pipes = {}
+        self._pipes, self._is_open = {}, False
+
+    @property
+    def hears_output(self) -> bool:
+        return bool(self._pipes)
 
     def mend(self) -> str | None:
         """Make again what was removed. Blocks. Returns what is wrong with it, if anything."""
         try:
-            if self._pipes and not (self.path / layout.SETUP).exists():
+            if self._is_open and not (self.path / layout.SETUP).exists():
                 # Never into a folder that is there already: another user may have taken its name.
                 remove_folder(self.path)
                 self.path.mkdir(0o700)
+                HOST.make_private(self.path)
                 self._write_names()
             if not os.access(self.path, os.W_OK):
                 return "is read-only"
@@ -128,6 +142,9 @@ class Folder:
     def left_by_c_exit(self) -> bool:
         return (self.path / layout.SETUP).exists() and not (self.path / layout.NO_C_EXIT).exists()
 
+    def was_leaving(self) -> bool:
+        return bool(self._tail(layout.LEAVING, 1))
+
     def last_words(self, descriptor: int, within: float) -> bytes:
         """What native code wrote in the last seconds, and what the kernel never got to read."""
         words = b""
@@ -144,21 +161,14 @@ class Folder:
         for name in _EVIDENCE:
             (self.path / name).write_bytes(cell_log.EMPTY if name == layout.CELL_LOG else b"")
             self._files[name] = opened.enter_context(open(self.path / name, "rb", 0))  # noqa: SIM115
-        if not HOST.has_unix_sockets:
-            return
-        for descriptor, name in layout.PIPES.items():
-            os.mkfifo(self.path / name, 0o600)
-            self._pipes[descriptor] = os.open(self.path / name, os.O_RDONLY | os.O_NONBLOCK)
+        for descriptor, name in layout.PIPES.items() if HOST.has_unix_sockets else ():
+            self._pipes[descriptor] = HOST.make_pipe(self.path / name)
             opened.callback(os.close, self._pipes[descriptor])
-        self.listener = opened.enter_context(socket.socket(socket.AF_UNIX))
-        self.listener.setblocking(False)
-        self.listener.bind(str(self.path / layout.SOCKET))
-        self.listener.listen(1)
 
     def _write_names(self) -> None:
         """The two files that count by being there. In this order, for `left_by_c_exit`."""
         (self.path / layout.NO_C_EXIT).touch()
-        (self.path / layout.SETUP).write_text(self._setup)
+        (self.path / layout.SETUP).write_text(json.dumps(self._setup))
 
     def _tail(self, name: str, most: int) -> bytes:
         file = self._files[name]

@@ -6,18 +6,22 @@ from .diagnosis import Diagnosis
 from .remedies import remedy
 from .wording import quoting, who, written
 
+_OR_KILLED = "On Windows, a program that kills another can choose any exit code for it."
+
 
 def diagnose(evidence: Evidence) -> Diagnosis | None:
     code = evidence.status.exit_code
     if code is None:
         return None
     where = " in a cell" if evidence.in_cell else ""
+    is_sure = not evidence.may_have_been_killed
+    did = "quit" if is_sure else "probably quit"
     return Diagnosis(
         Cause.QUIT,
-        Certainty.CONFIRMED,
-        f"{who(evidence)} quit{where} with exit code {code}.{quoting(evidence)}",
+        Certainty.CONFIRMED if is_sure else Certainty.LIKELY,
+        f"{who(evidence)} {did}{where} with exit code {code}.{quoting(evidence)}",
         _advice(evidence, is_meant=code == 0 and not (evidence.native_exit and evidence.in_cell)),
-        written(evidence),
+        written(evidence) + (_OR_KILLED,) * (not is_sure),
     )
 
 

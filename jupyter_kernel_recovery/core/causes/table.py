@@ -11,6 +11,7 @@ from . import (
     interrupted,
     killed,
     memory_guard,
+    only_a_code,
     out_of_memory,
     own_signal,
     quit,
@@ -33,5 +34,6 @@ RULES: tuple[Callable[[Evidence], Diagnosis | None], ...] = (
     interrupted.diagnose,
     stopped_loop.diagnose,
     killed.diagnose,
+    only_a_code.diagnose,
     quit.diagnose,
 )

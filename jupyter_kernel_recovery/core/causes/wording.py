@@ -30,7 +30,7 @@ def status_facts(evidence: Evidence) -> list[str]:
         code = f"{status.exit_code:#X}" if status.exit_code > 0xFFFF else status.exit_code
         meaning = f", which is how a shell reports {status.signal}" if status.inferred else ""
         facts.append(f"The exit code was {code}{meaning}.")
-    if evidence.signal != status.signal:
+    if status.signal and evidence.signal != status.signal:
         facts.append(
             f"{evidence.signal} came first. {status.signal} followed while Python wrote the "
             "traceback, so that may be missing."

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import functools
 import inspect
 import json
 import os
 import signal
-import socket
 import sys
 import threading
 import time
@@ -27,7 +27,7 @@ from .reasons import describe
 from .replay import Replays, Undo, is_shielded
 from .restorer import Restorer
 from .session.survey import Session
-from .signal_notes import note_signals
+from .signal_notes import note_leaving, note_signals
 from .snapshots import Snapshots
 from .witness import Witness
 
@@ -91,9 +91,7 @@ class Agent:
         self._begun = False
         self._runs = 0
         self._restorer: Restorer | None = None
-        self._linked = hasattr(socket, "AF_UNIX")
-        if self._linked:
-            self._link(folder)
+        self._link(folder)
         shell.events.register("post_execute", self._after_run)
         self._execute = self._kernel.shell_handlers["execute_request"]
         self._kernel.shell_handlers["execute_request"] = self._execute_request
@@ -102,20 +100,20 @@ class Agent:
         self._cell_log.arm()
 
     def note_code(self, _: str, code: str) -> None:
-        if self._linked:
-            count = self._cells[-1].count if self._cells else self._shell.execution_count
-            self._safely(self._session.transcript.note, code, count)
+        count = self._cells[-1].count if self._cells else self._shell.execution_count
+        self._safely(self._session.transcript.note, code, count)
 
     def _link(self, folder: str) -> None:
         with open(os.path.join(folder, layout.SETUP), encoding="utf-8") as file:
             setup = json.load(file)
-        self._channel = Channel(os.path.join(folder, layout.SOCKET))
-        self._last_words = LastWords(folder)
+        self._channel = Channel(setup["channel"])
+        self._last_words = LastWords(folder, has_pipes=setup["pipes"])
         mark_c_exit(folder)
         self._memory_stop = MemoryStop(
             self._namespace,
             self._is_running,
             lambda first: self._channel.send(protocol.CellStopped(first)),
+            setup["stop_signal"],
         )
         self._snapshots = Snapshots(
             self._namespace,
@@ -126,8 +124,10 @@ class Agent:
             later=self._later,
             safely=self._safely,
         )
-        self._witness = Witness(self._shell, self._channel.send)
+        self._witness = Witness(self._shell, self._channel)
         self._safely(note_signals, folder)
+        if setup["note_leaving"]:
+            self._safely(note_leaving, folder)
         anatomy = self._safely(calls.anatomy) or {}
         self._channel.send(protocol.Hello(manifest.PYTHON, self._pid, anatomy))
         handlers = self._handlers()
@@ -138,8 +138,7 @@ class Agent:
         try:
             return await self._execute(stream, ident, parent)
         except Exception as error:
-            if self._linked:
-                self._safely(self._witness.report_no_reply, str(parent["header"]["msg_id"]), error)
+            self._safely(self._witness.report_no_reply, str(parent["header"]["msg_id"]), error)
             raise
         finally:
             self._safely(self._end_cell, parent)
@@ -154,23 +153,21 @@ class Agent:
         content, on_main_thread = parent.get("content"), _on_main_thread()
         content = content if isinstance(content, dict) else {}
         code = content.get("code") if isinstance(content.get("code"), str) else None
-        if self._linked:
-            self._begin()
-            if on_main_thread:
-                self._session.context.begin_cell()
-            with _interrupts_put_off(on_main_thread and self._snapshots.is_unheld):
-                self._safely(self._snapshots.before_cell, msg_id, code or "")
+        self._begin()
+        if on_main_thread:
+            self._session.context.begin_cell()
+        with _interrupts_put_off(on_main_thread and self._snapshots.is_unheld):
+            self._safely(self._snapshots.before_cell, msg_id, code or "")
         slot, is_silent = self._cell_log.begin(msg_id, count), bool(content.get("silent"))
         cell = _Cell(parent, msg_id, code, is_silent, slot, count, time.monotonic(), self._runs)
         self._cells.append(cell)
-        if self._linked:
-            self._last_words.begin_cell()
-            metadata = parent.get("metadata")
-            is_aside = is_silent or not content.get("store_history", True)
-            cell.undo = self._replays.begin(metadata, is_silent=is_aside)
-            # The middle of a shielded cell is no state of the user's.
-            has_partials = on_main_thread and not (is_silent or is_shielded(metadata))
-            self._snapshots.begin_cell(count if has_partials else None)
+        self._last_words.begin_cell()
+        metadata = parent.get("metadata")
+        is_aside = is_silent or not content.get("store_history", True)
+        cell.undo = self._replays.begin(metadata, is_silent=is_aside)
+        # The middle of a shielded cell is no state of the user's.
+        has_partials = on_main_thread and not (is_silent or is_shielded(metadata))
+        self._snapshots.begin_cell(count if has_partials else None)
 
     def _end_cell(self, parent: dict[str, Any]) -> None:
         cell = next((cell for cell in self._cells if cell.request is parent), None)
@@ -189,8 +186,6 @@ class Agent:
         succeeded = self._runs > cell.runs_before and self._shell.last_execution_succeeded
         state = cell_log.SUCCEEDED if succeeded else cell_log.FAILED
         self._cell_log.set(cell.slot, cell.msg_id, state, cell.count)
-        if not self._linked:
-            return
         self._snapshots.end_cell(is_last=not self._cells, on_main_thread=on_main_thread)
         if on_main_thread:
             self._memory_stop.end_cell()
@@ -215,12 +210,10 @@ class Agent:
 
     def _after_run(self) -> None:
         self._runs += 1
-        if self._linked:
-            self._safely(self._last_words.end_cell)
+        self._safely(self._last_words.end_cell)
 
     def _void_proof(self) -> None:
-        if self._linked:
-            self._channel.send(protocol.ProofVoid())
+        self._channel.send(protocol.ProofVoid())
 
     def _is_running(self, msg_id: str | None) -> bool:
         """None stands for a cell that did not pass through the server."""
@@ -314,13 +307,20 @@ class Agent:
         try:
             return work(*arguments)
         except Exception:
-            if self._linked:
-                self._channel.send(protocol.Failure(traceback.format_exc()))
+            self._channel.send(protocol.Failure(traceback.format_exc()))
             return None
 
 
 def _on_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()
+
+
+def _interrupt() -> None:
+    """As Jupyter's own does. On Windows, `os.kill` would end the process."""
+    if sys.platform == "win32":
+        _thread.interrupt_main()
+    else:
+        os.kill(os.getpid(), signal.SIGINT)
 
 
 @contextlib.contextmanager
@@ -329,7 +329,7 @@ def _interrupts_put_off(is_needed: bool) -> Iterator[None]:
 
     def send_again() -> None:
         time.sleep(0.05)
-        os.kill(os.getpid(), signal.SIGINT)
+        _interrupt()
 
     came: list[int] = []
     before = signal.signal(signal.SIGINT, lambda n, _: came.append(n)) if is_needed else None

@@ -15,7 +15,7 @@ _MOST_SOURCE = 2**20
 
 def record_crashes(folder: str) -> Callable[[str, str], None]:
     """Returns what is to be told each cell's file name and code."""
-    flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+    flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
     # A file of its own: stderr is a pipe whose reader dies in the same crash.
     # All threads: a crash in a native one, such as OpenMP's, has no Python stack of its own.
     faulthandler.enable(os.open(os.path.join(folder, layout.FAULT), flags, 0o600))

@@ -12,7 +12,9 @@ from typing import Callable
 
 from . import manifest
 
-if sys.platform != "win32":
+if sys.platform == "win32":
+    import msvcrt
+else:
     import fcntl
 
 #: Room that is held back for a manifest.
@@ -28,16 +30,15 @@ def locked(folder: str, while_waiting: Callable[[], None] | None) -> Iterator[bo
     With no `while_waiting` it does not wait. It gives False if it did not get the lock, as on a
     file system that has none. Only the writer then removes such chunks.
     """
-    descriptor = os.open(folder, os.O_RDONLY)
+    descriptor = _open_lock(folder)
     try:
         while (got := _try_lock(descriptor)) is None and while_waiting:
             while_waiting()
             time.sleep(_LOOK)
         yield bool(got)
     finally:
-        # A fork that another thread made meanwhile would hold it past the close.
         with contextlib.suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
+            _unlock(descriptor)
         os.close(descriptor)
 
 
@@ -46,7 +47,7 @@ def remove_unused(folder: str, used: Collection[str]) -> None:
     place = os.path.join(folder, manifest.CHUNKS)
     for name in os.listdir(place):
         if name not in used:
-            os.unlink(os.path.join(place, name))
+            manifest.remove_file(os.path.join(place, name))
 
 
 def stored_chunks(folder: str) -> tuple[dict[str, int], dict[str, list[str]]]:
@@ -95,9 +96,37 @@ def wait_for_answer(folder: str) -> None:
 def _try_lock(descriptor: int) -> bool | None:
     """None if another has it."""
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
+        _lock(descriptor)
+    except _TAKEN:
         return None
     except OSError:
         return False
     return True
+
+
+if sys.platform == "win32":
+    _TAKEN = PermissionError
+
+    def _open_lock(folder: str) -> int:
+        """A folder cannot be locked here."""
+        return os.open(os.path.join(folder, manifest.LOCK), os.O_RDWR | os.O_CREAT, 0o600)
+
+    def _lock(descriptor: int) -> None:
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+
+    def _unlock(descriptor: int) -> None:
+        """A close gives it up only when the system gets round to that."""
+        msvcrt.locking(descriptor, msvcrt.LK_UNLCK, 1)
+
+else:
+    _TAKEN = BlockingIOError
+
+    def _open_lock(folder: str) -> int:
+        return os.open(folder, os.O_RDONLY)
+
+    def _lock(descriptor: int) -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+    def _unlock(descriptor: int) -> None:
+        """A fork that another thread made meanwhile would hold it past the close."""
+        fcntl.flock(descriptor, fcntl.LOCK_UN)

@@ -80,8 +80,8 @@ class _Tap:
 
 
 class LastWords:
-    def __init__(self, folder: str) -> None:
-        streams = {1: sys.stdout, 2: sys.stderr}
+    def __init__(self, folder: str, *, has_pipes: bool) -> None:
+        streams = {1: sys.stdout, 2: sys.stderr} if has_pipes else {}
         self._taps = [_Tap(folder, n) for n, stream in streams.items() if _is_captured(stream, n)]
         self._lock = threading.Lock()
         self._heard = False
@@ -136,6 +136,9 @@ def mark_c_exit(folder: str) -> None:
 
     The handler is C's own unlink, because Python may be gone or mid-call by then.
     """
+    if sys.platform == "win32":
+        # Its C library calls a handler with no argument.
+        return
     with contextlib.suppress(OSError, AttributeError):
         libc = ctypes.CDLL(None)
         libc.strdup.restype = ctypes.c_void_p

@@ -11,8 +11,12 @@ import re
 import shlex
 import stat
 import sys
+import time
 from json import dumps, loads
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
+
+if sys.platform == "win32":
+    from . import access_lists
 
 VERSION = 1
 CHUNKS = "chunks"
@@ -22,6 +26,8 @@ SCRATCH = "scratch"
 RETIRED = "retired"
 #: A writer's request for room. The server removes it once it has done what it can.
 WANTED = "wanted"
+#: On Windows, an empty file that is locked in place of the folder.
+LOCK = "lock"
 #: The reason of a variable that the user keeps off the disk. No older snapshot is kept for it.
 OPTED_OUT = "listed in __no_snapshot__"
 #: It begins the name of an entry that is no variable, but a piece of the session.
@@ -34,6 +40,9 @@ _NAME = re.compile(r"\d{10}\.snapshot")
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 _FIELDS = {"as_of": int, "time": str, "bytes": int, "python": str, "process": dict}
 _BATCH = 1000
+_JUNCTION = 0xA0000003
+#: Seconds between attempts. Windows neither replaces nor removes a file that anyone has open.
+_IN_USE = (0.001, 0.01, 0.05, 0.2, 0.5) if sys.platform == "win32" else ()
 _BARE = {"name": "", "pickle": {}, "buffers": ()}
 
 
@@ -45,12 +54,20 @@ def check_private(path: str, status: os.stat_result | None = None) -> None:
     """Loading a pickle runs code, so only this user may have been able to write it."""
     status = status or os.lstat(path)
     name = os.path.basename(path)
-    if status.st_uid != os.geteuid():
-        fix = f"chown {os.geteuid()} {shlex.quote(path)}"
-        raise Refused(f"{name} belongs to another user. If you trust it, run `{fix}`")
-    if stat.S_ISLNK(status.st_mode) or status.st_mode & 0o022:
-        fix = f"chmod go-w {shlex.quote(path)}"
-        raise Refused(f"{name} is writable by others. If you trust it, run `{fix}`")
+    if sys.platform == "win32":
+        access = access_lists.read(path)
+        is_link = stat.S_ISLNK(status.st_mode) or status.st_reparse_tag == _JUNCTION
+        is_foreign, is_open = bool(access.foreign_owner), is_link or bool(access.writers)
+        own, others = f'takeown /f "{path}"', " ".join(f"*{who}" for who in sorted(access.writers))
+        close = f'icacls "{path}" /inheritance:d && icacls "{path}" /remove:g {others}'
+    else:
+        is_foreign = status.st_uid != os.geteuid()
+        is_open = stat.S_ISLNK(status.st_mode) or bool(status.st_mode & 0o022)
+        own, close = f"chown {os.geteuid()} {shlex.quote(path)}", f"chmod go-w {shlex.quote(path)}"
+    if is_foreign:
+        raise Refused(f"{name} belongs to another user. If you trust it, run `{own}`")
+    if is_open:
+        raise Refused(f"{name} is writable by others. If you trust it, run `{close}`")
 
 
 def names(folder: str) -> list[str]:
@@ -114,11 +131,25 @@ def write_file(
             if sync:
                 file.flush()
                 os.fsync(file.fileno())
-        os.replace(partial, path)
+        _once_closed(lambda: os.replace(partial, path))
     except OSError:
         with contextlib.suppress(OSError):
             os.unlink(partial)
         raise
+
+
+def remove_file(path: str | os.PathLike[str]) -> None:
+    """It may be gone already."""
+    with contextlib.suppress(FileNotFoundError):
+        _once_closed(lambda: os.unlink(path))
+
+
+def _once_closed(change: Callable[[], None]) -> None:
+    for seconds in _IN_USE:
+        with contextlib.suppress(PermissionError):
+            return change()
+        time.sleep(seconds)
+    return change()
 
 
 def check_place(folder: str, name: str) -> None:

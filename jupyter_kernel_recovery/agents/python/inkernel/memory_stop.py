@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import _thread
 import contextlib
-import ctypes
 import gc
 import inspect
 import signal
@@ -14,13 +13,17 @@ import traceback
 from types import FrameType
 from typing import Callable
 
-from . import largest, layout
+from . import largest, linux
+from .channel import start_thread
+from .main_thread import OnMainThread
 from .namespace import Namespace
 from .protocol import Cgroup, StopCell, WatchSteps
 from .steps import StepLimit
 
 #: Seconds that the signal waits for its order, and after a stop in which it is taken for an echo.
 _ORDER_WAIT, _ECHO = 1.5, 0.1
+#: Seconds between two attempts to stop a cell without a signal.
+_AGAIN = 0.02
 #: For a cell that has caught the first error and grown on: `except Exception` lets this one pass.
 _Insistent: type[BaseException] = type("MemoryError", (BaseException,), {"__module__": "builtins"})
 
@@ -31,6 +34,7 @@ class MemoryStop:
         namespace: Namespace,
         is_running: Callable[[str | None], bool],
         on_stopped: Callable[[bool], None],
+        stop_signal: int | None,
     ) -> None:
         """`on_stopped` is told whether it is the cell's first stop."""
         self._namespace, self._is_running, self._on_stopped = namespace, is_running, on_stopped
@@ -39,15 +43,25 @@ class MemoryStop:
         self._watch: tuple[WatchSteps, Cgroup] | None = None
         self._stopped_at = 0.0
         self._steps = StepLimit(self._error)
-        if layout.STOP_SIGNAL is not None:
-            signal.signal(layout.STOP_SIGNAL, self._memory_guard)
+        self._signal = stop_signal
+        self._between_steps = OnMainThread(self._stop_if_ordered)
+        if stop_signal:
+            signal.signal(stop_signal, self._memory_guard)
 
     def order_stop(self, order: StopCell) -> None:
+        def insist() -> None:
+            # The main thread may be outside the cell's own code just then.
+            while self._stop is order and self._is_running(order.msg_id):
+                self._between_steps.ask()
+                time.sleep(_AGAIN)
+
         self._stop = order
+        if not self._signal:
+            start_thread("stop", insist)
 
     def order_watch(self, order: WatchSteps, cgroup: Cgroup) -> None:
         """No real signal is sent for this, since it would cut short a cell's system calls."""
-        number = layout.STOP_SIGNAL
+        number = self._signal
         is_ours = number is not None and signal.getsignal(number) == self._memory_guard
         if sys.version_info >= (3, 11) and number and is_ours:
             self._watch = order, cgroup
@@ -57,6 +71,7 @@ class MemoryStop:
         """Free what the stopped cell's frames held, which IPython keeps for %debug."""
         self._steps.end_cell()
         self._stop = None
+        self._between_steps.forget()
         if not self._raised:
             return
         while self._raised:
@@ -70,8 +85,8 @@ class MemoryStop:
                     ):
                         frame.f_locals.clear()
         gc.collect()
-        with contextlib.suppress(OSError, AttributeError):
-            ctypes.CDLL(None).malloc_trim(0)
+        with contextlib.suppress(AttributeError):
+            linux.libc.malloc_trim(0)
 
     def _memory_guard(self, _signal: int, frame: FrameType | None) -> None:
         __tracebackhide__ = True
@@ -85,6 +100,15 @@ class MemoryStop:
             deadline = time.monotonic() + _ORDER_WAIT
             while not self._stop and time.monotonic() < deadline:
                 time.sleep(0.001)
+        self._raise_if_ordered()
+
+    def _stop_if_ordered(self, frame: FrameType | None) -> None:
+        __tracebackhide__ = True
+        if _users_frames(frame):
+            self._raise_if_ordered()
+
+    def _raise_if_ordered(self) -> None:
+        __tracebackhide__ = True
         if self._stop and self._is_running(self._stop.msg_id):
             self._steps.let_go()
             raise self._error(self._stop)

@@ -1,7 +1,8 @@
-"""Notes the signals that the kernel's own code sends. The system does not say who sent one."""
+"""Notes the signals that the kernel's own code sends, and its exit. No system says whose it was."""
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import functools
 import os
@@ -47,7 +48,8 @@ def note_signals(folder: str) -> None:
         caller = sys._getframe(depth)
         if not number or caller.f_globals.get("__package__") == __package__:
             return
-        pid, group = os.getpid(), os.getpgrp()
+        pid = os.getpid()
+        group = 0 if sys.platform == "win32" else os.getpgrp()
         is_own = target in (pid, 0, -group)
         calls = outline(caller) if is_own else []
         line = dumps([time.time(), pid if is_own else int(target), int(number), calls])
@@ -61,5 +63,19 @@ def note_signals(folder: str) -> None:
             os.close(file)
 
     _Noted(os, "kill", note)
-    _Noted(os, "killpg", lambda group, number: note(-group, number, depth=3))
+    if sys.platform != "win32":
+        _Noted(os, "killpg", lambda group, number: note(-group, number, depth=3))
     _Noted(signal, "raise_signal", lambda number: note(0, number, depth=3))
+
+
+def note_leaving(folder: str) -> None:
+    """For a system on which a kill leaves only an exit code."""
+    path, pid = os.path.join(folder, layout.LEAVING), os.getpid()
+
+    def note(*_: object) -> None:
+        if os.getpid() == pid:
+            with contextlib.suppress(OSError), open(path, "ab") as file:
+                file.write(b"\n")
+
+    _Noted(os, "_exit", note)
+    atexit.register(note)

@@ -5,17 +5,18 @@ from __future__ import annotations
 import atexit
 import sys
 import threading
-from typing import Any, Callable
+from typing import Any
 
 from . import calls, protocol
+from .channel import Channel
 from .reasons import describe
 from .workers import Workers
 
 
 class Witness:
-    def __init__(self, shell: Any, send: Callable[[protocol.Report], None]) -> None:
-        self._shell, self._send = shell, send
-        self._workers = Workers(send)
+    def __init__(self, shell: Any, channel: Channel) -> None:
+        self._shell, self._send, self._flush = shell, channel.send, channel.flush
+        self._workers = Workers(channel.send)
         atexit.register(self._at_exit)
 
     def report_calls(self) -> None:
@@ -44,6 +45,7 @@ class Witness:
     def _at_exit(self) -> None:
         if hasattr(self._shell.kernel, "io_loop") and not self._shell.exit_now:
             self._send(protocol.LoopStopped())
+            self._flush()
 
 
 def _problem_with(stream: Any) -> str | None:

@@ -14,7 +14,6 @@ import time
 import weakref
 from collections import deque
 from dataclasses import dataclass
-from multiprocessing import popen_fork
 from types import FrameType
 from typing import Any, Callable, Iterable
 
@@ -22,6 +21,11 @@ from . import linux
 from .calls import walk
 from .channel import start_thread
 from .protocol import WorkerEnded
+
+if sys.platform == "win32":
+    from multiprocessing.popen_spawn_win32 import Popen
+else:
+    from multiprocessing.popen_fork import Popen
 
 _REMEMBERED = 64
 _STATUS = struct.Struct("q")
@@ -45,7 +49,7 @@ class Workers:
         self._losses: deque[_Loss] = deque(maxlen=_REMEMBERED)
         self._running: dict[int, weakref.ref[Any]] = {}
         self._is_watching = threading.Lock()
-        popen_fork.Popen.returncode = self  # type: ignore[assignment]
+        Popen.returncode = self  # type: ignore[assignment]
 
     def __set__(self, process: Any, code: int | None) -> None:
         is_news = vars(process).get("returncode") is None
