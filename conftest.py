@@ -68,6 +68,7 @@ LEAN_KERNELS = str(Path(__file__).parent / "tests" / "lean")
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="few of the tests that need a server")
+    parser.addoption("--method", default="auto", help="the snapshot_method of servers")
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -138,18 +139,25 @@ def kernel_path(request):
     return os.pathsep.join([*lean, os.environ["PYTHONPATH"]])
 
 
-def lean_config(kernel_path):
-    return f"{LEAN}import os; os.environ['PYTHONPATH'] = {kernel_path!r}\n"
+@pytest.fixture
+def method(request):
+    """The snapshot_method of the test's servers. A test may parametrize it."""
+    return request.config.getoption("method")
+
+
+def lean_config(kernel_path, method):
+    chosen = f"c.KernelRecovery.snapshot_method = {method!r}\n" * (method != "auto")
+    return f"{LEAN}{chosen}import os; os.environ['PYTHONPATH'] = {kernel_path!r}\n"
 
 
 @pytest.fixture
-def serve(tmp_path, stack, template, kernel_path):
+def serve(tmp_path, stack, template, kernel_path, method):
     """Starts a server of the test's own. Keywords in `settings` are KernelRecovery's."""
 
     def start(*arguments, settings=None, home=tmp_path, config="", faulty=False, **options):
         flags = [f"--KernelRecovery.{name}={value}" for name, value in (settings or {}).items()]
         path = options.get("env", {}).get("PYTHONPATH", kernel_path)
-        lean = "" if options.get("app") or options.get("stock") else lean_config(path)
+        lean = "" if options.get("app") or options.get("stock") else lean_config(path, method)
         config = OWN_PORTS + lean + config
         server = Server(home, *arguments, *flags, config=config, template=template, **options)
         # Stock has races of its own, such as a replay to a socket that has just closed.
@@ -173,9 +181,9 @@ def shared_servers(tmp_path_factory, template):
 
 
 @pytest.fixture
-def server(shared_servers, kernel_path):
+def server(shared_servers, kernel_path, method):
     """A server with no settings. Each test's kernels are shut down after it."""
-    shared_server = shared_servers(lean_config(kernel_path))
+    shared_server = shared_servers(lean_config(kernel_path, method))
     before = len(shared_server.log)
     yield shared_server
     for model in shared_server.api.call("GET", "api/kernels"):

@@ -49,6 +49,12 @@ class KernelRecovery(Configurable):
         help="Which descendants of a dead kernel are ended. 'attached' spares other sessions.",
     )
     snapshots = Bool(True, config=True, help="Save variables to disk, to restore after a death.")
+    snapshot_method = Enum(
+        ["auto", "fork", "inline"],
+        "auto",
+        config=True,
+        help="How a Python kernel saves. 'auto' forks where it can, and otherwise saves inline.",
+    )
     snapshot_dir = _Folder(config=True, help="Where snapshots are kept.")
     snapshot_quota = _Size(config=True, help="The room that all snapshots together may take.")
     snapshot_days = Float(7, min=0, config=True, help="How long a snapshot stays on offer.")

@@ -44,7 +44,7 @@ class SnapshotTaker:
         self.lines: list[str] = []
         self.error: str | None = None
         self._writers: dict[Writer, str] = {}
-        self._unread = 0
+        self._unread = self._inline_signs = 0
         #: The last snapshot that was demanded, that a writer began, and that the kernel reported.
         self._ticket = self._begun_ticket = 0
         self._begun: Writing | None = None
@@ -134,14 +134,23 @@ class SnapshotTaker:
         self._tasks.spawn("reading the snapshot folder", read())
 
     def on_writing(self, generation: Generation, report: Writing) -> None:
-        writer, line = generation.process.adopt_writer(report.pid), os.path.basename(report.folder)
+        line, self.is_midway = os.path.basename(report.folder), report.is_partial
+        if not report.pid:
+            return self._on_inline_sign(line, is_partial=report.is_partial)
+        writer = generation.process.adopt_writer(report.pid)
         self._writers[writer] = line
-        self.is_midway = report.is_partial
         if line == self.line and not report.is_partial:
             self._begun, self._begun_ticket = report, report.ticket
         self._catalog.count_writer(line, +1)
         self._tasks.spawn("following a writer", self._follow(writer, line))
         self._changed()
+
+    def _on_inline_sign(self, line: str, *, is_partial: bool) -> None:
+        self._inline_signs += 1
+        if is_partial:
+            self.refresh(line)
+        else:
+            self._tasks.spawn("making room for a snapshot", self._catalog.give_room(line))
 
     def on_saved(self, report: Saved) -> None:
         if (line := os.path.basename(report.folder)) == self.line:
@@ -158,8 +167,10 @@ class SnapshotTaker:
             return self._saved is not None and self._saved.ticket >= ticket
 
         ticket, waited, line = self._demand(generation), 0.0, self.line
+        signs = self._inline_signs
         while not await self._changes.within(_LOOK, lambda: has_ended() and not self._unread):
-            waited = 0 if self._writers else waited + _LOOK
+            waited = 0 if self._writers or signs != self._inline_signs else waited + _LOOK
+            signs = self._inline_signs
             if generation.process.exited or self.line != line:
                 raise CannotDo("The kernel ended before it had saved.")
             if is_busy() and not self._has_begun(ticket):
@@ -233,8 +244,9 @@ class SnapshotTaker:
         except OSError as error:
             return self._note_error(f"snapshot_dir cannot be used ({error.strerror or error})")
         if line == self.line:
-            quota, is_due = self._services.settings.snapshot_quota, is_empty and not is_full
-            generation.agent.send(SaveTo(folder, quota, self._eager, is_due))
+            settings, is_due = self._services.settings, is_empty and not is_full
+            quota, method = settings.snapshot_quota, settings.snapshot_method
+            generation.agent.send(SaveTo(folder, quota, self._eager, is_due, method))
             if is_due and again:
                 self._pause = min(_LONGEST_PAUSE, 2 * self._pause + 1)
                 self._retry_at = now() + self._pause

@@ -15,7 +15,6 @@ import zmq
 from ..core import explain
 from ..error_log import ErrorLog
 from ..host.processes import ProcessTable
-from ..host.system import HOST
 from ..memory.monitor import Monitor
 from ..process.limiter import StartLimiter
 from ..settings.options import KernelRecovery
@@ -32,8 +31,6 @@ T = TypeVar("T")
 def why_no_snapshots(settings: KernelRecovery) -> str | None:
     if not settings.snapshots:
         return "Snapshots are off (KernelRecovery.snapshots)."
-    if not HOST.has_unix_sockets:
-        return "Snapshots are not available on this operating system."
     folder = Path(settings.snapshot_dir)
     if settings.snapshot_dir_is_default and (kind := unsuitable_file_system(folder)):
         return (

@@ -41,7 +41,7 @@ def save(snapshot_folder):
         process.begin()
         store = ChunkStore(str(snapshot_folder), 2**30, sync=False, tick=lambda: None)
         held, watcher = namespace(variables), Watcher()
-        pickling = Pickling(held, store, cloudpickle.cloudpickle, watcher, prepared={}, plain=False)
+        pickling = Pickling(held, store, cloudpickle.cloudpickle, watcher, prepared={})
         body = Saver(held, Survey([], {}, [], {}), pickling, watcher).save(Harms())
         del body["session"]
         store.commit({**body, "process": process.capture(set(), process.open_files()), "time": ""})

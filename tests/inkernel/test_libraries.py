@@ -17,7 +17,7 @@ def test_no_library_is_imported_for_a_user_who_has_none():
     program = f"""
 import sys
 from {table.__name__} import LIBRARIES, Save, reducers
-reducers(Save({{"x": 1}}, set(), [], print, {{}}), plain=False)
+reducers(Save({{"x": 1}}, set(), [], print, {{}}))
 for library in LIBRARIES:
     library.apply_state(library.capture_state())
 print([name for library in LIBRARIES[1:] for name in library.modules if name in sys.modules and name not in sys.stdlib_module_names])

@@ -1,11 +1,12 @@
 """How long snapshots may keep the user waiting: a tenth of the work that they save, and a little.
 
 All figures are seconds. The user waits for a fork, and then for each page that a cell changes while
-the fork shares it.
+the fork shares it; or for all of an inline save.
 """
 
 from __future__ import annotations
 
+import math
 import re
 
 SHARE, ALLOWANCE = 0.1, 0.75
@@ -47,6 +48,10 @@ class Budget:
     def copy_limit(self) -> float:
         """A fork that is made now is given up when it has cost this much."""
         return max(LEAST, min(self.credit, SHARE * self.unsaved + _FOR_COPYING))
+
+    def inline_limit(self, *, is_followed: bool) -> float:
+        """The same for an inline save. With no cell waiting, the idle kernel can take it."""
+        return min(self.copy_limit, math.inf if is_followed else LEAST + SHARE * self.unsaved)
 
     def partial_limit(self, running: float) -> float:
         """The same for one in the middle of a cell, which saves all that the cell has done."""

@@ -8,7 +8,8 @@ import hashlib
 import os
 import shutil
 import zlib
-from typing import Any, Callable
+from dataclasses import dataclass, field
+from typing import Any, Callable, Iterable
 
 from . import folders, manifest, unchanged
 
@@ -19,6 +20,7 @@ DISK_FULL = "the disk of snapshot_dir has less than 2 GiB free"
 UNWRITABLE = "snapshot_dir cannot be written"
 
 _INLINE = 512
+_ZEROS = bytes(CHUNK)
 #: Other kernels write at the same time, so their share is counted again this often.
 _RECOUNT = 16 * CHUNK
 
@@ -31,14 +33,31 @@ class NoSnapshot(Exception):
     """Costs the whole snapshot. The message is shown in health."""
 
 
+@dataclass
+class Written:
+    """What saves have put on the disk, so that one that gave way need not be done all over."""
+
+    #: The CRC of each chunk that no manifest may name yet.
+    chunks: dict[str, int] = field(default_factory=dict)
+    #: Each variable's chunks, as far as they are known.
+    latest: dict[str, list[str]] = field(default_factory=dict)
+
+
 class ChunkStore:
     """Use it under `folders.locked`. It adds a snapshot, and removes none."""
 
-    def __init__(self, folder: str, quota: int, *, sync: bool, tick: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        folder: str,
+        quota: int,
+        *,
+        sync: bool,
+        tick: Callable[[], None],
+        written: Written | None = None,
+    ) -> None:
         """`sync` keeps dirty pages from piling up under a memory limit. `tick` marks progress."""
         self._folder, self._chunks = folder, os.path.join(folder, manifest.CHUNKS)
         self.quota, self._sync, self.tick = quota, sync, tick
-        self._zeros = bytes(CHUNK)
         #: For each variable that lacked only room, the bytes that it takes. Known at the commit.
         self.wanted: list[int] = []
         self._left_out: list[dict[str, int]] = []
@@ -46,16 +65,26 @@ class ChunkStore:
         self._its_chunks: dict[str, int] = {}
         self._fresh: dict[str, int] = {}
         self._its_bytes, self._has_room = 0, True
-        self._known, self._latest = folders.stored_chunks(folder)
+        self._written = written or Written()
+        self._known = _take_stock(folder, self._written)
         #: What this variable's chunks were last time, and which of them is likely to come next.
         self._before: list[str] = []
-        self._next = 0
+        self._name, self._next, self._place = "", 0, 0
         self._is_in_file = unchanged.Comparer().is_in_file
         self._room = self._since_count = 0
         self._count()
 
+    @property
+    def lacks_room(self) -> bool:
+        return bool(self._left_out)
+
+    def begin_again(self) -> None:
+        """All variables will be saved once more."""
+        self._left_out.clear()
+
     def begin_variable(self, name: str) -> None:
-        self._before, self._next = self._latest.pop(name, []), 0
+        self._before = self._written.latest.get(name, [])[:]
+        self._name, self._next, self._place = name, 0, 0
         self._its_chunks, self._fresh, self._its_bytes, self._has_room = {}, {}, 0, True
 
     def end_variable(self) -> None:
@@ -65,7 +94,7 @@ class ChunkStore:
 
     def abandon_variable(self) -> None:
         for digest, size in self._fresh.items():
-            del self._known[digest]
+            del self._known[digest], self._written.chunks[digest]
             with contextlib.suppress(OSError):
                 os.unlink(os.path.join(self._chunks, digest))
                 self._room += size
@@ -76,11 +105,16 @@ class ChunkStore:
             return {"inline": base64.b64encode(data).decode()}
         return {"chunks": [self.put_chunk(data[i : i + CHUNK]) for i in range(0, len(data), CHUNK)]}
 
+    def put_pieces(self, pieces: Iterable[memoryview]) -> dict[str, Any]:
+        return {"chunks": [self.put_chunk(piece) for piece in pieces]}
+
     def put_chunk(self, data: memoryview) -> list[Any]:
         self.tick()
-        if self._zeros.startswith(data):
+        if _ZEROS.startswith(data):
             return [None, len(data), 0]
-        digest = self._digest(data)
+        digest, latest = self._digest(data), self._written.latest.setdefault(self._name, [])
+        latest[self._place : self._place + 1] = [digest]
+        self._place += 1
         if digest not in self._its_chunks:
             self._its_chunks[digest] = len(data)
             self._its_bytes += len(data)
@@ -95,10 +129,13 @@ class ChunkStore:
                 manifest.write_file(os.path.join(self._chunks, digest), data, sync=self._sync)
             except OSError as error:
                 raise NoSnapshot(f"{UNWRITABLE} ({error.strerror})") from None
-            self._known[digest], self._fresh[digest] = zlib.crc32(data), len(data)
+            self._known[digest] = self._written.chunks[digest] = zlib.crc32(data)
+            self._fresh[digest] = len(data)
         return [digest, len(data), self._known[digest]]
 
     def commit(self, body: dict[str, Any]) -> None:
+        self._written.chunks.clear()
+        self._written.latest.clear()
         saved = {digest: size for digest, size, _ in manifest.chunks_of(body)}
         body["bytes"] = sum(saved.values())
         # What it shares with an older snapshot counts, since that one may be what makes the room.
@@ -140,6 +177,27 @@ class ChunkStore:
         return True
 
 
+def _take_stock(folder: str, written: Written) -> dict[str, int]:
+    """The CRC of each chunk that a new snapshot may refer to. Clears what a killed writer left."""
+    # Only what the last try came to is worth its room.
+    wanted = {digest for digests in written.latest.values() for digest in digests}
+    written.chunks = {digest: crc for digest, crc in written.chunks.items() if digest in wanted}
+    used, all_read = dict(written.chunks), True
+    for name in manifest.names(folder):
+        try:
+            outline = manifest.read_outline(folder, name)
+        except manifest.Refused:
+            all_read = False
+            continue
+        for variable, chunks in outline.items():
+            used.update((digest, crc) for digest, _, crc in chunks)
+            written.latest.setdefault(variable, [digest for digest, _, _ in chunks])
+    if all_read:
+        folders.remove_unused(folder, used)
+    present = os.listdir(os.path.join(folder, manifest.CHUNKS))
+    return {digest: used[digest] for digest in present if digest in used}
+
+
 class BlobWriter:
     """A file for a pickler to write to, which never holds more than a chunk."""
 
@@ -149,13 +207,16 @@ class BlobWriter:
         self._chunks: list[list[Any]] = []
 
     def write(self, data: Any) -> None:
+        """It keeps no view of `data` while it is at the disk: a bytearray could not be resized."""
         self._store.tick()
-        rest = memoryview(data).cast("B")
-        while len(self._pending) + len(rest) >= CHUNK:
-            cut = CHUNK - len(self._pending)
-            self._chunks.append(self._store.put_chunk(memoryview(self._pending + rest[:cut])))
-            self._pending, rest = bytearray(), rest[cut:]
-        self._pending += rest
+        done = 0
+        while True:
+            wanted = CHUNK - len(self._pending)
+            self._pending += memoryview(data).cast("B")[done : done + wanted]
+            if len(self._pending) < CHUNK:
+                return
+            self._chunks.append(self._store.put_chunk(memoryview(self._pending)))
+            self._pending, done = bytearray(), done + wanted
 
     def finish(self) -> dict[str, Any]:
         """The pickle is the last part of its variable."""

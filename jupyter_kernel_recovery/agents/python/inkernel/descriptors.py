@@ -17,6 +17,9 @@ if sys.platform != "win32":
 
 #: Numbers that are recorded; and those that are held back though no variable is one of them.
 _MOST_RECORDED, _MOST_HELD = 1024, 32
+_DEAD: int = getattr(os, "O_PATH", os.O_RDONLY)
+#: Python has the name only from 3.9.
+_F_GETPATH = 50
 _TELLING_NAME = re.compile(r"(^|_)(fd\d*|fileno|descriptor|handle)(_|$)", re.IGNORECASE)
 
 
@@ -55,6 +58,16 @@ def regular_files() -> dict[int, OpenFile]:
     return _regular
 
 
+def regular_file(number: int, name: object, *, is_read_only: bool) -> OpenFile | None:
+    """Windows does not tell a descriptor's path, so there the name that it was opened by counts."""
+    if sys.platform == "win32" and isinstance(name, (str, os.PathLike)):
+        with contextlib.suppress(OSError):
+            status, position = os.fstat(number), os.lseek(number, 0, os.SEEK_CUR)
+            if stat.S_ISREG(status.st_mode) and os.path.samestat(status, os.stat(name)):
+                return OpenFile(os.path.realpath(name), status, position, is_read_only)
+    return _regular.get(number)
+
+
 @contextlib.contextmanager
 def replaced(numbers: list[int], by: int) -> Iterator[None]:
     """For a fork: these numbers stand for another file meanwhile. It closes `by`."""
@@ -73,7 +86,7 @@ def replaced(numbers: list[int], by: int) -> Iterator[None]:
 
 def failing_quietly() -> contextlib.AbstractContextManager[None]:
     """For a fork: to use a file of the kernel's still fails, but does not cost the variable."""
-    return replaced(list(_regular), os.open(os.devnull, os.O_PATH))
+    return replaced(list(_regular), os.open(os.devnull, _DEAD))
 
 
 class StaleNumbers:
@@ -97,6 +110,9 @@ class StaleNumbers:
 
 
 def _listed() -> set[int]:
+    if sys.platform == "win32":
+        # They are dealt out from the lowest, and sockets are not among them.
+        return set(range(_MOST_HELD * 4))
     with contextlib.suppress(OSError):
         return set(map(int, os.listdir("/dev/fd")))
     return set()
@@ -110,22 +126,35 @@ def _status(number: int) -> os.stat_result | None:
 
 
 def _note_regular(number: int, status: os.stat_result) -> None:
-    with contextlib.suppress(OSError):
-        path, position = os.readlink(f"/proc/self/fd/{number}"), os.lseek(number, 0, os.SEEK_CUR)
-        access = fcntl.fcntl(number, fcntl.F_GETFL) & os.O_ACCMODE
-        _regular[number] = OpenFile(path, status, position, access == os.O_RDONLY)
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):
+            path, position = _path_of(number), os.lseek(number, 0, os.SEEK_CUR)
+            access = fcntl.fcntl(number, fcntl.F_GETFL) & os.O_ACCMODE
+            _regular[number] = OpenFile(path, status, position, access == os.O_RDONLY)
+
+
+def _path_of(number: int) -> str:
+    if sys.platform == "darwin":
+        return os.fsdecode(fcntl.fcntl(number, _F_GETPATH, bytes(1024)).partition(b"\0")[0])
+    return os.readlink(f"/proc/self/fd/{number}")
 
 
 def _hold(number: int) -> bool:
     with contextlib.suppress(OSError):
-        dead = os.open(os.devnull, getattr(os, "O_PATH", os.O_RDONLY))
+        dead = os.open(os.devnull, _DEAD)
         if dead == number:
             return True
         try:
-            got = fcntl.fcntl(dead, fcntl.F_DUPFD_CLOEXEC, number)
+            got = _copy_at_or_above(dead, number)
         finally:
             os.close(dead)
         if got == number:
             return True
         os.close(got)
     return False
+
+
+def _copy_at_or_above(descriptor: int, number: int) -> int:
+    if sys.platform == "win32":
+        return os.dup(descriptor) if _status(number) else os.dup2(descriptor, number, False)
+    return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, number)

@@ -37,6 +37,15 @@ class Unlucky(Exception):
     """There is no fork, for a reason that may pass."""
 
 
+class Refused(Unlucky):
+    """By the system."""
+
+    WORDS = "the kernel could not fork"
+
+    def __init__(self, error: OSError) -> None:
+        super().__init__(f"{self.WORDS} ({error.strerror})")
+
+
 class _MallocInfo(ctypes.Structure):
     _fields_ = (("counts", ctypes.c_int * 10),)
 

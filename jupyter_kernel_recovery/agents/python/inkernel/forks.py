@@ -20,7 +20,7 @@ from .writer import KILLED, Writer
 
 @dataclass(frozen=True)
 class Outcome:
-    #: A newer fork took its place, so nothing is missing.
+    #: A newer fork took its place, or it gave way to a cell. Either way another will follow.
     was_replaced: bool
     error: str | None
     #: Seconds that it kept cells waiting: in all, and that no other fork has counted.
@@ -42,8 +42,8 @@ class _Fork:
 class Forks:
     """For one thread at a time. `reap` has to be called often for as long as there are any."""
 
-    def __init__(self, forker: fork.Forker) -> None:
-        self._forker, self.gauge = forker, Gauge.shared()
+    def __init__(self, forker: fork.Forker, gauge: Gauge) -> None:
+        self._forker, self.gauge = forker, gauge
         self._forks: list[_Fork] = []
 
     def __bool__(self) -> bool:
@@ -77,7 +77,7 @@ class Forks:
                 audit_hook=writer.audit.hook,
             )
         except OSError as error:
-            raise fork.Unlucky(f"the kernel could not fork ({error.strerror})") from None
+            raise fork.Refused(error) from None
         with contextlib.suppress(OSError), open(f"/proc/{pid}/oom_score_adj", "wb", 0) as file:
             file.write(b"1000")
         stat, older = read_stat(pid), self._forks

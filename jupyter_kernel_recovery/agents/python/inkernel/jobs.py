@@ -9,6 +9,7 @@ from typing import Any, Callable
 
 from . import procfs
 from .chunks import ChunkStore
+from .inline import company
 from .libraries import table
 from .namespace import Namespace
 from .pickling import Pickling
@@ -29,8 +30,10 @@ class Jobs:
         self._namespace, self._session = namespace, session
         self._process, self._cloudpickle = process, cloudpickle
 
-    def in_place(self, target: SaveTo) -> Job:
-        return self._job(target, dict, self._session.context.last, plain=True)
+    def inline(self, target: SaveTo, *, sync: bool, standing: Standing | None) -> Job:
+        if standing:
+            standing.read_inline()
+        return self._job(target, company.in_use, standing, sync=sync)
 
     def for_a_fork(
         self,
@@ -40,37 +43,26 @@ class Jobs:
         sync: bool,
         standing: Standing | None,
     ) -> Job:
-        namespace = self._namespace
-
-        def more() -> dict[str, Any]:
-            names = threads.in_use(namespace.variables(), namespace.shell.user_ns)
-            changed = {"changed": [{"name": name, "reason": IN_USE} for name in names]}
-            return {**changed, **(standing.describe(namespace.opted_out()) if standing else {})}
-
         own = procfs.read_counters("/proc/self/status").get("RssAnon", 0) * 1024
         return self._job(
             target,
-            more,
-            contextvars.copy_context() if standing else self._session.context.last,
-            plain=False,
-            prepare=lambda: standing.name_locals(namespace) if standing else None,
+            threads.in_use,
+            standing,
             sync=sync,
             pages=own // mmap.PAGESIZE,
             steps_before=threads.steps_before,
             steps_after=[*threads.steps_after, *(standing.steps if standing else ())],
-            is_partial=standing is not None,
         )
 
     def _job(
         self,
         target: SaveTo,
-        more: Callable[[], dict[str, Any]],
-        context: contextvars.Context,
-        *,
-        plain: bool,
+        in_use: Callable[[dict[str, Any], dict[str, Any]], list[str]],
+        standing: Standing | None,
         **details: Any,
     ) -> Job:
-        namespace, session = self._namespace, self._session
+        namespace, session = self._namespace.view() if standing else self._namespace, self._session
+        context = contextvars.copy_context() if standing else session.context.last
         taken, open_files = datetime.now(timezone.utc), self._process.open_files()
         prepared = table.before_fork()
 
@@ -82,20 +74,31 @@ class Jobs:
             known = {
                 "process": self._process.capture(namespace.opted_out(), open_files),
                 "time": taken.isoformat(timespec="microseconds")[:-6] + "Z",
-                **more(),
+                **(standing.describe(namespace.opted_out()) if standing else {}),
             }
-            settings = session.read_settings(context, why_not)
+            names = in_use(namespace.variables(), namespace.shell.user_ns)
+            busy = [{"name": name, "reason": IN_USE} for name in names]
+            settings = session.read_settings(context, why_not, is_inline=watcher.is_inline)
 
             def save(store: ChunkStore) -> dict[str, Any]:
-                survey = session.survey(settings, context, why_not, search=not plain)
-                pickling = Pickling(
-                    namespace, store, self._cloudpickle, watcher, prepared=prepared, plain=plain
-                )
-                body = Saver(namespace, survey, pickling, watcher).save(harms)
-                return {**body, **known, "changed": body["changed"] + known.get("changed", [])}
+                survey = session.survey(settings, context, why_not, watcher.tick)
+                pickling = Pickling(namespace, store, self._cloudpickle, watcher, prepared=prepared)
+                try:
+                    body = Saver(namespace, survey, pickling, watcher).save(harms)
+                finally:
+                    # A fork is thrown away whole, and would only copy each page that it touched.
+                    if watcher.is_inline:
+                        pickling.close()
+                return {**body, **known, "changed": body["changed"] + busy}
 
             return save
 
         return Job(
-            target.folder, target.quota, lambda: order(namespace.variables()), begin, **details
+            target.folder,
+            target.quota,
+            lambda: order(namespace.variables()),
+            begin,
+            prepare=lambda: standing.name_locals(namespace) if standing else None,
+            is_partial=standing is not None,
+            **details,
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import functools
+import os
 import re
 import sys
 import sysconfig
@@ -15,14 +16,17 @@ _DEPTH = 4
 _STREAM = re.compile(r"_*(std(out|err)|fp|file|stream|buf(fer)?)_*")
 _INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\]")
 _OURS = __name__.partition(".")[0] + "."
-_STANDARD = sysconfig.get_path("stdlib")
+#: Windows has the native modules apart.
+_STANDARD = tuple(
+    map(os.path.normcase, (sysconfig.get_path("stdlib"), os.path.join(sys.base_prefix, "DLLs")))
+)
 
 
 def is_users(module: object) -> bool:
     """By its name: the notebook, or a file that is not installed."""
     file = getattr(sys.modules.get(str(module)), "__dict__", {}).get("__file__")
     in_project = isinstance(file, str) and not (
-        _INSTALLED.search(file) or file.startswith(_STANDARD)
+        _INSTALLED.search(file) or os.path.normcase(file).startswith(_STANDARD)
     )
     return module == "__main__" or (in_project and not str(module).startswith(_OURS))
 
@@ -33,7 +37,7 @@ def is_standard(module: str) -> bool:
     file = getattr(top, "__dict__", {}).get("__file__")
     if not isinstance(file, str):
         return module.partition(".")[0] in sys.builtin_module_names
-    return file.startswith(_STANDARD) and not _INSTALLED.search(file)
+    return os.path.normcase(file).startswith(_STANDARD) and not _INSTALLED.search(file)
 
 
 def is_importable(definition: Any) -> bool:

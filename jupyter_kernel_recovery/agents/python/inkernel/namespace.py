@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import importlib
 import re
 import sys
@@ -30,6 +31,7 @@ class Namespace:
         self._given: set[str] | None = None
         #: name -> (id of the value, execution count, cell id)
         self.origins: dict[str, tuple[int, int | None, str | None]] = {}
+        self._locals: dict[str, Any] = {}
 
     def variables(self) -> dict[str, Any]:
         """All but what IPython and the start-up files put there, which a new kernel has too."""
@@ -41,11 +43,24 @@ class Namespace:
         }
         return {
             name: value
-            for name, value in self.shell.user_ns.copy().items()
+            for name, value in {**self.shell.user_ns, **self._locals}.items()
             if isinstance(name, str)
             and name not in _MODULE_NAMES
             and not (name in hidden and hidden[name] is value)
         }
+
+    def view(self) -> Namespace:
+        """One to which locals can be added, with no change to the user's."""
+        view = copy.copy(self)
+        view.origins, view._locals = dict(self.origins), {}
+        return view
+
+    def add_local(self, name: str, value: Any, count: int) -> str:
+        """Returns its name, which is made longer if it is taken."""
+        while name in self.shell.user_ns or name in self._locals:
+            name += "_"
+        self._locals[name], self.origins[name] = value, (id(value), count, None)
+        return name
 
     def results(self) -> dict[int, Any]:
         """What `Out` holds. IPython drops its history as it exits."""

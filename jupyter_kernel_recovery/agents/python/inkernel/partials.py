@@ -15,7 +15,7 @@ from typing import Any, Callable
 from . import traps
 from .loops import Loop, loops_in
 from .main_thread import OnMainThread, is_from_outside
-from .standing import Place, Standing
+from .standing import Place, Standing, forget_locals
 
 #: Seconds into a cell for the first, and then between two: for quick rounds, and for slow ones.
 _FIRST, _EVERY, _EVERY_SLOW = 5.0, 10.0, 7.0
@@ -46,9 +46,14 @@ class _Cell:
 
 class Partials:
     def __init__(
-        self, user_ns: dict[str, Any], hurry: Callable[[], None], safely: Callable[..., Any]
+        self,
+        user_ns: dict[str, Any],
+        hurry: Callable[[], None],
+        give_way: Callable[[], None],
+        safely: Callable[..., Any],
     ) -> None:
-        """`hurry` has `tend` called at once."""
+        """`hurry` has `tend` called at once. `give_way` ends a save that needs the cell stopped."""
+        self._give_way = give_way
         self._user_ns, self._hurry, self._pid = user_ns, hurry, os.getpid()
         self._cell: _Cell | None = None
         self._trap: traps.Trap | None = None
@@ -56,6 +61,7 @@ class Partials:
         self._safely = safely
         self._stops: list[tuple[Standing, threading.Lock]] = []
         self._looked_at = 0.0
+        self._has_read_locals = False
 
     def begin_cell(self, count: int) -> None:
         self._on_main.forget()
@@ -78,7 +84,8 @@ class Partials:
             finally:
                 stop.release()
         cell, now = self._cell, time.monotonic()
-        if cell and may_begin and now >= max(cell.due, self._looked_at + _LOOK):
+        is_due = cell and may_begin and now >= max(cell.due, self._looked_at + _LOOK)
+        if is_due or (cell and self._has_read_locals):
             self._looked_at = now
             self._on_main.ask()
 
@@ -94,10 +101,15 @@ class Partials:
 
     def _look(self, innermost: FrameType | None) -> None:
         cell, now = self._cell, time.monotonic()
-        if cell is None or now < cell.due or os.getpid() != self._pid:
+        if cell is None or os.getpid() != self._pid:
             return
         stack = _stack(innermost)
         if any(frame.f_globals.get("__name__") in (__name__, traps.__name__) for frame in stack):
+            return
+        if self._has_read_locals:
+            self._has_read_locals = False
+            forget_locals([frame for frame in stack if frame.f_globals is self._user_ns])
+        if now < cell.due:
             return
         awaiting = [] if any(f.f_code.co_name == _RUNS_CELL for f in stack) else _awaiting()
         places = self._places(cell, awaiting or stack)
@@ -153,9 +165,14 @@ class Partials:
         try:
             self._stops.append((standing, stop))
             self._hurry()
-            stop.acquire(timeout=_LONGEST_STOP)
+            # An inline save has a limit of its own. On Windows an interrupt ends no wait.
+            while not stop.acquire(timeout=_LOOK):
+                if time.monotonic() > now + _LONGEST_STOP and not standing.is_read_inline:
+                    break
         finally:
+            self._give_way()
             standing.move_on()
+            self._has_read_locals = standing.is_read_inline
         self.note_cost(time.monotonic() - now)
 
     def _remove_trap(self) -> None:

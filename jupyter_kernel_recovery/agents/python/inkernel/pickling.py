@@ -19,6 +19,7 @@ from typing import Any, Callable
 
 from . import outside, reducers
 from .chunks import BlobWriter, ChunkStore, NoSnapshot, OverQuota, blob_size
+from .inline import trust
 from .libraries import table
 from .libraries.contract import Library, Reducer, Save
 from .manifest import OPTED_OUT
@@ -37,6 +38,8 @@ _IMMUTABLE = frozenset((str, bytes, tuple, frozenset))
 _OBJECT_BYTES = 40
 TOO_LARGE = "it is large, and no variable held it"
 UNWANTED = "it is part of a plot"
+NEVER_STILL = "another thread or task kept changing it while it was being saved"
+_MOST_REPEATS = 4
 
 Reduce = Callable[[Any], Any]
 
@@ -70,14 +73,12 @@ class Pickling:
         watcher: Watcher,
         *,
         prepared: dict[Library, Any],
-        plain: bool,
     ) -> None:
         self._user_ns, self._store, self._watcher = namespace.shell.user_ns, store, watcher
-        self._secret, self._plain = namespace.opted_out(), plain
-        save = Save(
-            namespace.variables(), self._secret, [], self._note_change, prepared, namespace.cell_of
-        )
-        self._reducers = table.reducers(save, plain=plain)
+        self._secret = namespace.opted_out()
+        known = (prepared, namespace.cell_of, watcher, self._note_memory)
+        save = Save(namespace.variables(), self._secret, [], self._note_change, *known)
+        self._reducers = table.reducers(save)
         self.trials = Trials()
         #: Why a class is refused, by `trials.key_of`.
         self.tried: dict[str, str] = {}
@@ -86,16 +87,22 @@ class Pickling:
         self.references = References(namespace)
         #: For each class that is not refused: its library, that one's reducer, and our own.
         self._accepted: dict[type, tuple[Library, Reducer | None, Reduce | None]] = {}
-        self._slots_left = 0 if plain else sets.MOST_IN_ALL
+        self._their_globals: dict[int, Any] = {}
+        self._slots_left = sets.MOST_IN_ALL
         # The rest is about the pickle that is being made.
         self._entry: dict[str, Any] = {}
         self._root = self._current = None
         self._seen: dict[int, str] = {}
         self._changes: dict[str, None] = {}
         self._replaced: list[int] = []
-        self._objects, self._may_share, self._plain_so_far = 0, True, True
+        self._more_memory, self._may_share, self._plain_so_far = 0, True, True
         self._is_mending, self._terms, self._bytes_left = False, Terms(), 0.0
         self._make_picklers(cloudpickle.Pickler)
+
+    def close(self) -> None:
+        """Let go of the user's objects now. It is in cycles, which only the collector would end."""
+        for held in (self._their_globals, self.references.fixed, vars(self.references), vars(self)):
+            held.clear()
 
     def keep_secret(self, value: Any) -> None:
         """From now on, what holds this object is refused."""
@@ -110,7 +117,7 @@ class Pickling:
         """Completes the entry, and returns how the value will differ. Raises CannotSave."""
         self._terms = terms
         kind: type = type(value)
-        may_mend = terms.may_mend and not self._plain and not stand_ins.is_indivisible(kind)
+        may_mend = terms.may_mend and not stand_ins.is_indivisible(kind)
         for self._is_mending in (False, True):
             self._store.begin_variable(entry["name"])
             try:
@@ -126,19 +133,10 @@ class Pickling:
         return list(self._changes)
 
     def _dump(self, entry: dict[str, Any], value: Any) -> None:
-        name, scratch = entry["name"], self._watcher.scratch
-        entry.update(buffers=(), needs=(), copy=False)
-        self._entry, self._root, self._may_share, self._plain_so_far = entry, value, True, True
-        for record in (self._seen, self._changes, self._replaced):
-            record.clear()
-        self._bytes_left = self._terms.most_bytes
-        file = _Checked(self._store, scratch, self._admit)
-        pickler, objects = self._pickle(value, file)
-        if self._watcher.attempted():
-            # It got past the refusal, and may have left out what it could not reach.
-            raise CannotSave
-        entry["pickle"] = file.finish()
-        buffers = sum(blob_size(blob, zeros=False) for blob in entry["buffers"])
+        name = entry["name"]
+        write = self._write_untorn if self._watcher.is_restless(name) else self._write
+        pickler, objects = write(entry, value)
+        buffers = sum(blob_size(blob, zeros=False) for blob in entry["buffers"]) + self._more_memory
         entry["memory"] = buffers + 2 * blob_size(entry["pickle"]) + objects * _OBJECT_BYTES
         entry["needs"] = tuple(entry["needs"])
         for key in self._replaced:
@@ -146,12 +144,38 @@ class Pickling:
         self.references.add_parts(name, self._seen, pickler, objects)
         self.references.add_root(name, value, next(iter(self._changes), None))
 
+    def _write_untorn(self, entry: dict[str, Any], value: Any) -> tuple[Any, int]:
+        """Either nothing else runs meanwhile, or it is the same twice in a row."""
+        before = None
+        for _ in range(_MOST_REPEATS):
+            has_stood_still = self._watcher.watch()
+            made = self._write(entry, value)
+            if has_stood_still() or before == (entry["pickle"], entry["buffers"]):
+                return made
+            before = entry["pickle"], entry["buffers"]
+            self._store.begin_variable(entry["name"])
+        raise CannotSave(NEVER_STILL)
+
+    def _write(self, entry: dict[str, Any], value: Any) -> tuple[Any, int]:
+        entry.update(buffers=(), needs=(), copy=False)
+        self._entry, self._root, self._may_share, self._plain_so_far = entry, value, True, True
+        for record in (self._seen, self._changes, self._replaced):
+            record.clear()
+        self._bytes_left, self._more_memory = self._terms.most_bytes, 0
+        file = _Checked(self._store, self._watcher.scratch, self._admit)
+        made = self._pickle(value, file)
+        if self._watcher.attempted():
+            # It got past the refusal, and may have left out what it could not reach.
+            raise CannotSave
+        entry["pickle"] = file.finish()
+        return made
+
     def _make_picklers(self, base: Any) -> None:
         """`persistent_id` runs for each object, so it reads closures and not attributes."""
         references, seen = self.references, self._seen
         holders, roots, fixed = references.holders, references.roots, references.fixed
         pickling, name, objects = self, "", 0
-        their_globals: dict[int, Any] = {}
+        their_globals = self._their_globals
 
         class Pickler(base):  # type: ignore[misc]
             def persistent_id(self, value: Any) -> Any:
@@ -204,10 +228,12 @@ class Pickling:
             prober.part = part
             prober.dump(part)
 
-        self._pickle, self._probe, self._usual = dump, probe, base.reducer_override
+        self._pickle: Callable[[Any, BlobWriter], tuple[Any, int]] = dump
+        self._probe, self._usual = probe, base.reducer_override
 
     def _reduce(self, value: Any) -> Any:
         kind = type(value)
+        self._watcher.tick()
         if kind is Recipe:
             return value.reduction()
         if kind in inert.KINDS and (made := inert.reduce(value, is_variable=value is self._root)):
@@ -216,7 +242,7 @@ class Pickling:
         self._current = value
         if self._terms.but and str(kind.__module__).startswith(self._terms.but):
             raise CannotSave(UNWANTED)
-        if not (reducer and reducer.reopens):
+        if self._watcher.is_enforced and not (reducer and reducer.reopens):
             self.trials.consider(value, self.owner)
         self._plain_so_far &= library.is_plain or kind.__module__ == "__main__"
         self._may_share &= library.may_share_arrays
@@ -265,12 +291,14 @@ class Pickling:
                 or table.class_refusal(kind)
                 or outside.why_stale(kind)
                 or tried
+                or (self._watcher.is_inline and trust.refusal(kind, value))
             ):
                 raise CannotSave(reason, value)
         library = table.library_of(kind)
-        if self._plain and not library.is_plain and not issubclass(kind, type):
-            raise CannotSave("only plain types could be saved, because a fork was not safe")
-        ours = reducers.reducer(kind, self._user_ns, self._secret, self._note_change)
+        salt = self._watcher.salt
+        ours = reducers.reducer(kind, self._user_ns, self._secret, self._note_change, salt)
+        if self._watcher.is_inline and not ours:
+            ours = trust.reducer(kind)
         if kind is stand_ins.StandIn:
             ours = self._reduce_stand_in
         elif issubclass(kind, type):
@@ -307,16 +335,23 @@ class Pickling:
         described, entry = self._describe(buffer), self._entry
         if buffer.raw().nbytes > 4 * self._store.quota:
             raise OverQuota
-        self._admit(buffer.raw())
+        if pieces := next(filter(None, (each.pieces(buffer) for each in self._reducers)), None):
+            blob = self._store.put_pieces(map(self._admit, pieces))
+        else:
+            blob = self._store.put(self._admit(buffer.raw()))
         entry["buffers"] = entry["buffers"] or []
-        entry["buffers"].append({**self._store.put(buffer.raw()), **described})
+        entry["buffers"].append({**blob, **described})
 
-    def _admit(self, data: Any) -> None:
+    def _admit(self, data: Any) -> Any:
         if self._terms.secret_texts and self._terms.secret_texts.search(data):
             _refuse_secret(data)
         self._bytes_left -= memoryview(data).nbytes
         if self._bytes_left < 0:
             raise CannotSave(TOO_LARGE)
+        return data
+
+    def _note_memory(self, size: int) -> None:
+        self._more_memory += size
 
     def _note_change(self, reason: str) -> None:
         self._changes[reason] = None
@@ -339,7 +374,7 @@ class Pickling:
 
 class _Checked(BlobWriter):
     def __init__(
-        self, store: ChunkStore, scratch: str | None, admit: Callable[[Any], None]
+        self, store: ChunkStore, scratch: str | None, admit: Callable[[Any], object]
     ) -> None:
         super().__init__(store)
         self._scratch, self._admit = scratch and os.fsencode(scratch), admit

@@ -37,6 +37,8 @@ class SaveTo(Order):
     eager: bool
     #: What the kernel holds is not in that folder.
     is_empty: bool
+    #: The setting `snapshot_method`.
+    method: str = "auto"
 
 
 @dataclass(frozen=True)
@@ -204,6 +206,7 @@ class Largest(Report):
 class Writing(Report):
     """A process now holds the state. Whatever becomes of the kernel, it or a later one writes."""
 
+    #: Or 0, for the kernel itself. That promises nothing, and is said again while it writes.
     pid: int
     folder: str
     as_of: int

@@ -21,7 +21,11 @@ class CannotSave(Exception):
 
 
 def reducer(
-    kind: type, namespace: dict[str, Any], secret: set[str], note_change: Callable[[str], None]
+    kind: type,
+    namespace: dict[str, Any],
+    secret: set[str],
+    note_change: Callable[[str], None],
+    salt: str,
 ) -> Callable[[Any], Any] | None:
     """For what no library's file answers for. It may still return NotImplemented."""
     if kind is types.FunctionType:
@@ -33,7 +37,7 @@ def reducer(
     if kind is types.CellType:
         return functions.reduce_cell
     if issubclass(kind, type):
-        return _reduce_class
+        return partial(_reduce_class, salt)
     if issubclass(kind, types.ModuleType):
         return _reduce_module
     return views.REDUCERS.get(kind) or instances.reducer(kind, note_change) or markers.reducer(kind)
@@ -45,11 +49,11 @@ def reduce_cached(value: Any, *, with_results: bool) -> Any:
     return caches.reduce(value, with_results=with_results)
 
 
-def _reduce_class(kind: type) -> Any:
+def _reduce_class(salt: str, kind: type) -> Any:
     if registered := copyreg.dispatch_table.get(type(kind)):
         return registered(kind)
     is_copied = is_users(kind.__module__) and not is_importable(kind)
-    return classes.reduce(kind) if is_copied else NotImplemented
+    return classes.reduce(kind, salt) if is_copied else NotImplemented
 
 
 def _reduce_module(module: Any) -> Any:

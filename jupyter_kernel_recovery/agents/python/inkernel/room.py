@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 
 from .procfs import read_counters
 from .protocol import Cgroup
@@ -43,6 +44,10 @@ def spare(cgroup: Cgroup | None) -> int:
     rooms = [2**62]
     if "MemAvailable" in machine:
         rooms.append(machine["MemAvailable"] * 1024 - _margin(machine["MemTotal"] * 1024))
+    elif psutil := sys.modules.get("psutil"):
+        # ipykernel has imported it.
+        memory = psutil.virtual_memory()
+        rooms.append(memory.available - _margin(memory.total) // 4)
     if cgroup:
         version, limit = cgroup.version, cgroup.limit
         stat = read_counters(os.path.join(cgroup.folder, "memory.stat"))

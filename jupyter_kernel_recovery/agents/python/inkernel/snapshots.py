@@ -1,4 +1,4 @@
-"""Decides when the kernel's state is put in a fork, or where it cannot fork, is written."""
+"""Decides when the kernel's state is put in a fork, or is saved inline."""
 
 from __future__ import annotations
 
@@ -8,22 +8,23 @@ import mmap
 import sys
 import threading
 import time
-from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Callable
 
-from . import chunks, fork, holder, in_place, room, worker, writer
-from .budget import Budget, shape_of
+from . import chunks, fork, holder, room, worker, writer
+from .boards import Gauge
+from .budget import LEAST, Budget, shape_of
 from .channel import Channel
 from .forks import Forks, Outcome
 from .holder import Terms
+from .inline import run, runs
 from .jobs import Jobs
+from .lessons import Lessons
 from .namespace import Namespace
 from .partials import Partials
 from .process_state import ProcessState
 from .protocol import Cgroup, Queued, Saved, SaveNow, SaveTo, Writing
-from .saver import Harms
 from .session.survey import Session
 from .stacks import OtherThreads
 from .standing import Standing
@@ -38,18 +39,22 @@ _LONG_CELL, _MUCH_WORK = 0.9, 5.0
 _UNMEASURED = 0.05
 #: Seconds before a snapshot that failed for a passing reason is tried again: at first, at most.
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 300.0
-_PASSING = (writer.KILLED, writer.NO_ROOM, holder.TOO_DEAR, chunks.DISK_FULL, chunks.UNWRITABLE)
-#: A variable may hang on a lock that another thread held at the fork. It gets this many tries.
-_TRIES = 3
+_PASSING = (
+    *(writer.KILLED, writer.NO_ROOM, holder.TOO_DEAR, chunks.DISK_FULL, chunks.UNWRITABLE),
+    *(fork.Refused.WORDS, run.RESTLESS, runs.NO_THREAD),
+)
+#: Seconds for which `auto` saves inline once a fork has been refused.
+_WITHOUT_FORKS = 30.0
 #: Seconds that a first cell's reply may wait for the server to prepare the folder.
 _FOLDER_WAIT = 1.0
 #: More like cells than this, one after another, come from a program's loop and count as a queue.
 _MOST_REPEATS = 100
+_CANNOT_FORK = "snapshot_method is fork, and this system has no fork that is safe"
 
 
 @dataclass(frozen=True)
 class _Taken:
-    """What is to be known of a fork when it ends."""
+    """What is to be known of a fork or an inline save when it ends."""
 
     folder: str
     ticket: int
@@ -84,24 +89,30 @@ class Snapshots:
         self._last_queued: str | None = None
         #: The tickets of the last snapshot that was demanded, and of the last that was begun.
         self._demanded = self._served = 0
-        self._harms = Harms()
-        self._hangs: Counter[str] = Counter()
+        self._lessons = Lessons()
         self._budget, self._lock = Budget(), threading.RLock()
         #: It rises with each change, and each fork.
         self._version = 0
         #: When the state is to be taken, if it is nowhere else; and when a timer will look.
         self._due: float | None = None
         self._timer_at = math.inf
-        self._pause = self._rested_at = self._forked_at = self._last_cell = 0.0
+        self._pause = self._forked_at = self._last_cell = 0.0
         self._prices = (0.0, 0.0)
         self._shape, self._repeats, self._idle_since = 0, 0, time.monotonic()
         #: The kernel's time in the system as of the last fork, if a cell has followed that at once.
         self._system_before: float | None = None
+        #: Another cell was waiting as the last one ended.
+        self._is_followed = self._was_midway = False
+        self._gauge, self._refused_at = Gauge.shared(), -math.inf
+        self._may_save = bool(cloudpickle)
         self._forks: Forks | None = None
-        if cloudpickle and (forker := fork.Forker()).is_possible:
-            self._forks = Forks(forker)
+        self._inline = runs.Runs(self._gauge, partial(later, 0), lambda: self._tender.hurry())
+        if self._may_save:
+            if (forker := fork.Forker()).is_possible:
+                self._forks = Forks(forker, self._gauge)
             self._tender = Tender(lambda: safely(self._tend))
-            self._partials = Partials(namespace.shell.user_ns, self._tender.hurry, safely)
+            user_ns, hurry = namespace.shell.user_ns, self._tender.hurry
+            self._partials = Partials(user_ns, hurry, self._inline.give_way, safely)
 
     @property
     def writing(self) -> bool:
@@ -109,13 +120,15 @@ class Snapshots:
 
     @property
     def is_unheld(self) -> bool:
-        return self._due is not None and self._forks is not None
+        return self._due is not None and self._may_save
 
     # Orders
 
     def aim(self, target: SaveTo | None) -> None:
-        self._target = target
+        before, self._target = self._target, target
         self._is_aimed.set()
+        if before and (target is None or target.folder != before.folder):
+            self._inline.give_way()
         if target and target.is_empty and self._due is None and self._version:
             self._due = time.monotonic()
         self._later(0, self.consider)
@@ -137,8 +150,7 @@ class Snapshots:
 
     def try_again(self, names: set[str]) -> None:
         """A cell has named these variables, so they may no longer crash or hang a writer."""
-        for name in names:
-            self._harms.variables.pop(name, None)
+        self._lessons.forget(names)
 
     def restored(self) -> None:
         """The kernel holds what its newest snapshot does."""
@@ -152,16 +164,23 @@ class Snapshots:
 
     def before_cell(self, msg_id: str, code: str) -> None:
         """The last chance to keep the state that it finds."""
+        began, was_saving = time.monotonic(), bool(self._inline)
+        self._inline.give_way()
         with self._lock:
-            self._budget.rest(time.monotonic() - self._idle_since)
+            # On a subshell's thread, one may have begun while this waited for the lock.
+            self._inline.give_way()
+            self._budget.rest(began - self._idle_since)
+            if was_saving:
+                self._budget.pay_routine(time.monotonic() - began, in_a_queue=False)
+                self._inline.reap()
             shape = shape_of(code)
             self._shape, self._repeats = shape, self._repeats + 1 if shape == self._shape else 0
-            self._take_if_allowed(msg_id)
+            self._take_if_allowed(msg_id, is_first_chance=False)
 
     def begin_cell(self, count: int | None) -> None:
         """`count` is None for one that is to have no partial snapshots."""
-        if self._forks is not None:
-            now = self._forks.gauge.cell_began = time.monotonic()
+        if self._may_save:
+            now = self._gauge.cell_began = time.monotonic()
             if now - self._forked_at >= _UNMEASURED:
                 self._system_before = None
             if count is not None:
@@ -169,11 +188,11 @@ class Snapshots:
             self._tender.wake()
 
     def end_cell(self, *, is_last: bool, on_main_thread: bool) -> None:
-        if self._forks is not None:
+        if self._may_save:
             if on_main_thread:
                 self._partials.end_cell()
             if is_last:
-                self._forks.gauge.cell_began = 0
+                self._gauge.cell_began = 0
 
     def after_cell(self, msg_id: str, seconds: float, *, is_silent: bool) -> None:
         if not is_silent and not self._is_aimed.wait(_FOLDER_WAIT):
@@ -184,11 +203,11 @@ class Snapshots:
                 spent, self._system_before = _system_seconds() - self._system_before, None
                 budget.pay_routine(min(_UNMEASURED, spent), in_a_queue=self._is_in_a_queue(msg_id))
             budget.work(seconds, self._shape)
+            self._is_followed = self._last_queued not in (None, msg_id)
             if not is_silent:
-                quiet = holder.HOLD * (seconds < _LONG_CELL)
-                self._due = now + (quiet if self._forks is None else budget.quiet(self._shape))
+                self._due = now + (LEAST if self._is_inline else budget.quiet(self._shape))
                 self._version, self._last_cell, self._pause = self._version + 1, seconds, 0
-                self._take_if_allowed(msg_id)
+                self._take_if_allowed(msg_id, is_first_chance=True)
             self._idle_since = time.monotonic()
             self.consider()
 
@@ -197,8 +216,10 @@ class Snapshots:
             target, now = self._target, time.monotonic()
             if self._due is None or target is None or not self._is_idle():
                 return
-            due = max(self._due, self._rested_at)
-            if due <= now or self._is_awaited(target):
+            if self._inline.is_reading:
+                return
+            due = max(self._due, self._gauge.rested_at) if self._is_inline else self._due
+            if due <= now or self._is_awaited(target) or self._has_no_timers(now):
                 self._take(target)
             elif due < self._timer_at:
                 self._timer_at = due
@@ -215,34 +236,68 @@ class Snapshots:
     def _is_in_a_queue(self, msg_id: str) -> bool:
         return self._last_queued not in (None, msg_id) or self._repeats > _MOST_REPEATS
 
-    def _take_if_allowed(self, msg_id: str) -> None:
+    @property
+    def _forking(self) -> Forks | None:
+        """None if the next is to be inline."""
+        method = self._target.method if self._target else "auto"
+        is_refused = method == "auto" and time.monotonic() < self._refused_at + _WITHOUT_FORKS
+        return None if method == "inline" or is_refused else self._forks
+
+    @property
+    def _is_inline(self) -> bool:
+        return self._forking is None
+
+    def _has_no_timers(self, now: float) -> bool:
+        """Under a GUI's event loop, the kernel's own runs only when a request has come."""
+        is_gui = self._namespace.shell.kernel.eventloop is not None
+        return is_gui and self._is_inline and not self._is_followed and now >= self._gauge.rested_at
+
+    def _take_if_allowed(self, msg_id: str, *, is_first_chance: bool) -> None:
         """Now, while the user waits."""
         target, budget, shape = self._target, self._budget, self._shape
-        if target and self.is_unheld and self._is_idle():
-            in_a_queue = self._is_in_a_queue(msg_id) and not budget.is_new(shape)
-            if budget.allows(min(self._prices), shape, in_a_queue=in_a_queue):
-                self._take(target)
-                budget.pay_routine(self._prices[-1], in_a_queue=self._is_in_a_queue(msg_id))
+        if not (target and self.is_unheld and self._is_idle()):
+            return
+        in_a_queue = self._is_in_a_queue(msg_id) and not budget.is_new(shape)
+        began, hold, price = time.monotonic(), self._hold(target), min(self._prices)
+        if self._is_inline:
+            price = self._inline.price or 0
+            # A cell that was sent to an idle kernel does not wait for a snapshot.
+            if price > hold or not (is_first_chance or self._is_followed):
+                return
+        if hold == math.inf or budget.allows(price, shape, in_a_queue=in_a_queue):
+            self._take(target, hold)
+            budget.pay_routine(time.monotonic() - began, in_a_queue=self._is_in_a_queue(msg_id))
 
-    def _take(self, target: SaveTo) -> None:
+    def _hold(self, target: SaveTo) -> float:
+        """How long an inline save may keep the kernel waiting."""
+        if target.eager and self._is_inline:
+            return math.inf
+        is_first = self._inline.price is None
+        return self._budget.inline_limit(is_followed=self._is_followed or is_first)
+
+    def _take(self, target: SaveTo, hold: float | None = None) -> None:
         began, is_wanted = time.monotonic(), self._demanded > self._served
-        terms = self._terms(is_awaited=self._is_awaited(target))
-        self._due, self._served, self._version = None, self._demanded, self._version + 1
         try:
-            if self._forks is None:
-                in_place.write(self._jobs.in_place(target), self._harms)
-                self._rested_at = holder.rested_at(self._rested_at, time.monotonic() - began)
-                self._channel.send(Saved(target.folder, self._served, None))
+            if (forks := self._forking) is not None:
+                terms = self._terms(is_awaited=self._is_awaited(target))
+                self._due, self._served, self._version = None, self._demanded, self._version + 1
+                self._fork(forks, target, terms, is_wanted=is_wanted)
+                self._forked_at, self._system_before = time.monotonic(), _system_seconds()
+                self._prices = (self._prices[-1], self._forked_at - began)
+            elif target.method == "fork":
+                raise chunks.NoSnapshot(_CANNOT_FORK)
             else:
-                self._fork(self._forks, target, terms, is_wanted=is_wanted)
-                self._system_before = _system_seconds()
-        except fork.Unlucky as reason:
-            self._channel.send(Saved(target.folder, self._served, str(reason)))
-            self._retry()
+                self._save_inline(target, hold)
         except Exception as error:
-            self._channel.send(Saved(target.folder, self._served, worker.failure(error)))
-        self._forked_at = time.monotonic()
-        self._prices = (self._prices[-1], self._forked_at - began)
+            if isinstance(error, fork.Refused) and target.method == "auto":
+                self._refused_at, self._due = time.monotonic(), began
+                self._served -= is_wanted
+                return self._take(target, hold)
+            self._due, self._served = None, self._demanded
+            reason = str(error) if isinstance(error, fork.Unlucky) else worker.failure(error)
+            self._channel.send(Saved(target.folder, self._served, reason))
+            if isinstance(error, fork.Unlucky) or reason.startswith(_PASSING):
+                self._retry()
 
     def _terms(self, *, is_awaited: bool) -> Terms:
         if is_awaited:
@@ -275,7 +330,7 @@ class Snapshots:
         with contextlib.closing(threads):
             forks.start(
                 job,
-                self._harms,
+                self._lessons.harms,
                 terms,
                 self.cgroup,
                 announce=announce,
@@ -284,29 +339,48 @@ class Snapshots:
             )
         self._tender.wake()
 
+    def _save_inline(
+        self, target: SaveTo, hold: float | None, standing: Standing | None = None
+    ) -> None:
+        """The state stays due until it is on disk, since this may have to give way."""
+        began, budget = time.monotonic(), self._budget
+        job = self._jobs.inline(target, sync=False, standing=standing)
+        taken = _Taken(job.folder, self._demanded, self._version, budget.worked, False)
+        report = Writing(0, job.folder, self._namespace.as_of, taken.ticket, job.is_partial)
+        sign = partial(self._channel.send, report)
+
+        def on_end(outcome: Outcome) -> None:
+            if not outcome.error and (report.is_partial or self._was_midway):
+                self._was_midway = report.is_partial
+                sign()
+            if report.is_partial:
+                return self._partials.note_cost(
+                    2 * (time.monotonic() - began) * bool(outcome.error)
+                )
+            if not outcome.was_replaced:
+                self._served = max(self._served, taken.ticket)
+                self._due = None if taken.version == self._version else self._due
+            self._on_end(taken, outcome)
+            if self._due is not None and hold is None:
+                self._later(0, self.consider)
+
+        self._inline.start(job, self.cgroup, sign=sign, on_end=on_end, hold=hold)
+
     def _on_end(self, taken: _Taken, outcome: Outcome) -> None:
         self._budget.pay(outcome.charged)
         if outcome.was_replaced:
             return
-        error, may_do_better = outcome.error, self._learn(outcome.found, taken.beside_threads)
-        self._channel.send(Saved(taken.folder, taken.ticket, error))
+        error = outcome.error or ""
+        may_do_better = self._lessons.learn(outcome.found, beside_threads=taken.beside_threads)
+        self._channel.send(Saved(taken.folder, taken.ticket, outcome.error))
         if error == holder.TOO_DEAR:
             self._budget.gave_up(outcome.cost, self._shape)
-        elif error is None:
+        elif error.startswith(fork.Refused.WORDS):
+            self._refused_at = time.monotonic()
+        elif not error:
             self._budget.saved(taken.worked)
-        if taken.version == self._version and (may_do_better or (error or "").startswith(_PASSING)):
+        if taken.version == self._version and (may_do_better or error.startswith(_PASSING)):
             self._retry()
-
-    def _learn(self, found: Harms, beside_threads: bool) -> bool:
-        """True if another try may save more."""
-        hung = {name for name, why in found.variables.items() if why.endswith(writer.HANGS)}
-        self._hangs = Counter({name: self._hangs[name] + 1 for name in hung})
-        doubtful = {name for name in hung if beside_threads and self._hangs[name] < _TRIES}
-        self._harms.variables.update(
-            {n: w for n, w in found.variables.items() if n not in doubtful}
-        )
-        self._harms.classes.update(found.classes)
-        return bool(doubtful) or found.is_premature
 
     def _retry(self) -> None:
         self._pause = min(_LONGEST_PAUSE, max(_FIRST_PAUSE, 2 * self._pause))
@@ -316,31 +390,38 @@ class Snapshots:
     # On the tender's thread
 
     def _tend(self) -> float | None:
-        forks, target = self._forks, self._target
-        assert forks is not None
+        forks, target, gauge = self._forks, self._target, self._gauge
         with self._lock:
-            forks.reap()
-            is_rested = time.monotonic() >= forks.gauge.rested_at and not forks.has_partial
+            self._inline.reap()
+            if forks is not None:
+                forks.reap()
+            is_rested = time.monotonic() >= gauge.rested_at and not (forks and forks.has_partial)
             may_begin = bool(target and not target.eager and is_rested)
             self._partials.tend(self._take_partial, may_begin=may_begin)
-        if forks.gauge.cell_began:
+        if gauge.cell_began:
             return 0.05
         return 0.01 if forks else None
 
     def _take_partial(self, standing: Standing) -> None:
-        forks, target = self._forks, self._target
-        if forks is not None and target:
-            running = time.monotonic() - forks.gauge.cell_began
-            terms = Terms(0, self._budget.partial_limit(running), is_partial=True)
-            try:
-                self._fork(forks, target, terms, standing=standing)
-            except fork.Unlucky:
-                return
+        if not (target := self._target):
+            return
+        limit = self._budget.partial_limit(time.monotonic() - self._gauge.cell_began)
+        try:
+            if (forks := self._forking) is not None:
+                self._fork(forks, target, Terms(0, limit, is_partial=True), standing=standing)
+            elif target.method != "fork":
+                self._save_inline(target, limit, standing)
+        except fork.Refused:
+            self._refused_at = time.monotonic()
+        except (fork.Unlucky, chunks.NoSnapshot):
+            return
 
     def _on_partial_end(self, outcome: Outcome) -> None:
-        self._harms.classes.update(outcome.found.classes)
+        self._lessons.harms.classes.update(outcome.found.classes)
         self._partials.note_cost(outcome.cost * (2 if outcome.error == holder.TOO_DEAR else 1))
 
 
 def _system_seconds() -> float:
+    if sys.platform == "win32":
+        return 0
     return resource.getrusage(resource.RUSAGE_SELF).ru_stime

@@ -39,7 +39,7 @@ class OtherThreads:
     """All but the main one, the kernel's own and ours. Make it just before the fork."""
 
     def __init__(self) -> None:
-        serving = [thread.ident for thread in threading.enumerate() if _is_serving(thread)]
+        serving = [thread.ident for thread in threading.enumerate() if is_serving(thread)]
         self._calls: list[Call] = []
         self.exist = bool(sys._current_frames().keys() - set(serving))
         by_thread: dict[int | None, types.FrameType] = {}
@@ -72,15 +72,22 @@ class OtherThreads:
             for value in its_locals.values()
         }
         codes = [code for code, its_globals, _ in self._calls if its_globals is user_ns]
-        named, bound = reach(codes, user_ns)
-        return [
-            name
-            for name, value in variables.items()
-            if name in bound or ((name in named or id(value) in held) and _can_change(value))
-        ]
+        return may_change(variables, user_ns, codes, held)
 
 
-def _is_serving(thread: threading.Thread) -> bool:
+def may_change(
+    variables: dict[str, Any], user_ns: dict[str, Any], codes: list[types.CodeType], held: set[int]
+) -> list[str]:
+    """By threads that run this code of the notebook's, and hold the objects with these ids."""
+    named, bound = reach(codes, user_ns)
+    return [
+        name
+        for name, value in variables.items()
+        if name in bound or ((name in named or id(value) in held) and _can_change(value))
+    ]
+
+
+def is_serving(thread: threading.Thread) -> bool:
     is_marked = getattr(thread, "is_pydev_daemon_thread", False)
     is_main = thread is threading.main_thread()
     return is_main or is_marked or type(thread).__module__.startswith(_SERVING)

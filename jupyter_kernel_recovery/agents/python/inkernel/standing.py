@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import numbers
+import sys
 from types import FrameType
 from typing import Any, Tuple
 
@@ -20,7 +21,7 @@ _MOST_SHOWN, _LONGEST = 3, 40
 
 
 class Standing:
-    """Made on the main thread, which then waits. `name_locals` and `describe` are for the fork."""
+    """Made on the main thread, which then waits. `name_locals` and `describe` follow `steps`."""
 
     def __init__(self, cell: int, frames: list[FrameType], places: list[Place]) -> None:
         """`frames` are those of the notebook's own code. The last place has just come round."""
@@ -33,19 +34,27 @@ class Standing:
         self._calls: list[Call] = []
         self._function_calls: list[Call] = []
         self._locals: list[str] = []
+        self.is_read_inline = False
         self._cautions = ["An outer loop was in the middle of a round."] * (len(places) > 1)
         self.steps: list[Step] = [
             read_frames(self._frames, self._calls),
             read_frames(self._function_frames, self._function_calls),
         ]
 
+    def read_inline(self) -> None:
+        """Before Python 3.13 each frame then keeps a copy of its locals, until `forget_locals`."""
+        self.is_read_inline = True
+        for step in self.steps:
+            step()
+
     def move_on(self) -> None:
+        self._calls.clear()
+        self._function_calls.clear()
         self._frames.clear()
         self._function_frames.clear()
 
     def name_locals(self, namespace: Namespace) -> None:
         """Makes `history`, of a running `train()`, the global `train_history`."""
-        user_ns = namespace.shell.user_ns
         # A secret passes into locals whose names the user has had no reason to list.
         if self._function_calls and namespace.opted_out():
             self._cautions.append(f"Local variables are not saved while `{OPT_OUT}` lists a name.")
@@ -53,10 +62,7 @@ class Standing:
         for code, _, its_locals in self._function_calls:
             for local, value in its_locals.items():
                 if (name := f"{code.co_name}_{local}").isidentifier():
-                    while name in user_ns:
-                        name += "_"
-                    namespace.bind(name, value, self._cell, None)
-                    self._locals.append(name)
+                    self._locals.append(namespace.add_local(name, value, self._cell))
 
     def describe(self, secret: set[str]) -> dict[str, Any]:
         if not self._calls:
@@ -69,6 +75,20 @@ class Standing:
         progress = ", ".join(f"{name} = {text}" for name, text in list(shown.items())[:_MOST_SHOWN])
         where = {"cell": self._cell, "line": self._line, "progress": progress}
         return {"partial": where, "locals": self._locals, "cautions": self._cautions}
+
+
+def forget_locals(frames: list[FrameType]) -> None:
+    """The copy would keep a value alive that its function has long replaced."""
+    if sys.version_info < (3, 13) and sys.gettrace() is None:
+        for frame in frames:
+            # With more references, the function's own code has called `locals()`.
+            if (
+                frame.f_code.co_flags & inspect.CO_OPTIMIZED
+                and sys.getrefcount(frame.f_locals) <= 2
+            ):
+                copied = frame.f_locals
+                for name in copied.keys() & {*frame.f_code.co_varnames, *frame.f_code.co_cellvars}:
+                    del copied[name]
 
 
 def _show(value: Any) -> str | None:

@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import io
 import mmap
+import os
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -29,22 +30,26 @@ class Comparer:
         """False may only mean that it was not proved."""
         try:
             with open(path, "rb", buffering=0) as file:
-                return bool(linux.libc) and self._compare(data, file)
+                if linux.libc:
+                    return self._compare(data, file)
+                return os.fstat(file.fileno()).st_size == len(data) and self._read(data, file)
         except (OSError, ValueError):
             return False
 
     def _compare(self, data: memoryview, file: io.FileIO) -> bool:
         size, pages = ctypes.c_size_t(len(data)), ctypes.create_string_buffer(_pages(len(data)))
-        stored = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+        stored = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         with stored, _address(stored) as theirs, _address(data) as ours:
             if len(stored) != len(data) or linux.libc.mincore(theirs, size, pages):
                 return False
             # Through the mapping, a disk's error would be a signal.
             if 0 in pages.raw:
-                return self._seconds_left > 0 and self._read_and_compare(data, file)
+                return self._read(data, file)
             return not linux.libc.memcmp(theirs, ours, size)
 
-    def _read_and_compare(self, data: memoryview, file: io.FileIO) -> bool:
+    def _read(self, data: memoryview, file: io.FileIO) -> bool:
+        if self._seconds_left <= 0:
+            return False
         began, same = time.monotonic(), 0
         while same < len(data):
             piece = data[same : same + _PIECE]

@@ -31,7 +31,7 @@ from .saver import Harms, SaveAgain
 from .watcher import Watcher
 
 #: The pickling thread's stack, and the calls that fit in it. Each object that is nested takes some.
-_STACK, _DEPTH = 128 * 2**20, 100_000
+STACK, DEPTH = 128 * 2**20, 100_000
 
 _LONGEST_KEY = 256
 
@@ -85,6 +85,7 @@ class Worker(Watcher):
     scratch: str
 
     def __init__(self, job: Job, board: Board, scratch: str, writer: socket.socket) -> None:
+        super().__init__()
         self._job, self._board, self.scratch, self._writer = job, board, scratch, writer
         self._errands: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
         self._results: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
@@ -143,14 +144,14 @@ class Worker(Watcher):
             if (listener := seccomp.hold_calls()) is not None:
                 self._hand_over(partial(self._send_listener, listener))
             self.is_enforced = listener is not None or seccomp.fail_calls(has_landlock=has_landlock)
-            sys.setrecursionlimit(_DEPTH)
+            sys.setrecursionlimit(DEPTH)
             return work()
 
         def second_thread() -> None:
             outcome.append(_outcome(confined))
             self._errands.put(None)
 
-        stack_size(_STACK)
+        stack_size(STACK)
         start_new_thread(second_thread, ())
         while errand := self._errands.get():
             self._results.put(_outcome(errand))

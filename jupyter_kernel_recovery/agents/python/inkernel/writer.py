@@ -35,7 +35,7 @@ _ASLEEP, _SPINNING, _STALLED = 2.0, 10.0, 120.0
 #: Seconds of CPU that one variable may take, and as many again for each GiB that the kernel holds.
 _ENDLESS = 60.0
 _LOOK = 0.02
-_MOST_WORKERS, _MOST_REQUESTS = 12, 2
+_MOST_WORKERS, MOST_REQUESTS = 12, 2
 
 
 class Writer:
@@ -85,7 +85,7 @@ class Writer:
     def _is_given_room(self, wanted: list[int]) -> bool:
         """What did fit is on disk by now, so the server may remove the snapshot before it."""
         job = self._job
-        if not wanted or job.is_partial or self._asked_for_room >= _MOST_REQUESTS:
+        if not wanted or job.is_partial or self._asked_for_room >= MOST_REQUESTS:
             return False
         self._asked_for_room += 1
         folders.ask_for_room(job.folder, wanted)
@@ -101,7 +101,10 @@ class Writer:
         with ours:
             with theirs:
                 worker = Worker(self._job, self._board, self._scratch, theirs)
-                pid = self._forker.fork(lambda: worker.run(self._harms))
+                try:
+                    pid = self._forker.fork(lambda: worker.run(self._harms))
+                except OSError as error:
+                    return {"error": str(fork.Refused(error))}
             outcome = self._watch(pid, ours)
         if outcome:
             os.kill(pid, signal.SIGKILL)

@@ -7,9 +7,10 @@ snapshot shows to have been in use.
 from __future__ import annotations
 
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Callable, ClassVar, Iterable
 
+from ..watcher import Watcher
 from .setting import Setting
 
 
@@ -35,6 +36,10 @@ class Reducer:
     def describe_buffer(self, buffer: pickle.PickleBuffer) -> dict[str, Any]:
         """Keys for the buffer's entry in the manifest, which `Library.allocate` will be given."""
         return {}
+
+    def pieces(self, buffer: pickle.PickleBuffer) -> Iterable[memoryview] | None:
+        """The bytes that a buffer of its own only stands for."""
+        return None
 
 
 class ArrayLikes:
@@ -83,6 +88,9 @@ class Save:
     prepared: dict[Library, Any]
     #: The execution count of the cell that bound a variable.
     cell_of: Callable[[str], int | None] = lambda _: None
+    watcher: Watcher = field(default_factory=Watcher)
+    #: Bytes that the variable will take while it loads, beyond those of its buffers.
+    note_memory: Callable[[int], None] = lambda _: None
 
 
 class Library:
@@ -92,7 +100,9 @@ class Library:
     refused: ClassVar[dict[str, str]] = {}
     #: `module.name` of objects that a pickle refers to by name, as a new kernel has its own.
     singletons: tuple[str, ...] = ()
-    #: Its types may be pickled with no sandbox.
+    #: Other modules and packages whose pickling code, like that of `modules`, may run inline.
+    vouches_for: tuple[str, ...] = ()
+    #: Its types are plain data, which runs nothing of note as it is saved or loaded.
     is_plain = False
     #: `module.name` of what a restore may still call after others have crashed the kernel.
     plain_loaders: tuple[str, ...] = ()
@@ -142,6 +152,10 @@ class Library:
         return None
 
     def reducer(self, save: Save) -> Reducer | None:
+        return None
+
+    def inline_reducer(self, save: Save) -> Reducer | None:
+        """For what would otherwise disturb the live kernel, or copy too much. It comes first."""
         return None
 
     def array_likes(self, save: Save) -> ArrayLikes | None:

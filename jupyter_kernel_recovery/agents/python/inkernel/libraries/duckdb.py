@@ -31,6 +31,10 @@ from .handles import (
 from .setting import Setting
 
 _RELATION = "a DuckDB relation, which is a query and not its result"
+_OWN_LOST = (
+    "it has its databases as last committed, without any temporary tables, registered frames, "
+    "unread rows or settings of its own"
+)
 #: An empty database of this name is attached to each instance, for other connections to find.
 _SEEN = "kernel_recovery_seen_"
 #: They follow from how the database is opened.
@@ -68,6 +72,7 @@ class DuckDB(Library):
             write=_set_default,
             covers=tuple(f"duckdb.{call}" for call in _DEFAULT_CALLS),
             is_compared=False,
+            is_made_by_asking=True,
         ),
     )
 
@@ -99,8 +104,11 @@ class _Connections(Handles):
         duckdb = self._duckdb
         if type(value) is _Default:
             return self._default()
-        with descriptors.failing_quietly():
+        is_inline = self._watcher.is_inline
+        with contextlib.nullcontext() if is_inline else descriptors.failing_quietly():
             try:
+                if is_inline:
+                    return self._through_a_cursor(value, changes)
                 changes += [ROWS_LOST] * self._has_unread_rows(value)
                 return self._connection(value, changes)
             except duckdb.ConnectionException:
@@ -108,6 +116,15 @@ class _Connections(Handles):
             except duckdb.Error as error:
                 said = str(error).partition("\n")[0][:120]
                 raise CannotSave(f"a DuckDB database that could not be copied ({said})") from None
+
+    def _through_a_cursor(self, value: Any, changes: list[str]) -> Any:
+        """A query of ours on the user's connection would end the result that it is reading."""
+        cursor = value.cursor()
+        self._watcher.afterwards(functools.partial(_tidy, cursor))
+        self._watcher.to_hurry(cursor.interrupt)
+        changes.append(_OWN_LOST)
+        make, (instance, session) = self._connection(cursor, changes)
+        return make, (instance, {**session, "statements": []})
 
     def _default(self) -> Any:
         found = self._duckdb.default_connection
@@ -207,7 +224,7 @@ class _Connections(Handles):
             if path:
                 entry["file"] = stamp_database(path)
             elif functions.get(name) or _has_objects(value, name):
-                with _staging(value) as images:
+                with _staging(value, self._watcher.scratch) as images:
                     value.execute(f"COPY FROM DATABASE {quoted(name)} TO {STAGING}")
                 entry["image"] = images[0]
             saved.append(entry)
@@ -260,7 +277,7 @@ class _Session:
         listing = "table_name, sql FROM duckdb_tables() WHERE temporary ORDER BY table_oid ASC"
         if not (tables := _rows(connection, listing)):
             return None
-        with _staging(connection) as images:
+        with _staging(connection, None) as images:
             for name, sql in tables:
                 table = quoted(name)
                 # INSERT would want to leave out generated columns, which no listing marks.
@@ -318,10 +335,10 @@ class _Session:
 
 
 @contextlib.contextmanager
-def _staging(connection: Any) -> Iterator[list[pickle.PickleBuffer]]:
+def _staging(connection: Any, scratch: str | None) -> Iterator[list[pickle.PickleBuffer]]:
     """Attaches an empty database. Afterwards the list holds its bytes."""
     images: list[pickle.PickleBuffer] = []
-    path = os.path.join(tempfile.mkdtemp(), "image")
+    path = os.path.join(tempfile.mkdtemp(dir=scratch), "image")
     connection.execute(f"ATTACH {literal(path)} AS {STAGING} (READ_WRITE)")
     try:
         yield images
@@ -329,6 +346,13 @@ def _staging(connection: Any) -> Iterator[list[pickle.PickleBuffer]]:
     finally:
         connection.execute(f"DETACH {STAGING}")
     images.append(take_file(path))
+
+
+def _tidy(cursor: Any) -> None:
+    for name in _names(cursor, "database_name FROM duckdb_databases()"):
+        if name == STAGING or name.startswith(_SEEN):
+            cursor.execute(f"DETACH {quoted(name)}")
+    cursor.close()
 
 
 def _is_untouched(instance: Call, session: dict[str, Any]) -> bool:

@@ -2,28 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import io
-import os
-import tempfile
 from typing import Any
 
 from .. import descriptors
 from ..reducers import CannotSave
 from ..reopen import files, stamps
+from . import text_files
 from .contract import Library, Reducer, Save
 from .handles import Handles, reading_again
-
-_PROBE = "a\rb\nc\r\n"
-#: The first line of `_PROBE` under each `newline`, and the second. A file does not tell its own.
-_NEWLINES = {
-    ("a\n", "b\n"): None,
-    ("a\r", "b\n"): "",
-    ("a\rb\n", "c\r\n"): "\n",
-    ("a\r", "b\nc\r"): "\r",
-    (_PROBE, ""): "\r\n",
-}
-_LONGEST_BOM = 4
 
 
 class Files(Library):
@@ -47,46 +34,17 @@ class _Files(Handles):
         if raw.closed:
             raise CannotSave("a closed file")
         number = raw.fileno()
-        file = descriptors.regular_files().get(number)
+        file = descriptors.regular_file(number, raw.name, is_read_only=not raw.writable())
         if not file or not file.is_read_only or file.path.startswith(("/proc/", "/sys/")):
             raise CannotSave("an open file")
         stamp = stamps.of_contents(file.path, file.status)
         if value is raw:
             return files.raw, (stamp, raw.name, file.position)
-        with reading_again(number):
+        with reading_again(number, self._watcher):
             self._positions.setdefault(number, below.tell())
             if text is None:
                 return files.buffered, (raw, self._positions[number])
-            position = _position(text)
-        options = {"encoding": text.encoding, "errors": text.errors, "newline": _newline(text)}
+            position = text_files.position(text, file.path if self._watcher.is_inline else None)
+        newline = text_files.newline(text)
+        options = {"encoding": text.encoding, "errors": text.errors, "newline": newline}
         return files.text, (below, options, position), vars(text) or None
-
-
-def _position(text: Any) -> int:
-    with contextlib.suppress(OSError):
-        return int(text.tell())
-    # After next(), tell() is refused until a flush, and is right again only from the next chunk.
-    # So read on to there, and find the place from which the same text leads to the same end.
-    with contextlib.suppress(OSError, ValueError):
-        text.flush()
-        ahead = text.read(2 * text._CHUNK_SIZE)
-        end = text.tell()
-        latest = end - len(ahead.encode(text.encoding, text.errors)) + _LONGEST_BOM
-        earliest = max(0, latest - _LONGEST_BOM - ahead.count("\n"))
-        for start in range(min(end, latest), earliest - 1, -1):
-            with contextlib.suppress(UnicodeError):
-                text.seek(start)
-                if text.read(len(ahead)) == ahead and text.tell() == end:
-                    return start
-    raise CannotSave("a file that is partly read, to a position that cannot be told")
-
-
-def _newline(text: Any) -> str | None:
-    probe, path = tempfile.mkstemp()
-    os.unlink(path)
-    os.write(probe, _PROBE.encode(text.encoding))
-    with descriptors.replaced([text.fileno()], probe):
-        # A seek to the end drops what is buffered.
-        text.seek(0, os.SEEK_END)
-        text.seek(0)
-        return _NEWLINES[text.readline(), text.readline()]

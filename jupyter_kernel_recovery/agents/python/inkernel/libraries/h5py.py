@@ -46,14 +46,14 @@ class _Objects(Handles):
         if file.mode != "r":
             raise CannotSave("an HDF5 file that is open for writing")
         number = file.id.get_vfd_handle() if file.driver == "sec2" else -1
-        if not (opened := descriptors.regular_files().get(number)):
+        if not (opened := descriptors.regular_file(number, file.filename, is_read_only=True)):
             raise CannotSave("an HDF5 file that was not opened from a path with the default driver")
         stamp = stamps.of_contents(opened.path, opened.status)
         if value is file:
             return files.hdf5, (stamp, _options(file))
         if type(value) is self._h5py.File:
             return files.hdf5_again, (file,)
-        with reading_again(number):
+        with reading_again(number, self._watcher):
             if not value.name or file.get(value.name) != value:
                 raise CannotSave("an HDF5 object that has no name in its file")
             return operator.getitem, (file, value.name)

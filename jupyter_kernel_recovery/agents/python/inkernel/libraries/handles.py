@@ -11,6 +11,7 @@ from typing import Any, Iterable
 from .. import descriptors
 from ..reducers import CannotSave
 from ..reopen import stamps
+from ..watcher import Watcher
 from .contract import Reducer, Save
 
 TRANSACTION_LOST = "its open transaction is lost"
@@ -28,14 +29,19 @@ class Call:
 
 
 class Handles(Reducer):
-    """Looking at a handle uses up the fork's copy of it, so each one is looked at only once."""
+    """Looking at a handle uses up a fork's copy of it, so each one is looked at only once.
+
+    Inline it is the user's own, which has to be left just as it was.
+    """
 
     reopens = True
 
     def __init__(self, save: Save, *types: type) -> None:
         self.types, self._save = (*types, Call), save
         #: By id: the value, its reduction or why it has none, and how it will differ.
-        self._known: dict[int, tuple[Any, Any, list[str]]] = {}
+        self._known: dict[int, tuple[Any, Any, list[str]]]
+        self._known = save.watcher.handles.setdefault(type(self), {})
+        self._watcher = save.watcher
 
     def reduce(self, value: Any, *, may_share: bool) -> tuple[Any, bool]:
         if type(value) is Call:
@@ -79,8 +85,10 @@ def stamp_database(path: str, *, has_moved: bool | None = None) -> stamps.Stamp:
     return stamps.of_file(os.path.realpath(path), os.stat(path))
 
 
-def reading_again(number: int) -> contextlib.AbstractContextManager[None]:
-    """Gives the fork that file under its old number, with a position of its own."""
+def reading_again(number: int, watcher: Watcher) -> contextlib.AbstractContextManager[None]:
+    """Gives a fork that file under its old number, with a position of its own."""
+    if watcher.is_inline:
+        return watcher.alone()
     file = descriptors.regular_files()[number]
     again = os.open(file.path, os.O_RDONLY)
     os.lseek(again, file.position, os.SEEK_SET)
@@ -91,7 +99,9 @@ def take_file(path: str) -> pickle.PickleBuffer:
     """The bytes of a file in the scratch folder. Mapped, they need no memory of their own."""
     with open(path, "rb") as file:
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-    os.unlink(path)
+    # Windows refuses, and there it goes with the scratch folder.
+    with contextlib.suppress(PermissionError):
+        os.unlink(path)
     return pickle.PickleBuffer(mapped)
 
 

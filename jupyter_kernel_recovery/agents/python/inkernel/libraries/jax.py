@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import enum
+import importlib
 import sys
 from typing import Any
 
 from ..reducers import NOT_READY, CannotSave
 from .compiled import note_frozen_globals
 from .contract import Library, Reducer, Save
+from .pieces import LARGE, TOO_LARGE
 from .setting import options
 
 _PLAIN = (type(None), bool, int, float, str, enum.Enum)
+_MOST_COPIED = 2**26
+
+
+def array(values: Any) -> Any:
+    """Stored."""
+    return importlib.import_module("jax").device_put(values)
 
 
 def _read_config(jax: Any) -> dict[str, Any]:
@@ -49,4 +57,17 @@ class _Objects(Reducer):
         # The threads that were computing it are not in the fork, so a read would wait for ever.
         elif hasattr(type(value), "is_ready") and not value.is_ready():
             raise CannotSave(NOT_READY, value)
+        elif self._save.watcher.is_inline and value.nbytes > LARGE:
+            return self._reduce_large(value), False
         return NotImplemented, False
+
+    def _reduce_large(self, value: Any) -> Any:
+        """Its own pickle has a copy of it."""
+        if any(device.platform != "cpu" for device in value.devices()):
+            raise CannotSave("GPU memory", value)
+        numpy = sys.modules["numpy"]
+        if isinstance(value.dtype, numpy.dtype) and not value.weak_type:
+            return array, (numpy.asarray(value),)
+        if value.nbytes > _MOST_COPIED:
+            raise CannotSave(TOO_LARGE, value)
+        return NotImplemented

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import importlib
+import itertools
 import sys
 from typing import Any
 
-from .contract import Library
+from .contract import Library, Reducer, Save
 from .setting import Partly, Setting, options
 
 _FACES = ("matplotlib", "matplotlib.pyplot", "matplotlib.pylab", "pylab")
@@ -107,3 +108,19 @@ class Matplotlib(Library):
         ),
         Setting("open figures", "matplotlib.pyplot", _read_figures, _write_figures),
     )
+
+    def inline_reducer(self, save: Save) -> Reducer:
+        return _Callbacks(sys.modules["matplotlib.cbook"].CallbackRegistry)
+
+
+class _Callbacks(Reducer):
+    """To pickle a registry uses up one of its numbers, so a figure's pickles would all differ."""
+
+    def __init__(self, kind: type) -> None:
+        self.types = (kind,)
+
+    def reduce(self, value: Any, *, may_share: bool) -> tuple[Any, bool]:
+        reduction = value.__reduce_ex__(5)
+        if type(number := reduction[2].get("_cid_gen")) is int:
+            value._cid_gen = itertools.count(number)
+        return reduction, False

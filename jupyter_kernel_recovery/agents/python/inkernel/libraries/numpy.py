@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 from .. import rebuild
+from . import numpy_pieces
 from .contract import Library, Reducer, Save, nbytes
 from .numpy_arrays import Arrays
 from .setting import Setting, accessors
@@ -57,6 +58,7 @@ class NumPy(Library):
         "numpy.ndarray",
         f"{rebuild.__name__}.array",
         f"{rebuild.__name__}.view",
+        f"{numpy_pieces.__name__}.viewed",
         *(
             f"numpy.{core}.{name}"
             for core in ("core", "_core")

@@ -5,11 +5,14 @@ from __future__ import annotations
 import mmap
 import pickle
 import types
-from typing import Any
+from typing import Any, Iterator
 
 from .. import rebuild
+from ..objects.recipe import Recipe
+from . import numpy_pieces
 from .contract import ArrayLikes, Reducer, Save
 from .numpy_maps import reduce_mapped
+from .pieces import LARGE
 
 
 class Arrays(Reducer):
@@ -21,7 +24,9 @@ class Arrays(Reducer):
         self.types = sum((likes.types for likes in self._array_likes), self._array_types)
         #: id of a PickleBuffer -> the array to allocate for it at a restore.
         self._layouts: dict[int, dict[str, Any]] = {}
-        self._has_secrets = bool(secret)
+        #: id of an empty PickleBuffer -> the array whose bytes it stands for.
+        self._scattered: dict[int, Any] = {}
+        self._has_secrets, self._is_inline = bool(secret), save.watcher.is_inline
         kept = (self._as_array(value) for name, value in variables.items() if name not in secret)
         named = [value for value in kept if self._is_array(value)]
         for likes in self._array_likes:
@@ -61,10 +66,11 @@ class Arrays(Reducer):
             is_view |= source is not None and id(source) in self._named
             if owner is value and first is value:
                 self._shared.add(id(owner))
-        dtype = value.dtype
-        simple = dtype.kind in "biufcmMSU" and dtype.metadata is None and dtype.isbuiltin != 2
-        if type(value) is self._numpy.ndarray and simple and value.flags.forc and value.nbytes:
+        is_plain = type(value) is self._numpy.ndarray and _is_simple(value.dtype)
+        if is_plain and value.flags.forc and value.nbytes:
             return self._reduce_whole(value), is_view
+        if self._is_inline and value.nbytes > LARGE:
+            return self._reduce_without_a_copy(value), is_view
         return NotImplemented, is_view
 
     def is_named(self, value: Any) -> bool:
@@ -72,6 +78,31 @@ class Arrays(Reducer):
 
     def describe_buffer(self, buffer: pickle.PickleBuffer) -> dict[str, Any]:
         return {"array": self._layouts.pop(id(buffer), None)}
+
+    def pieces(self, buffer: pickle.PickleBuffer) -> Iterator[memoryview] | None:
+        array = self._scattered.pop(id(buffer), None)
+        return None if array is None else numpy_pieces.gathered(array)
+
+    def _reduce_without_a_copy(self, value: Any) -> Any:
+        numpy, kind, dtype = self._numpy, type(value), value.dtype
+        plain = numpy.ndarray.view(value, numpy.ndarray)
+        if dtype.hasobject:
+            inner = numpy_pieces.reduce_objects(numpy, plain)
+        else:
+            plain = plain if _is_simple(dtype) else plain.view(f"V{dtype.itemsize}")
+            inner = (self._reduce_whole if plain.flags.forc else self._reduce_scattered)(plain)
+        if inner is NotImplemented or (kind is numpy.ndarray and plain.dtype is dtype):
+            return inner
+        attributes = getattr(value, "__dict__", None)
+        arguments = (Recipe(tuple, inner), dtype, kind)
+        fill = (attributes, None, None, numpy_pieces.set_attributes) if attributes else ()
+        return (numpy_pieces.viewed, arguments, *fill)
+
+    def _reduce_scattered(self, value: Any) -> Any:
+        buffer = pickle.PickleBuffer(bytearray())
+        self._layouts[id(buffer)] = {"shape": value.shape, "dtype": value.dtype.str, "order": "C"}
+        self._scattered[id(buffer)] = value
+        return rebuild.array, (buffer, True)
 
     def _reduce_whole(self, value: Any) -> Any:
         order = "C" if value.flags.c_contiguous else "F"
@@ -118,12 +149,16 @@ class Arrays(Reducer):
     def _owner(self, value: Any) -> Any:
         while self._is_array(base := _base(value)):
             value = base
-        likes = self._viewer_of(value.base)
-        return likes.owner(value.base) if likes else value
+        likes = self._viewer_of(base)
+        return likes.owner(base) if likes else value
+
+
+def _is_simple(dtype: Any) -> bool:
+    return bool(dtype.kind in "biufcmMSU" and dtype.metadata is None and dtype.isbuiltin != 2)
 
 
 def _base(array: Any) -> Any:
-    """NumPy's stride tricks put a plain object between a view and its array."""
+    """NumPy's stride tricks put a plain object between a view and its array, and so do we."""
     attributes = getattr(array.base, "__dict__", {})
     return attributes.get("base") if "__array_interface__" in attributes else array.base
 

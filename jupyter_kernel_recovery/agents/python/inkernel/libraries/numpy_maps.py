@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import mmap
+import os
 import re
+import sys
 from typing import Any
 
 from ..procfs import read_text
@@ -25,14 +27,23 @@ def reduce_mapped(numpy: Any, value: Any, owner: Any) -> Any:
         layout.update(offset=offset, strides=value.strides)
         return files.memmap_view, (owner, type(value), layout)
     layout.update(offset=owner.offset, order="C" if owner.flags.c_contiguous else "F")
-    return files.memmap, (_stamp(owner.ctypes.data), layout, owner.filename)
+    return files.memmap, (_stamp(owner), layout, owner.filename)
 
 
-def _stamp(address: int) -> stamps.Stamp:
+def _stamp(owner: Any) -> stamps.Stamp:
     """Its `filename` may be None, or may have come to mean another file."""
-    for start, end, path in _READ_ONLY.findall(read_text("/proc/self/maps")):
-        if int(start, 16) <= address < int(end, 16):
-            for file in open_as(path):
-                if file.path == path:
-                    return stamps.of_contents(path, file.status)
+    if sys.platform == "win32" and owner.filename:
+        # There a file that is mapped can be neither removed nor replaced.
+        return stamps.of_contents(str(owner.filename), os.stat(owner.filename))
+    for path in _paths(owner):
+        for file in open_as(path):
+            if file.path == path:
+                return stamps.of_contents(path, file.status)
     raise CannotSave("a memory-mapped array")
+
+
+def _paths(owner: Any) -> list[str]:
+    if sys.platform != "linux":
+        return [os.path.realpath(owner.filename)] if owner.filename else []
+    mappings, address = _READ_ONLY.findall(read_text("/proc/self/maps")), owner.ctypes.data
+    return [path for start, end, path in mappings if int(start, 16) <= address < int(end, 16)]

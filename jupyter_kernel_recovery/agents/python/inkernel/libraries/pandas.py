@@ -13,8 +13,15 @@ from functools import reduce
 from typing import Any, Iterable
 
 from ..objects.inert import is_closed_file
+from . import pieces
 from .contract import Library, Reducer, Save
 from .setting import Setting, options
+
+
+def joined(buffers: list[Any]) -> Any:
+    """Stored."""
+    parts = pieces.loaded(buffers)
+    return type(parts[0])._concat_same_type(parts)
 
 
 def _read_options(_: Any) -> dict[str, Any]:
@@ -99,6 +106,22 @@ class Pandas(Library):
             if int(pandas.__version__.split(".")[0]) >= 3 or pandas.options.mode.copy_on_write:
                 return _Frames((pandas.DataFrame, pandas.Series))
         return None
+
+    def inline_reducer(self, save: Save) -> Reducer:
+        return _ArrowColumns(sys.modules["pandas"].arrays.ArrowExtensionArray, save)
+
+
+class _ArrowColumns(Reducer):
+    """Such as the strings of pandas 3, whose pickle begins with a copy of them all."""
+
+    def __init__(self, kind: type, save: Save) -> None:
+        self.types, self._save = (kind,), save
+
+    def reduce(self, value: Any, *, may_share: bool) -> tuple[Any, bool]:
+        if (size := value.nbytes) <= pieces.LARGE:
+            return NotImplemented, False
+        cut = pieces.in_pieces(self._save, lambda a, b: value[a:b], len(value), size)
+        return (joined, (cut,)), False
 
 
 class _Frames(Reducer):

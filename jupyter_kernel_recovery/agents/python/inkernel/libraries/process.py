@@ -61,7 +61,7 @@ def _read_inherited(_: Any) -> dict[str, Any]:
 def _write_inherited(_: Any, changed: dict[str, Any]) -> None:
     if "umask" in changed:
         os.umask(changed["umask"])
-    if "zone" in changed:
+    if "zone" in changed and sys.platform != "win32":
         time.tzset()
     if "locale" in changed:
         locale.setlocale(locale.LC_ALL, changed["locale"])

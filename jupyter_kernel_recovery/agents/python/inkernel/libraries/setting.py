@@ -45,6 +45,8 @@ class Setting:
     drifts: bool = False
     #: Otherwise `read` gives only a token for a reducer, which loads as None if nothing changed.
     is_compared: bool = True
+    #: So inline it is read only if a cell used something that it covers.
+    is_made_by_asking: bool = False
 
 
 def options(

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
+import gc
 import itertools
 import sys
-from typing import Any, Container
+from typing import Any, Container, Iterator
 
 from .. import descriptors, outside
 from ..reducers import CannotSave
@@ -52,10 +54,20 @@ class Connections(Handles):
             return NotImplemented
         if kind.__module__ != "sqlite3" and (reason := outside.why_stale(kind)):
             raise CannotSave(reason)
-        with descriptors.failing_quietly():
-            if isinstance(value, self._sqlite3.Cursor):
+        is_cursor = isinstance(value, self._sqlite3.Cursor)
+        with self._access(value.connection if is_cursor else value):
+            if is_cursor:
                 return self._cursor(value, changes)
             return self._connection(value, changes, provided)
+
+    @contextlib.contextmanager
+    def _access(self, connection: Any) -> Iterator[None]:
+        if self._watcher.is_inline:
+            with self._watcher.alone(), self.native.borrowed(connection):
+                yield
+        else:
+            with descriptors.failing_quietly():
+                yield
 
     def _connection(self, value: Any, changes: list[str], provided: Container[str]) -> Any:
         options = self.native.take_over(value)
@@ -64,9 +76,11 @@ class Connections(Handles):
         if not self._is_open(value):
             state: Any = attributes, []
             return reopen.closed_connection, (type(value),), state, None, None, reopen.fill
-        calls = _take_callbacks(self.native, value, changes)
+        if self._watcher.is_inline and self._has_callbacks(value):
+            raise CannotSave("a database connection whose callbacks a save would set off")
+        calls = [] if self._watcher.is_inline else _take_callbacks(self.native, value, changes)
         value.text_factory = str
-        contents = Contents(self._sqlite3, self.native, value, changes)
+        contents = Contents(self._sqlite3, self.native, value, changes, self._watcher)
         try:
             saved = contents.describe()
         finally:
@@ -74,6 +88,14 @@ class Connections(Handles):
         calls += self._functions(value, contents.added, changes, provided)
         arguments = type(value), {**saved, "options": options}
         return reopen.connection, arguments, (attributes, calls), None, None, reopen.fill
+
+    def _has_callbacks(self, connection: Any) -> bool:
+        own = map(id, (type(connection), connection.row_factory, connection.text_factory))
+        others = {id(each): each for each in self.native.held_by(connection) if callable(each)}
+        for key in own:
+            others.pop(key, None)
+        # That is its cache of statements.
+        return any(getattr(each, "__wrapped__", None) is not connection for each in others.values())
 
     def _functions(
         self, value: Any, added: list[Added], changes: list[str], provided: Container[str]
@@ -84,7 +106,9 @@ class Connections(Handles):
         for each in added:
             if each.name in provided:
                 continue
-            if (found := find(self._sqlite3, value, each, likely)) is not None:
+            # The search takes the function from the connection.
+            found = None if self._watcher.is_inline else find(self._sqlite3, value, each, likely)
+            if found is not None:
                 calls.append((each.method, (each.name, *each.arguments, found), each.options))
             else:
                 missing.append(each.name)
@@ -106,9 +130,13 @@ class Connections(Handles):
         result = {name: getattr(value, name) for name in ("description", "rowcount", "lastrowid")}
         is_unused = result == {"description": None, "rowcount": -1, "lastrowid": None}
         self.native.take_over(value.connection)
-        rows, is_cut, is_closed = [], False, False
+        rows: list[Any] = []
+        is_cut = is_closed = False
         try:
-            rows = list(itertools.islice(value, _MOST_UNREAD + 1))
+            if self._watcher.is_inline:
+                rows, is_cut = self._unread(value)
+            else:
+                rows = list(itertools.islice(value, _MOST_UNREAD + 1))
         except sqlite3.ProgrammingError:
             is_closed = True
         except Exception:
@@ -120,6 +148,17 @@ class Connections(Handles):
         recalled = result if is_plain and not is_unused else None
         arguments = None if is_plain else kind, value.connection, recalled, is_closed
         return reopen.cursor, arguments, (attributes, []), None, None, reopen.fill
+
+    def _unread(self, cursor: Any) -> tuple[list[Any], bool]:
+        """The rows that can be had without reading them, and whether there may be others."""
+        if reopen.is_resumed(type(cursor)) and cursor._result:
+            return list(copy.copy(cursor._result["rows"])), cursor._result["is_cut"]
+        # From Python 3.11 a cursor shows its statement, which it drops after the last row.
+        held = (type(each).__name__ for each in gc.get_referents(cursor))
+        if cursor.description and (sys.version_info < (3, 11) or "Statement" in held):
+            return [], True
+        # This raises if it is closed.
+        return self._sqlite3.Cursor.fetchall(cursor), False
 
 
 def _take_callbacks(native: Native, connection: Any, changes: list[str]) -> list[reopen.MethodCall]:

@@ -1,4 +1,4 @@
-"""Reads what an open sqlite3 connection holds, in a fork that cannot reach its files.
+"""Reads what an open sqlite3 connection holds, without reaching for its files. A fork cannot.
 
 No statement here may begin to read a file. SQLite would wait for a lock, or take the database for
 an empty one and try to delete its log. Many pragmas read the schema if it is not in memory yet, so
@@ -16,6 +16,7 @@ from typing import Any
 from .. import descriptors
 from ..reducers import CannotSave
 from ..reopen.sqlite import MOST_SERIALIZED, quoted
+from ..watcher import Watcher
 from . import sqlite_functions
 from .handles import NO_ROLLBACK, TRANSACTION_LOST, open_as, stamp_database, take_file
 from .sqlite_functions import Added
@@ -39,11 +40,17 @@ _SEEN = 0x5A3C7100
 _FEW_COLUMNS = 4
 _LIMITS = range(12)
 _LEGACY_TRANSACTIONS = -1
+#: Inline: the bytes of a database that may be copied in memory, and compared with another's.
+_MOST_COPIED, _SAMPLE, _PAGES_AT_ONCE = 2**25, 2**20, 512
+_SHARED = "it has its own copy of a database that it shared with another"
+_MAYBE_SHARED = "it has its own copy of a database that it may have shared with another"
 
 
 class Contents:
-    def __init__(self, sqlite3: Any, native: Native, connection: Any, changes: list[str]) -> None:
-        self._sqlite3, self._native = sqlite3, native
+    def __init__(
+        self, sqlite3: Any, native: Native, connection: Any, changes: list[str], watcher: Watcher
+    ) -> None:
+        self._sqlite3, self._native, self._watcher = sqlite3, native, watcher
         self._connection, self._changes = connection, changes
         self._may_need_schema = True
         #: Its SQL functions and collations, once it has been described.
@@ -74,7 +81,7 @@ class Contents:
         connection = self._connection
         autocommit = getattr(connection, "autocommit", _LEGACY_TRANSACTIONS)
         # A database in memory has other defaults than one in a file.
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory(dir=self._watcher.scratch) as folder:
             fresh = self._sqlite3.connect(os.path.join(folder, "fresh"))
             with contextlib.closing(fresh):
                 saved = self._settings(fresh, paths)
@@ -161,8 +168,10 @@ class Contents:
         connection, pragma = self._connection, f"PRAGMA {quoted(name)}"
         if not self._may_need_schema:
             raise self._sqlite3.OperationalError
+        if self._watcher.is_inline:
+            return self._memory_inline(name)
         if self._run(connection, f"{pragma}.journal_size_limit") == [(_SEEN,)]:
-            self._changes.append("it has its own copy of a database that it shared with another")
+            self._changes.append(_SHARED)
         self._run(connection, f"{pragma}.journal_size_limit = {_SEEN}")
         [(pages,)] = self._run(connection, f"{pragma}.page_count")
         [(page_size,)] = self._run(connection, f"{pragma}.page_size")
@@ -177,12 +186,35 @@ class Contents:
         if connection.in_transaction and not has_files:
             self._run(connection, "PRAGMA defer_foreign_keys = 0")
             self._run(connection, "COMMIT")
-        path = os.path.join(tempfile.mkdtemp(), "image")
+        return {"image": self._backup(name)}
+
+    def _memory_inline(self, name: str) -> dict[str, Any]:
+        """It leaves no mark and ends no transaction."""
+        connection, pragma = self._connection, f"PRAGMA {quoted(name)}"
+        [(pages,)] = self._run(connection, f"{pragma}.page_count")
+        [(page_size,)] = self._run(connection, f"{pragma}.page_size")
+        if not pages:
+            return {}
+        if hasattr(connection, "serialize") and pages * page_size <= _MOST_COPIED:
+            image = pickle.PickleBuffer(connection.serialize(name=name))
+        elif connection.in_transaction:
+            raise CannotSave("a database in memory that cannot be copied during its transaction")
+        else:
+            image = self._backup(name)
+        # Equal bytes are the only sign of a shared cache.
+        seen = self._watcher.handles.setdefault(Contents, set())
+        self._changes += [_MAYBE_SHARED] * ((mark := (pages, bytes(image.raw()[:_SAMPLE]))) in seen)
+        seen.add(mark)
+        return {"image": image}
+
+    def _backup(self, name: str) -> pickle.PickleBuffer:
+        path = os.path.join(tempfile.mkdtemp(dir=self._watcher.scratch), "image")
         with contextlib.closing(self._sqlite3.connect(path)) as copy:
             copy.execute("PRAGMA journal_mode = OFF")
             copy.execute("PRAGMA synchronous = OFF")
-            connection.backup(copy, name=name, progress=self._give_up_if_busy)
-        return {"image": take_file(path)}
+            pages = _PAGES_AT_ONCE if self._watcher.is_inline else -1
+            self._connection.backup(copy, pages=pages, name=name, progress=self._give_up_if_busy)
+        return take_file(path)
 
     def _is_readable(self, name: str) -> bool:
         found = self._try(self._connection, f"PRAGMA {quoted(name)}.quick_check(1)")
@@ -190,6 +222,7 @@ class Contents:
 
     def _give_up_if_busy(self, status: int, remaining: int, total: int) -> None:
         busy, locked = 5, 6
+        self._watcher.tick()
         if status in (busy, locked):
             raise self._sqlite3.OperationalError
 

@@ -1,4 +1,4 @@
-"""What Python's sqlite3 does not tell about a connection. Only for a fork's copy of one."""
+"""What Python's sqlite3 does not tell about a connection."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import ctypes
 import gc
 import sys
 import threading
-from typing import Any
+from typing import Any, Iterator
 
 from ..reducers import CannotSave
 
@@ -28,7 +28,8 @@ class Native:
         #: A Python that has SQLite built in may not export its functions.
         self._library: Any = None
         with contextlib.suppress(OSError, AttributeError):
-            library = ctypes.PyDLL(getattr(sys.modules["_sqlite3"], "__file__", None))
+            module = getattr(sys.modules["_sqlite3"], "__file__", None)
+            library = ctypes.PyDLL("sqlite3" if sys.platform == "win32" else module)
             library.sqlite3_db_filename.restype = ctypes.c_void_p
             library.sqlite3_libversion.restype = ctypes.c_char_p
             if library.sqlite3_libversion().decode() == sqlite3.sqlite_version:
@@ -46,6 +47,16 @@ class Native:
         thread.value = threading.get_ident() if made_on else 0
         detect_types = ctypes.c_int.from_address(id(connection) + self._detect_types).value
         return {"check_same_thread": checks, "detect_types": detect_types}
+
+    @contextlib.contextmanager
+    def borrowed(self, connection: Any) -> Iterator[None]:
+        """Afterwards it is its own thread's again."""
+        thread = ctypes.c_ulong.from_address(id(connection) + self._thread)
+        made_on = thread.value
+        try:
+            yield
+        finally:
+            thread.value = made_on
 
     def held_by(self, connection: Any) -> list[Any]:
         """Before Python 3.10, the collector is not told."""

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import array
 import concurrent.futures
 import datetime
 import decimal
 import io
+import pickle
 import random
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Iterator
 
 from ..objects import sets
 from ..reducers import CannotSave
 from .contract import Library, Reducer, Save
+from .pieces import LARGE, PIECE
 
 _VALUES = (
     datetime.tzinfo, datetime.date, datetime.time, datetime.timedelta, decimal.Decimal, type(...),
@@ -31,7 +34,15 @@ _PLAIN_LOADERS = {
     "types": "SimpleNamespace",
     "uuid": "UUID",
     sets.__name__: "fill frozen",
+    __name__: "typed_array",
 }
+
+
+def typed_array(typecode: str, data: Any) -> Any:
+    """Stored."""
+    made = array.array(typecode)
+    made.frombytes(data)
+    return made
 
 
 class Standard(Library):
@@ -84,12 +95,39 @@ class Standard(Library):
     def reducer(self, save: Save) -> Reducer:
         return _Futures()
 
+    def inline_reducer(self, save: Save) -> Reducer:
+        return _Arrays(save)
+
     def capture_state(self) -> dict[str, Any]:
         return {"random": random.getstate()}
 
     def apply_state(self, process: dict[str, Any]) -> None:
         version, keys, gauss = process["random"]
         random.setstate((version, tuple(keys), gauss))
+
+
+class _Arrays(Reducer):
+    types = (array.array,)
+
+    def __init__(self, save: Save) -> None:
+        self._save = save
+        self._pending: tuple[Any, Any] = None, None
+
+    def reduce(self, value: Any, *, may_share: bool) -> tuple[Any, bool]:
+        size = len(value) * value.itemsize
+        if type(value) is not array.array or size <= LARGE:
+            return NotImplemented, False
+        self._save.note_memory(size)
+        # While there was a view of it, it could not grow.
+        self._pending = buffer, _ = pickle.PickleBuffer(bytearray()), value
+        return (typed_array, (value.typecode, buffer)), False
+
+    def pieces(self, buffer: pickle.PickleBuffer) -> Iterator[memoryview] | None:
+        its_buffer, value = self._pending
+        if buffer is not its_buffer:
+            return None
+        step = PIECE // value.itemsize
+        return (memoryview(value[i : i + step]).cast("B") for i in range(0, len(value), step))
 
 
 class _Futures(Reducer):

@@ -34,6 +34,7 @@ from .standard import Standard
 from .sympy import SymPy
 from .torch import Torch
 from .tqdm import Tqdm
+from .vetted import Boosters, Pillow, Vetted
 from .xarray import Xarray
 
 #: Where two have an answer, the first one's counts. Settings are put back in this order.
@@ -63,6 +64,9 @@ LIBRARIES: tuple[Library, ...] = (
     DuckDB(),
     SQLAlchemy(),
     H5py(),
+    Boosters(),
+    Pillow(),
+    Vetted(),
     # It has the settings that come last.
     Process(),
 )
@@ -73,6 +77,7 @@ PLAIN_LOADERS = frozenset(name for library in LIBRARIES for name in library.plai
 
 _PREPARING = [each for each in LIBRARIES if type(each).before_fork is not Library.before_fork]
 _BY_MODULE = {module: library for library in LIBRARIES for module in library.modules}
+_VOUCHED = tuple(f"{name}." for library in LIBRARIES for name in library.vouches_for)
 _UNKNOWN = Library()
 
 
@@ -82,6 +87,10 @@ def library_of(kind: type) -> Library:
 
 def knows(module: str) -> bool:
     return module.partition(".")[0] in _BY_MODULE
+
+
+def pickles_safely(module: str) -> bool:
+    return knows(module) or f"{module}.".startswith(_VOUCHED)
 
 
 def covers(dotted: str, *, is_call: bool = False) -> bool:
@@ -121,14 +130,14 @@ def before_fork() -> dict[Library, Any]:
     return {library: library.before_fork() for library in _PREPARING}
 
 
-def reducers(save: Save, *, plain: bool) -> list[Reducer]:
-    allowed = [library for library in LIBRARIES if library.is_plain or not plain]
-    save.array_likes.extend(filter(None, (library.array_likes(save) for library in allowed)))
+def reducers(save: Save) -> list[Reducer]:
+    save.array_likes.extend(filter(None, (library.array_likes(save) for library in LIBRARIES)))
+    inline = [library.inline_reducer for library in LIBRARIES if save.watcher.is_inline]
     found = []
-    for library in allowed:
+    for make in (*inline, *(library.reducer for library in LIBRARIES)):
         # As while a cell is still importing it. Its objects then pickle themselves, or are refused.
         with contextlib.suppress(AttributeError, KeyError):
-            found.append(library.reducer(save))
+            found.append(make(save))
     return list(filter(None, found))
 
 

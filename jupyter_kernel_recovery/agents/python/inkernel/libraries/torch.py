@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 import bisect
+import importlib
 import sys
+import types
 from typing import Any
 
 from .. import rebuild
 from ..opt_out import OPT_OUT
 from ..reducers import CannotSave
-from .contract import ArrayLikes, Library, Save, nbytes
+from .contract import ArrayLikes, Library, Reducer, Save, nbytes
+from .pieces import LARGE
 from .torch_settings import SETTINGS
+
+
+def typed_storage(untyped: Any, dtype: Any) -> Any:
+    """Stored."""
+    kind = importlib.import_module("torch").storage.TypedStorage
+    return kind(wrap_storage=untyped, dtype=dtype, _internal=True)
 
 
 class Torch(Library):
@@ -31,6 +40,22 @@ class Torch(Library):
     def array_likes(self, save: Save) -> ArrayLikes | None:
         torch = sys.modules.get("torch")
         return _Tensors(torch, sys.modules.get("numpy"), save) if hasattr(torch, "Tensor") else None
+
+    def inline_reducer(self, save: Save) -> Reducer | None:
+        return _Storages(sys.modules["torch"]) if "numpy" in sys.modules else None
+
+
+class _Storages(Reducer):
+    """Those of the tensors that torch pickles itself. It would copy each."""
+
+    def __init__(self, torch: Any) -> None:
+        self.types = (torch.storage.TypedStorage,)
+
+    def reduce(self, value: Any, *, may_share: bool) -> tuple[Any, bool]:
+        raw = value._untyped_storage
+        if raw.device.type != "cpu" or raw.nbytes() <= LARGE or not raw.data_ptr():
+            return NotImplemented, False
+        return (typed_storage, (_Storage(_bytes_of(raw)), value.dtype)), False
 
 
 class _Tensors(ArrayLikes):
@@ -75,7 +100,7 @@ class _Tensors(ArrayLikes):
         exact = self._numpy.ndarray
         arrays = (o for o in owners if o.flags.owndata or (type(o) is exact and o.flags.forc))
         # Of two over the same bytes, NumPy's own comes first, because its views lead to it.
-        for array in sorted(arrays, key=lambda a: (_start(a), -a.nbytes, self.is_ordinary(a.base))):
+        for array in sorted(arrays, key=lambda a: (_start(a), -a.nbytes, self._is_ours(a))):
             if not self._hosts or _end(array) > _end(self._hosts[-1]):
                 self._hosts.append(array)
                 self._starts.append(_start(array))
@@ -123,6 +148,9 @@ class _Tensors(ArrayLikes):
         strides = tuple(new // copy.itemsize if old else 0 for new, old in pairs)
         return _reduction(value, _Storage(copy.reshape(-1).view("u1")), 0, strides)
 
+    def _is_ours(self, array: Any) -> bool:
+        return self.is_ordinary(getattr(array.base, "base", array.base))
+
     def _is_part(self, value: Any) -> bool:
         try:
             size = value.untyped_storage().nbytes()
@@ -135,8 +163,7 @@ class _Tensors(ArrayLikes):
         raw = tensor.untyped_storage()
         key = (raw.data_ptr(), raw.nbytes())
         if key not in self._storages:
-            empty = self._torch.empty(0, dtype=self._torch.uint8, device="cpu")
-            self._storages[key] = _Storage(empty.set_(raw).numpy())
+            self._storages[key] = _Storage(_bytes_of(raw))
         return self._storages[key]
 
 
@@ -148,6 +175,15 @@ class _Storage:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return rebuild.storage, (self.data,)
+
+
+def _bytes_of(storage: Any) -> Any:
+    """`Tensor.numpy` would forbid the storage ever to be resized."""
+    data = (storage.data_ptr(), False)
+    interface = {"shape": (storage.nbytes(),), "typestr": "|u1", "data": data, "version": 3}
+    torch, numpy = sys.modules["torch"], sys.modules["numpy"]
+    tensor = torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage)
+    return numpy.asarray(types.SimpleNamespace(__array_interface__=interface, base=tensor))
 
 
 def _reduction(value: Any, storage: _Storage, offset: int, strides: tuple[int, ...]) -> Any:

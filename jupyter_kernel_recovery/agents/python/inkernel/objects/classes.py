@@ -11,7 +11,6 @@ import contextlib
 import enum
 import gc
 import types
-import uuid
 import weakref
 from typing import Any, Iterable, Iterator
 
@@ -29,7 +28,8 @@ _METHODS = (types.FunctionType, classmethod, staticmethod, property)
 _restored: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
 
 
-def reduce(kind: Any) -> Any:
+def reduce(kind: Any, salt: str) -> Any:
+    """`salt` differs between snapshots."""
     own = dict(vars(kind))
     founding = {name: own[name] for name in _FOUNDING if name in own}
     founding["__qualname__"] = kind.__qualname__
@@ -48,7 +48,7 @@ def reduce(kind: Any) -> Any:
     methods = {name: rest.pop(name) for name in list(rest) if type(rest[name]) in _METHODS}
     has_registry = isinstance(kind, abc.ABCMeta) and hasattr(abc, "_get_dump")
     virtual = [each() for each in abc._get_dump(kind)[0]] if has_registry else []  # type: ignore[attr-defined]
-    key = next((key for key, other in _restored.items() if other is kind), uuid.uuid4().hex)
+    key = next((key for key, other in _restored.items() if other is kind), f"{salt}{id(kind):x}")
     # That of a ctypes structure has no name to import it by.
     meta = (
         call(type, kind.__base__) if type(kind) is type(kind.__base__) is not type else type(kind)

@@ -52,6 +52,15 @@ def reducer(kind: type, note_change: Callable[[str], None]) -> Reduce | None:
     )
 
 
+def beneath(kind: type, doubtful: list[type]) -> Reduce | None:
+    """If a plain pickle would call methods that these bases of it may have."""
+    base = native_base(kind)
+    if base not in _BASES or pickles_itself(kind) or kind in copyreg.dispatch_table:
+        return None
+    is_needed = base is not object or _defines(doubtful, *_INTERCEPTING)
+    return functools.partial(_reduce, base) if is_needed else None
+
+
 def native_base(kind: type) -> Any:
     if issubclass(kind, BaseException):
         return next(each for each in kind.__mro__ if each.__module__ == "builtins")

@@ -18,6 +18,9 @@ from typing import Any, Iterator, Sequence, Tuple
 MOST_SLOTS, MOST_IN_ALL = 2**19, 2**21
 _SMALLEST, _LINEAR_PROBES, _SHIFT = 8, 9, 5
 _Header = ctypes.c_ssize_t * 4
+_copy_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t)(
+    ("PyBytes_FromStringAndSize", ctypes.pythonapi)
+)
 
 #: The size of a table, the slots of its items, and the slots from which items were removed.
 Layout = Tuple[int, Sequence[int], Sequence[int]]
@@ -82,8 +85,15 @@ class _Filler:
 
 
 def _layout(value: Any) -> Layout:
-    fill, used, mask, table = _Header.from_address(id(value) + object.__basicsize__)
-    entries = (ctypes.c_ssize_t * (2 * mask + 2)).from_address(table)[:]
+    header = _Header.from_address(id(value) + object.__basicsize__)
+    seen = bytes(header)
+    fill, used, mask, table = _Header.from_buffer_copy(seen)
+    # Another thread may free the table. No bytecode runs between this check and the copy.
+    if_unchanged = itertools.compress([table], map(seen.__eq__, map(bytes, [header])))
+    copies = list(
+        map(_copy_bytes, if_unchanged, [2 * (mask + 1) * ctypes.sizeof(ctypes.c_ssize_t)])
+    )
+    entries = (ctypes.c_ssize_t * (2 * mask + 2)).from_buffer_copy(b"".join(copies))[:]
     taken = list(itertools.compress(itertools.count(), entries[::2]))
     if fill == used:
         return mask + 1, taken, []

@@ -14,7 +14,7 @@ import sys
 import threading
 import types
 from dataclasses import replace
-from typing import Any
+from typing import Any, Callable
 
 from ..libraries import table
 from ..mentions import is_standard
@@ -40,10 +40,16 @@ _UNSAFE = "it is part of a library's own workings, and is not safe to put back"
 
 class Changes:
     def __init__(
-        self, facts: Facts, modules: Modules, user_ns: dict[str, Any], context: contextvars.Context
+        self,
+        facts: Facts,
+        modules: Modules,
+        user_ns: dict[str, Any],
+        context: contextvars.Context,
+        tick: Callable[[], None],
     ) -> None:
         self._facts, self._modules, self._context = facts, modules, context
         self._registries = Registries(user_ns)
+        self._tick = tick
         #: The packages in which something of the notebook's was found.
         self._holders: set[str] = set()
         #: The calls that may have set what is not saved.
@@ -95,6 +101,7 @@ class Changes:
         is_quiet: bool = False,
         reason: str | None = None,
     ) -> None:
+        self._tick()
         if (known := self.pieces.get(place)) and (is_quiet or not known.is_quiet):
             return
         value, is_users = place.get(), place.module in self._own
@@ -198,7 +205,7 @@ class Changes:
         return is_standard(module) or table.knows(module) or module in self._modules.given
 
     def _add_registered(self) -> None:
-        for place, is_own in self._registries.search(but=self._own):
+        for place, is_own in self._registries.search(self._own, self._tick):
             value = place.get()
             self._holders.add(place.module.partition(".")[0])
             if place in self.pieces or id(value) in self.residents or table.covers(place.dotted):

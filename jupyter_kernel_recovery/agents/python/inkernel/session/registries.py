@@ -10,7 +10,7 @@ import re
 import sys
 import types
 from collections import OrderedDict, defaultdict, deque
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 from ..objects import functions, instances
 from .places import Place
@@ -39,12 +39,13 @@ class Registries:
         self._user_ns = user_ns
         self._seen = {id(user_ns)}
 
-    def search(self, but: set[str]) -> Iterator[tuple[Place, bool]]:
+    def search(self, but: set[str], tick: Callable[[], None]) -> Iterator[tuple[Place, bool]]:
         """Each place, and whether it is one of those things, or else a container of some."""
         for name, module in sys.modules.copy().items():
             package = name.partition(".")[0]
             is_skipped = package in _MACHINERY or package.startswith(_OURS) or name in but
             if not is_skipped and type(module) is types.ModuleType and module.__name__ == name:
+                tick()
                 yield from self._search(Place(name, ()), vars(module), _DEPTH)
 
     def is_own(self, value: Any, depth: int = 2) -> bool:

@@ -11,6 +11,7 @@ import types
 from dataclasses import dataclass
 from typing import Any, Callable, Iterator
 
+from ..chunks import NoSnapshot
 from ..libraries import table
 from ..libraries.setting import Partly, Setting
 from ..manifest import SETTING
@@ -64,12 +65,13 @@ class Session:
             library.begin()
 
     def read_settings(
-        self, context: contextvars.Context, why_not: Callable[[str], str | None]
+        self, context: contextvars.Context, why_not: Callable[[str], str | None], *, is_inline: bool
     ) -> list[Piece]:
         """On the thread that ran the cells. `why_not` is told each key before it is read."""
         pieces: list[Piece] = []
         for setting in table.SETTINGS:
-            if setting.module in sys.modules:
+            is_unused = is_inline and setting.is_made_by_asking and self._cell_of(setting) is None
+            if setting.module in sys.modules and not is_unused:
                 pieces += context.copy().run(self._read, setting, why_not(SETTING + setting.name))
         return [*self._thread_locals(), *pieces]
 
@@ -84,12 +86,11 @@ class Session:
         settings: list[Piece],
         context: contextvars.Context,
         why_not: Callable[[str], str | None],
-        *,
-        search: bool,
+        tick: Callable[[], None],
     ) -> Survey:
         """It may run a library's properties, so it is for the sandbox."""
         namespace, facts = self._namespace, self.transcript.facts()
-        changes, imports = Changes(facts, self.modules, self.shell.user_ns, context), {}
+        changes, imports = Changes(facts, self.modules, self.shell.user_ns, context, tick), {}
         try:
             if reason := why_not(SETTING + _SEARCH):
                 raise CannotSave(reason)
@@ -97,7 +98,9 @@ class Session:
             sources = [
                 i.place for n, i in imports.items() if i.role != "star" or namespace.cell_of(n)
             ]
-            changes.find(sources, search=search and self.transcript.has_definitions)
+            changes.find(sources, search=self.transcript.has_definitions)
+        except NoSnapshot:
+            raise
         except Exception as error:
             reason = f"the search for them failed: {reason or describe(error)}"
             changes.pieces[_SEARCH] = Piece(_SEARCH, None, reason=reason)

@@ -1,0 +1,13 @@
+"""Marks that choose the snapshot_method of a test's servers."""
+
+import sys
+
+import pytest
+
+_FORK = pytest.param(
+    "auto", id="fork", marks=pytest.mark.skipif(sys.platform != "linux", reason="forks need Linux")
+)
+
+both_methods = pytest.mark.parametrize("method", [_FORK, "inline"])
+only_fork = pytest.mark.parametrize("method", [_FORK])
+only_inline = pytest.mark.parametrize("method", ["inline"])
