@@ -2,19 +2,22 @@
 
 from collections.abc import Callable
 
+from ..core.language import Language, language_of
 from .base import Agent
 from .none import NoAgent
 from .protocol import Report
 from .python.agent import PythonAgent
+from .r.agent import make_r_agent
 
-#: By how the kernelspec's language begins. Each is told where to report, and whether to save.
-KINDS: dict[str, Callable[[Callable[[Report], None], bool], Agent]] = {
-    "python": PythonAgent,
+#: Each is told where to report, and whether to save.
+KINDS: dict[Language, Callable[[Callable[[Report], None], bool], Agent]] = {
+    Language.PYTHON: PythonAgent,
+    Language.R: make_r_agent,
 }
 
 
 def make_agent(language: str, on_report: Callable[[Report], None], *, snapshots: bool) -> Agent:
-    kind = next((kind for name, kind in KINDS.items() if language.lower().startswith(name)), None)
+    kind = KINDS.get(language_of(language))
     try:
         return kind(on_report, snapshots) if kind else NoAgent()
     except OSError as error:

@@ -15,7 +15,7 @@ class NoAgent(Agent):
 
     @property
     def why_no_snapshots(self) -> str | None:
-        return self.limitation or "Snapshots need an IPython kernel on this host."
+        return self.limitation or "Snapshots need an IPython kernel or IRkernel on this host."
 
     def environment(self, theirs: Mapping[str, str], hash_seed: int | None) -> dict[str, str]:
         return {}

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from .health import CellMarks, Outstanding, Unprotected
 from .incident import Cells, Variables
+from .language import Language
 from .losses import Losses
 from .plan import words
 from .plan.account import NEW_ROW, Account, Fate, Outcome, Run, Unfinished
@@ -33,10 +34,10 @@ class CellStates:
     def __init__(
         self,
         *,
-        is_python: bool = True,
+        language: Language = Language.PYTHON,
         contained: Callable[[str], AbstractContextManager[object]] = nullcontext,
     ) -> None:
-        self._is_python, self._contained = is_python, contained
+        self._language, self._contained = language, contained
         self._forget_all()
         #: What the next generation starts from, if it does not go on from this one.
         self._next: CellStates | None = None
@@ -45,7 +46,7 @@ class CellStates:
 
     def clear(self, line: str | None = None, *, back_to: str | None = None) -> None:
         """The kernel is being ended, and leaves `line`. `back_to` is one that it takes up again."""
-        fresh = CellStates(is_python=self._is_python, contained=self._contained)
+        fresh = CellStates(language=self._language, contained=self._contained)
         self._next = self._left.pop(back_to or "", fresh)
         if line and self.runs.in_kernel:
             self._left[line] = copy.copy(self)
@@ -88,7 +89,7 @@ class CellStates:
             replayed=frozenset(self._replayed),
             fatal=frozenset(self._fatal),
             cut_short=frozenset(self._cut_short),
-            is_python=self._is_python,
+            language=self._language,
             is_private=runs.has_secrets,
             is_cut=runs.is_cut,
             partial_restored=self._partial_restored,
@@ -241,7 +242,7 @@ class CellStates:
 
     def _repair_by_hand(self, run: Run) -> None:
         losses = self._losses
-        account = Account(is_python=self._is_python)
+        account = Account(language=self._language)
         bound = self._read(lambda: surely_bound(run.code, account), set[str]())
         is_marked = run.cell_id in self.outstanding.marks.stale
         self._note_widgets(run.cell if run.shows_widgets else None)

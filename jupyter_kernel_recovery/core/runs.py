@@ -11,6 +11,8 @@ from .plan.statements import LONGEST
 
 #: Runs, and characters of their code in all. Past either, the oldest are forgotten.
 MOST_RUNS, _MOST_CODE = 2000, 2**23
+#: In Python, and in R.
+_OPT_OUTS = (OPT_OUT, ".no_snapshot")
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Runs:
     def add(self, run: Run, row: str | None) -> Run | None:
         """Returns the run that it makes up for, if it was run as such a row."""
         original = next((r for r in self.rolled_back if r.id == row), None) if row else None
-        self.has_secrets |= OPT_OUT in (run.code or "")
+        self.has_secrets |= any(name in (run.code or "") for name in _OPT_OUTS)
         code = run.code if len(run.code or "") <= LONGEST else None
         order = original.order if original else next(self._order)
         self.in_kernel.append(replace(run, code=code, order=order))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..agents.python.inkernel import manifest
+from ..agents.r import layout as r_layout
 from ..core.health import Partial, SnapshotInfo, Unprotected
 from ..core.message import Json, timestamp
 from ..core.timeline import Snapshot
@@ -12,6 +13,8 @@ from ..core.wire import from_json
 
 _MOST_NAMED = 200
 _COMPARED = ("place", "outline")
+_UNCOUNTED = (*manifest.UNCOUNTED, r_layout.METADATA)
+_OPTED_OUT = (manifest.OPTED_OUT, r_layout.OPTED_OUT)
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,7 @@ def _summary(body: Json, identity: str, size: int) -> _Parsed:
         as_of=body["as_of"],
         time=body["time"],
         bytes=body["bytes"],
-        variables=sum(entry.get("role") not in manifest.UNCOUNTED for entry in body["variables"]),
+        variables=sum(entry.get("role") not in _UNCOUNTED for entry in body["variables"]),
         unprotected=tuple(lost[:_MOST_NAMED]),
         partial=from_json(Partial, body["partial"]) if body.get("partial") else None,
         unprotected_settings=tuple(settings[:_MOST_NAMED]),
@@ -110,7 +113,7 @@ def _summary(body: Json, identity: str, size: int) -> _Parsed:
         size,
         body["python"],
         names=frozenset(entry["name"] for entry in body["variables"]),
-        missing=frozenset(entry.name for entry in lost if entry.reason != manifest.OPTED_OUT),
+        missing=frozenset(entry.name for entry in lost if entry.reason not in _OPTED_OUT),
         chunks={digest: length for digest, length, _ in manifest.chunks_of(body)},
         hash_seed=seed if type(seed) is int and 0 < seed < 2**32 else None,
     )

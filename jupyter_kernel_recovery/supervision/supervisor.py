@@ -18,6 +18,7 @@ from ..core.cell_states import CellStates
 from ..core.enums import Verdict
 from ..core.health import Health, SnapshotInfo, Trouble, VariableSize
 from ..core.incident import Cells, Incident, MemoryUse, Variables
+from ..core.language import language_of
 from ..core.lifecycle import Stage, State, StopRequest
 from ..core.message import Message
 from ..core.notebook import Notebook
@@ -57,8 +58,8 @@ class Supervisor:
         self._changes = Changes()
         self._published: Health | None = None
         sessions = ClientSessions(services.errors)
-        is_python = self.facts.language.lower().startswith("python")
-        cells = CellStates(is_python=is_python, contained=services.errors.contained)
+        language = language_of(self.facts.language)
+        cells = CellStates(language=language, contained=services.errors.contained)
         callbacks = RelayCallbacks(
             self._on_users_cell, self._on_activity, self._on_iopub, self._on_interrupt
         )

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 
+from ..language import Language
+
 #: Begins the id of a row whose cell was never sent.
 NEW_ROW = "new-"
 
@@ -91,7 +93,7 @@ class Account:
     #: are running or queued.
     cut_short: frozenset[str] = frozenset()
     under_way: frozenset[str] = frozenset()
-    is_python: bool = True
+    language: Language = Language.PYTHON
     #: The oldest runs have been forgotten.
     is_cut: bool = False
     #: Code that is not `is_public` is given only to a client that has shown that it has it.

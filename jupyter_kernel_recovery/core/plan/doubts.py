@@ -10,7 +10,9 @@ from .selection import Remaking, held_by, present
 
 _RESULTS = re.compile(r"_{1,3}|_\d+")
 #: Settings that the shield puts back.
-_SURROUNDINGS = re.compile(r"os|os\.(chdir|putenv|environ.*)|%(cd|env)|.*load_dotenv")
+_SURROUNDINGS = re.compile(
+    r"os|os\.(chdir|putenv|environ.*)|%(cd|env)|.*load_dotenv|setwd|Sys\.setenv"
+)
 
 
 class Doubts:

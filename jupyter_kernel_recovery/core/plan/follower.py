@@ -4,7 +4,20 @@ import contextlib
 from collections.abc import Iterable, Mapping, Sequence
 
 from . import vocabulary
-from .steps import Bind, Call, Change, Doubt, Function, Lacks, Nature, Read, Step, Unknown, Value
+from .steps import (
+    Act,
+    Bind,
+    Call,
+    Change,
+    Doubt,
+    Function,
+    Lacks,
+    Nature,
+    Read,
+    Step,
+    Unknown,
+    Value,
+)
 from .values import Effects, Thing, Version
 
 #: How deep calls of the notebook's own functions are followed, and how many in one cell.
@@ -68,6 +81,8 @@ class Follower:
                     self._change(self._things(names, scope), doubt, self._things(gains, scope))
                 case Call():
                     self._call(step, scope)
+                case Act():
+                    self._act(step, scope)
                 case Unknown(mentions):
                     self._now.is_unknown = True
                     for name in sorted(mentions & self.final.keys()):
@@ -199,6 +214,24 @@ class Follower:
             self._change({thing for thing in receivers if thing.is_iterator}, Doubt.NONE)
             if root and not (call.receiver or dotted or root.is_fixed) and self._is_own(call):
                 self._change({root}, Doubt.HANDED if call.is_bare else Doubt.USED)
+
+    def _act(self, act: Act, scope: _Scope) -> None:
+        now, given = self._now, self._things(act.given, scope)
+        now.uses |= given
+        for function in filter(None, (thing.function for thing in given)):
+            self._enter_once(function, [given] * len(function.parameters))
+        if (own := self._one(act.name, scope)) and own.function:
+            self._enter(own.function, [given] * len(own.function.parameters), {})
+            return
+        if act.doubt:
+            self._change(given, act.doubt)
+        if act.writes:
+            now.writes[act.name] = None
+        if act.sets:
+            now.sets[act.name] = None
+        now.empties |= act.empties
+        now.draws |= act.draws
+        now.runs_other_code |= act.runs_other_code
 
     def _note_writing(
         self, call: Call, dotted: str | None, receivers: set[Thing], scope: _Scope

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from ..language import Language
 from . import words
 from .account import NEW_ROW, Account, Fate, Outcome, Run, Unfinished, is_same_code
 from .rows import Replay, Row, RowKind, RowWarning
@@ -158,5 +159,5 @@ class Later:
             found |= {at for at in nearest(sources) if at >= self._first}
             if version.run is None or version.run < self._first:
                 found.update(nearest(sorted(self._makers.get(name, ()))))
-        is_unknown = not self._account.is_python and place > self._first
+        is_unknown = self._account.language is Language.OTHER and place > self._first
         return tuple(self._ids[at] for at in sorted(found | ({place - 1} if is_unknown else set())))

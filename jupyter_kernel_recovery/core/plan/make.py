@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ..language import Language
 from . import words
 from .account import Account, Outcome, Run, is_same_code
 from .later import Later, Page
@@ -26,7 +27,9 @@ def make_plan(account: Account, cells: Sequence[PageCell] | None = None) -> Plan
     unmade = [name for name, places in remaking.makers.items() if not places]
     notes = [words.no_maker(unmade)] * bool(unmade)
     notes += [words.CUT] * bool(account.is_cut and (account.rolled_back or account.missing))
-    notes += [words.NOT_PYTHON] * (not account.is_python and any(row.cell for row in rows))
+    notes += [words.NOT_READ] * (
+        account.language is Language.OTHER and any(row.cell for row in rows)
+    )
     free = [row for row in rows if account.under_way.isdisjoint((row.id, row.cell_id))]
     notes += [words.UNDER_WAY] * (len(free) < len(rows))
     return Plan(tuple(_with_waits(free)), tuple(notes))

@@ -1,5 +1,6 @@
 """The rows that remake what was lost. Each runs shielded, so that it changes nothing else."""
 
+from ..language import Language
 from . import words
 from .account import Account, Outcome
 from .doubts import Doubts
@@ -35,7 +36,8 @@ class Remakes:
         replaced = gets_widgets(place, trace, account) & effects.binds.keys()
         shared |= by_thread | replaced
         unsure = {name for name, made in effects.binds.items() if not made[-1].is_sure}
-        same = self._same(place) - replaced
+        # IRkernel has no hook between a cell's statements, which is where these are put back.
+        same = set() if account.language is Language.R else self._same(place) - replaced
         replay = Replay(
             run.id,
             shield=True,

@@ -3,21 +3,23 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from ..language import Language
 from .account import Account, Outcome, Run
+from .r.statements import read_r_cell
 from .statements import names_beside, read_cell, unread
 from .steps import Lacks, Step
 from .trace import Trace
 from .values import Effects, Thing, Version, tied
 
 _NEAREST = 3
+_READERS = {Language.PYTHON: read_cell, Language.R: read_r_cell}
 
 
 def steps_of(code: str | None, account: Account, *, failed: bool = False) -> Sequence[Step]:
     if code is None:
         return ()
-    if account.is_python:
-        return read_cell(code, failed=failed)
-    return unread(code)
+    read = _READERS.get(account.language)
+    return read(code, failed=failed) if read else unread(code)
 
 
 def steps_of_run(run: Run, account: Account) -> Sequence[Step]:
@@ -100,7 +102,8 @@ def _stale_reads(
 
 def _has_a_part(name: str, place: int, wanted: set[str], trace: Trace, account: Account) -> bool:
     effects = trace.effects[place]
-    beside = names_beside(account.runs[place].code or "", wanted) if account.is_python else None
+    code, is_python = account.runs[place].code or "", account.language is Language.PYTHON
+    beside = names_beside(code, wanted) if is_python else None
     if beside is None or effects.is_unknown or not wanted <= {*effects.reads, *effects.binds}:
         return True
     versions = [*effects.reads.values(), *(v for made in effects.binds.values() for v in made)]

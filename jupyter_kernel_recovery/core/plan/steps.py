@@ -115,6 +115,25 @@ class Call:
 
 
 @dataclass(frozen=True)
+class Act:
+    """A call, in a language whose reader knows for itself what calls do."""
+
+    #: As written. If it names one of the notebook's own functions, that is followed instead.
+    name: str
+    #: The names among its arguments. The notebook's functions among them may be called.
+    given: Names = frozenset()
+    #: How far it changes them.
+    doubt: Doubt | None = None
+    #: It writes outside the kernel; and first empties a file.
+    writes: bool = False
+    empties: bool = False
+    #: It changes the session outside its variables.
+    sets: bool = False
+    draws: bool = False
+    runs_other_code: bool = False
+
+
+@dataclass(frozen=True)
 class Unknown:
     """Code that cannot be read. It may bind any name."""
 
@@ -129,4 +148,4 @@ class Lacks:
     failed: bool
 
 
-Step = Lacks | Read | Bind | Change | Call | Unknown
+Step = Lacks | Read | Bind | Change | Call | Act | Unknown

@@ -17,8 +17,8 @@ FATES = {
     Fate.NOT_RUN: "It did not run.",
     Fate.NEW: "It has never run, and lies among the cells that did not.",
 }
-NOT_PYTHON = (
-    "Only Python is read for what it does. Any of these cells may write outside the kernel."
+NOT_READ = (
+    "Only Python and R are read for what they do. Any of these cells may write outside the kernel."
 )
 UNDER_WAY = "Cells that are running or queued are left out."
 ROW_IS_OVER = "This row of the plan was not run: it has run already, or is under way.\n"

@@ -1,0 +1,1 @@
+"""Reads R cells into the steps that plans are made from."""

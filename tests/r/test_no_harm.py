@@ -1,0 +1,145 @@
+"""With no fault, an R kernel of ours shows what a stock one does."""
+
+import os
+import subprocess
+
+import psutil
+import pytest
+from scenes import need
+
+from jupyter_kernel_recovery.agents.r.agent import PROFILE, PROFILE_VARIABLE
+from jupyter_kernel_recovery.cli.client import HttpError
+from tests.r.sessions import IRKERNEL, holds, need_r, reasons, run, start_r
+from tests.support.client import eventually
+
+pytestmark = pytest.mark.usefixtures("linux")
+
+CELLS = (
+    "set.seed(2)",
+    """print(runif(1)); print(ls(all.names = TRUE)); print(unique(search())); print(getOption("from_profile"))
+print(names(options())); print(getHook(packageEvent("IRkernel", "onLoad"))); print(showConnections())
+print(Sys.getenv(c("R_PROFILE_USER", "JUPYTER_KERNEL_RECOVERY_PROFILE"), NA)); print(compiler::enableJIT(-1))""",
+    """options(warn = 2); set.seed(1); x <- runif(1e6); x[2] <- 0
+out <- file(name <- tempfile(), "w"); cat("buffered", file = out); piped <- pipe("cat > /dev/null", "w")
+note <- function(e) cat("finalized\\n", file = paste0(name, "2"), append = TRUE)
+invisible(gc()); invisible(reg.finalizer(new.env(), note))""",
+    """where <- tracemem(x); x[1] <- 0; untracemem(x); close(piped); close(out); invisible(gc())
+print(list(readLines(name, warn = FALSE), readLines(paste0(name, "2")), runif(1), warnings()))
+print(parallel:::children()); print(parallel::mclapply(1:2, sqrt, mc.cores = 2)); print(length(sys.calls()))""",
+    "fails <- function() stop('no'); fails()",
+)
+
+
+def test_cells_show_what_they_show_on_stock(server, folder):
+    """Under `env -u`, R finds no word of us."""
+    (folder / ".Rprofile").write_text("options(from_profile = 1); made_by_profile <- 2\n")
+    ours = start_r(server, f"{folder.name}/a.ipynb")
+    bare = ["env", "-u", "R_PROFILE_USER", "-u", PROFILE_VARIABLE, *IRKERNEL]
+    stock = start_r(server, f"{folder.name}/b.ipynb", "bare", bare)
+    for cell in CELLS:
+        answers = [client.run(cell) for client in (ours, stock)]
+        shown = [
+            [*a.stream().split(), a.status, a.stream("stderr"), a.of("error")] for a in answers
+        ]
+        assert shown[0] == shown[1]
+        assert (answers[0].status == "ok") == (cell is not CELLS[-1]), answers[0].error
+        assert ours.kernel.save()["variables"]
+    assert psutil.Process(ours.kernel.health()["pid"]).children() == []
+    with pytest.raises(HttpError, match="Snapshots of R need IRkernel"):
+        stock.kernel.save()
+
+
+def test_kernel_in_another_pid_namespace_runs_without_snapshots(server):
+    apart = [need("unshare"), "--pid", "--fork", "--kill-child"]
+    if subprocess.run([*apart, "true"], capture_output=True).returncode:
+        pytest.skip("a pid namespace cannot be made here")
+    client = start_r(server, None, "apart", [*apart, *IRKERNEL])
+    assert run(client, "cat(Sys.getpid())").stream() == "1"
+    with pytest.raises(HttpError, match="pid namespace"):
+        client.kernel.save()
+
+
+def test_kernelspec_that_forbids_snapshots_is_never_forked(server):
+    client = start_r(server, None, "private", metadata={"kernel_recovery": {"snapshots": False}})
+    run(client, "x <- 1")
+    holds(client, "!isNamespaceLoaded('parallel')")
+    with pytest.raises(HttpError, match="kernelspec"):
+        client.kernel.save()
+
+
+@pytest.mark.parametrize(
+    ("theirs", "files", "expected"),
+    [
+        (None, ("home/.Rprofile", ".Rprofile"), ".Rprofile NA"),
+        (None, ("home/.Rprofile",), "home/.Rprofile NA"),
+        ("~/own", ("home/own", ".Rprofile"), "home/own ~/own"),
+        ("", (".Rprofile",), ""),
+    ],
+)
+def test_profile_that_r_would_choose_is_run(tmp_path, theirs, files, expected):
+    """In any R, such as one that another kernel embeds."""
+    need_r()
+    (tmp_path / "home").mkdir()
+    for name in files:
+        (tmp_path / name).write_text(f"cat('{name}', Sys.getenv('R_PROFILE_USER', NA))\n")
+    env = {**os.environ, "HOME": str(tmp_path / "home"), "R_DEFAULT_PACKAGES": "NULL"}
+    env.update(
+        {"R_PROFILE_USER": str(PROFILE), PROFILE_VARIABLE: "" if theirs is None else f"={theirs}"}
+    )
+    command = [need("R"), "--slave", "-e", "cat(ls(all.names = TRUE))"]
+    ran = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True)
+    assert (ran.stdout, ran.stderr) == (expected, "")
+
+
+CRASHING_VECTOR = """#include <signal.h>
+#include <Rinternals.h>
+#include <R_ext/Altrep.h>
+static R_xlen_t size(SEXP x) { return 1; }
+static SEXP state(SEXP x) { raise(SIGSEGV); return R_NilValue; }
+SEXP make(void) {
+    R_altrep_class_t kind = R_make_altinteger_class("crashing", "base", NULL);
+    R_set_altrep_Length_method(kind, size);
+    R_set_altrep_Serialized_state_method(kind, state);
+    return R_new_altrep(kind, R_NilValue, R_NilValue);
+}"""
+
+
+def test_faults_in_saving_never_reach_a_cell(server, folder):
+    need_r()
+    flags = subprocess.run(
+        [need("R"), "CMD", "config", "--cppflags"], capture_output=True, text=True
+    )
+    include = flags.stdout.split() or ["-I/usr/share/R/include"]
+    command = [need("cc"), "-x", "c", "-shared", "-fPIC", *include, "-o", folder / "crash.so", "-"]
+    if subprocess.run(command, input=CRASHING_VECTOR, text=True).returncode:
+        pytest.skip("R's headers are not installed")
+    client = start_r(server, f"{folder.name}/a.ipynb")
+    kernel = client.kernel
+    run(
+        client,
+        "dyn.load('crash.so'); bad <- list(.Call('make')); good <- 1; kept <- tempfile(); cat('x', file = kept)",
+    )
+    assert reasons(kernel.save()["unprotected"]) == {"bad": "saving it ends the process"}
+    holds(client, "file.exists(kept)")
+
+    # An interrupt goes to the kernel's whole group, and a holder must not be in that.
+    run(client, "rm(bad); good <- 2")
+    running = client.submit("cat('begun'); flush.console(); Sys.sleep(1000)")
+    client.wait(running, lambda answer: answer.stream())
+    kernel.until(lambda health: health["snapshot"]["as_of"] == 3)
+    kernel.action("interrupt")
+    assert client.wait(running).status == "abort"
+
+    # With none of R's connections left, a snapshot fails.
+    run(client, "all <- list(); try(repeat all <- c(all, list(file(kept))), silent = TRUE)")
+    answer = run(client, "for (each in all) close(each); good <- 3")
+    assert answer.stream("stderr") == ""
+
+    # A restart ends the kernel's group too, and can be undone.
+    kernel.action("restart")
+    holds(client, "!exists('good')")
+    before = eventually(
+        lambda: kernel.route("GET", "snapshots")["before_restart"], "the state before the restart"
+    )
+    kernel.route("POST", "restart", {"restore": before})
+    holds(client, "good == 3")
