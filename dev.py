@@ -29,6 +29,8 @@ CHECKS = [
     ("ruff check", ROOT),
     ("ruff format --check", ROOT),
     ("mypy", ROOT),
+    ("mypy --platform win32 --cache-dir .mypy_cache/win32", ROOT),
+    ("mypy --platform darwin --cache-dir .mypy_cache/darwin", ROOT),
     ("lint-imports", ROOT),
     ("npm run --silent lint", LAB),
     ("npm run --silent test", LAB),
@@ -113,6 +115,12 @@ def setup(arguments: list[str]) -> None:
     install("test", *arguments, always=bool(arguments))
 
 
+def collect() -> bool:
+    """As macOS would. It also spares every worker compiling the same modules at the same time."""
+    pytest = "tests.support.like_macos" if sys.platform == "linux" else "pytest"
+    return run("python", "-m", pytest, "--collect-only", "-qqq", check=False)
+
+
 def test(arguments: list[str]) -> None:
     install("test")
     if "--quick" not in arguments:
@@ -122,10 +130,8 @@ def test(arguments: list[str]) -> None:
         return
     with ThreadPoolExecutor() as beside:
         checking = beside.submit(failed_checks)
-        if not arguments:
-            # Or, after an install, every worker would compile the same modules at the same time.
-            run("pytest", "--collect-only", "-qqq", "--no-summary", check=False)
-        passed = run("pytest", *IN_PARALLEL, *arguments, check=False)
+        collected = bool(arguments) or collect()
+        passed = run("pytest", *IN_PARALLEL, *arguments, check=False) and collected
     print("\n".join(checking.result()) or "The linters and the type checks passed.")
     sys.exit(bool(checking.result()) or not passed)
 

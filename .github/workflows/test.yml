@@ -32,7 +32,7 @@ jobs:
       - run: python dev.py ${{ matrix.command }}
 
   other-systems:
-    # What these systems promise: a death is noticed, explained and recovered from.
+    # What these systems promise: a death is noticed and explained, and the variables come back.
     runs-on: ${{ matrix.os }}
     timeout-minutes: 30
     strategy:
@@ -44,4 +44,8 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: python dev.py test tests/core tests/server/test_deaths.py -k "core or exit_code or restart_and_shutdown"
+      - run: python dev.py test --collect-only -qq
+      - run: >
+          python dev.py test tests/core tests/host tests/headless tests/test_cli.py
+          tests/server/test_deaths.py tests/server/test_windows.py
+          tests/server/test_portable_link.py tests/server/test_restore.py

@@ -1,17 +1,22 @@
 """Exits, orphans and stderr, with real processes."""
 
 import asyncio
+import itertools
 import os
 import subprocess
 import sys
+from subprocess import PIPE
 
 import psutil
 import pytest
 
+from jupyter_kernel_recovery import KernelDied, RecoveringKernel
 from jupyter_kernel_recovery.host import exits, probe, processes
 from jupyter_kernel_recovery.host.capture import Capture
 from jupyter_kernel_recovery.host.exits import watch_exit
+from jupyter_kernel_recovery.host.processes import Moment
 from jupyter_kernel_recovery.host.system import HOST
+from tests.support.client import eventually
 
 
 def refuse(*_):
@@ -58,6 +63,42 @@ async def test_process_that_merely_reuses_a_pid_is_never_signalled(linux):
                 assert heir.poll() is None
                 return
     pytest.skip("other processes kept taking the pid")
+
+
+def test_older_process_that_names_a_members_pid_as_its_parent_is_no_member(stack, monkeypatch):
+    """As on Windows, where a child keeps its dead parent's pid."""
+
+    def start():
+        command = [sys.executable, "-Sc", "print(flush=True); input()"]
+        child = stack.enter_context(subprocess.Popen(command, stdin=PIPE, stdout=PIPE))
+        stack.callback(child.kill)
+        child.stdout.readline()
+        return psutil.Process(child.pid)
+
+    older = start()
+    eventually(lambda: Moment.now().hundredths > Moment.start_of(older).hundredths + 1, "a tick")
+    root, younger = start(), start()
+    monkeypatch.setattr(psutil.Process, "ppid", lambda p: root.pid * (p in (older, younger)))
+    family, table = processes.Family(root, ("", "")), processes.ProcessTable()
+    table.add(family)
+    table.refresh()
+    assert set(family.processes()) == {root, younger}
+
+
+async def test_status_is_waited_for_if_the_exit_is_told_first(home, monkeypatch):
+    """As kqueue does. Here the kernel's status stays hidden from the first few looks."""
+    poll, looks = subprocess.Popen.poll, itertools.count()
+
+    def late(child):
+        is_hidden = not processes.is_alive(process) and next(looks) < 5
+        return None if is_hidden else poll(child)
+
+    async with RecoveringKernel(snapshots=False, auto_restart=False) as kernel:
+        process = psutil.Process(kernel.pid)
+        monkeypatch.setattr(subprocess.Popen, "poll", late)
+        with pytest.raises(KernelDied) as death:
+            await kernel.execute("import os; os._exit(23)")
+    assert (death.value.incident.exit_code, next(looks) > 5) == (23, True)
 
 
 def test_stderr_is_bounded(capfd):

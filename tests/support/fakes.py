@@ -5,7 +5,6 @@ Its cells are Python assignments, or FOREVER. Its snapshots are real manifests i
 
 import asyncio
 import contextlib
-import signal
 from dataclasses import dataclass
 
 from jupyter_kernel_recovery.agents import protocol
@@ -16,6 +15,7 @@ from jupyter_kernel_recovery.core.ledger import CellStatus
 from jupyter_kernel_recovery.core.message import Message, timestamp
 from jupyter_kernel_recovery.core.status import read_status
 from jupyter_kernel_recovery.host.probe import Reading
+from jupyter_kernel_recovery.host.processes import KILL
 from jupyter_kernel_recovery.process.base import Command, Exit, KernelProcess
 from jupyter_kernel_recovery.process.unstarted import Unstarted
 from jupyter_kernel_recovery.tasks import happens
@@ -77,7 +77,7 @@ class FakeKernel(KernelProcess):
         task.add_done_callback(lambda _: work.close())
         return task
 
-    def die(self, code=-signal.SIGKILL):
+    def die(self, code=-9):
         """What it had not yet sent dies with it."""
         if self.is_alive:
             self.code, self._unsent = code, []
@@ -99,7 +99,7 @@ class FakeKernel(KernelProcess):
         self._interrupted.set()
 
     def signal(self, number):
-        if number == signal.SIGKILL and not self.behaviour.unkillable:
+        if number == KILL and not self.behaviour.unkillable:
             self.die()
 
     async def ask_to_end(self, *, restart):
@@ -108,10 +108,10 @@ class FakeKernel(KernelProcess):
             self.die(0)
 
     async def kill(self, *, whole_group, restart):
-        self.signal(signal.SIGKILL)
+        self.signal(KILL)
 
     async def gone(self, seconds):
-        self.signal(signal.SIGKILL)
+        self.signal(KILL)
         return await happens(self._gone, seconds)
 
     async def close(self, *, reap=None):
@@ -311,7 +311,7 @@ class FakeAgent(NoAgent):
             self._report(protocol.Loading(variable))
             await asyncio.sleep(10**9 if repr(value) == ENDLESS else 0.01)
             if is_odd:
-                return kernel.die(-signal.SIGABRT)
+                return kernel.die(-6)
             if order.goes_on:
                 kernel.variables.pop(variable, None)
             (kept if variable in kernel.variables else restored).append(variable)

@@ -7,14 +7,15 @@ from .wording import quoting, who, written
 
 #: The codes that well-known killers choose.
 _KILLERS = {
+    0: "the end of a job object",
     1: "Task Manager and taskkill",
     9: "os.kill(pid, 9)",
     15: "psutil and os.kill(pid, SIGTERM)",
     0x40010004: "a debugger, or signing out",
     0xFFFFFFFF: "PowerShell's Stop-Process",
 }
-#: Programs that fail choose these too.
-_FAILURES = (1, 0xFFFFFFFF)
+#: Programs that quit choose these too.
+_USUAL = (0, 1, 0xFFFFFFFF)
 
 
 def diagnose(evidence: Evidence) -> Diagnosis | None:
@@ -26,14 +27,16 @@ def diagnose(evidence: Evidence) -> Diagnosis | None:
         f"That code is left by {_KILLERS[code]}.",
         *written(evidence),
     )
-    is_watched = evidence.was_leaving is False
-    if code in _FAILURES and (not is_watched or (evidence.in_cell and evidence.said.lines)):
+    # Fortran's STOP leaves without a word.
+    may_have_quit = not is_watched or (evidence.in_cell and (code == 0 or evidence.said.lines))
+    if code in _USUAL and may_have_quit:
         return Diagnosis(
             Cause.UNKNOWN,
             Certainty.UNKNOWN,
             f"{who(evidence)} ended with exit code {code}: it was killed, or it quit."
             + quoting(evidence),
-            "Windows does not record which. If nobody ended it, look at its last output.",
+            "Windows does not record which. If nobody ended it, look at its last output, and for "
+            "compiled code that may have quit.",
             facts,
         )
     whence = "" if evidence.cell_sends_signals or evidence.worker else " from outside"

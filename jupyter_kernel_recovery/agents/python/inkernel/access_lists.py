@@ -61,14 +61,18 @@ def read(path: str) -> Access:
 
 def make_private(folder: str) -> None:
     """With all that is in it, or is made in it later."""
-    text = "D:P" + "".join(f"(A;OICI;FA;;;{who})" for who in (this_user(), "SY", "BA"))
+    replace(folder, "".join(f"(A;OICI;FA;;;{who})" for who in (this_user(), "SY", "BA")))
+
+
+def replace(path: str, rights: str) -> None:
+    """`rights` are entries in SDDL. Nothing is inherited beside them."""
     whole, entries, flag = c_void_p(), c_void_p(), ctypes.c_int()
     parse = _security.ConvertStringSecurityDescriptorToSecurityDescriptorW
-    _check(parse(text, 1, byref(whole), None))
+    _check(parse(f"D:P{rights}", 1, byref(whole), None))
     try:
         _check(_security.GetSecurityDescriptorDacl(whole, byref(flag), byref(entries), byref(flag)))
         what = ctypes.c_uint32(_LIST | _NOT_INHERITED)
-        if code := _security.SetNamedSecurityInfoW(folder, _FILE, what, None, None, entries, None):
+        if code := _security.SetNamedSecurityInfoW(path, _FILE, what, None, None, entries, None):
             raise _error(code)
     finally:
         _system.LocalFree(whole)

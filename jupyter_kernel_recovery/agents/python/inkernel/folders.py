@@ -50,29 +50,6 @@ def remove_unused(folder: str, used: Collection[str]) -> None:
             manifest.remove_file(os.path.join(place, name))
 
 
-def stored_chunks(folder: str) -> tuple[dict[str, int], dict[str, list[str]]]:
-    """The CRC of each chunk that a new snapshot may refer to; and each variable's latest chunks.
-
-    Clears what a killed writer left.
-    """
-    used: dict[str, int] = {}
-    latest: dict[str, list[str]] = {}
-    all_read = True
-    for name in manifest.names(folder):
-        try:
-            outline = manifest.read_outline(folder, name)
-        except manifest.Refused:
-            all_read = False
-            continue
-        for variable, chunks in outline.items():
-            used.update((digest, crc) for digest, _, crc in chunks)
-            latest.setdefault(variable, [digest for digest, _, _ in chunks])
-    if all_read:
-        remove_unused(folder, used)
-    present = os.listdir(os.path.join(folder, manifest.CHUNKS))
-    return {digest: used[digest] for digest in present if digest in used}, latest
-
-
 def free_room(folder: str, quota: int) -> int:
     """For chunks, with those of every kernel counted."""
     root = os.path.dirname(folder)

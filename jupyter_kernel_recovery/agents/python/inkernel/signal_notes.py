@@ -48,8 +48,9 @@ def note_signals(folder: str) -> None:
         caller = sys._getframe(depth)
         if not number or caller.f_globals.get("__package__") == __package__:
             return
-        pid = os.getpid()
-        group = 0 if sys.platform == "win32" else os.getpgrp()
+        pid, group = os.getpid(), 0
+        if sys.platform != "win32":
+            group = os.getpgrp()
         is_own = target in (pid, 0, -group)
         calls = outline(caller) if is_own else []
         line = dumps([time.time(), pid if is_own else int(target), int(number), calls])
