@@ -23,6 +23,9 @@ def diagnose(evidence: Evidence) -> Diagnosis | None:
     code = evidence.status.exit_code
     if code not in _KILLERS or not evidence.may_have_been_killed:
         return None
+    is_watched = evidence.was_leaving is False
+    if code == 0 and not is_watched:
+        return None
     facts = (
         f"That code is left by {_KILLERS[code]}.",
         *written(evidence),
