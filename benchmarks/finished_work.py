@@ -33,7 +33,7 @@ LOOPS = {
 }
 
 
-def _kill(client: Connection) -> dict:
+def kill(client: Connection) -> dict:
     psutil.Process(client.kernel.health()["pid"]).kill()
     return eventually(
         lambda: [i for i in client.kernel.incidents() if i["recovery"]["state"] == "recovered"],
@@ -42,7 +42,7 @@ def _kill(client: Connection) -> dict:
     )[0]
 
 
-def _saved(client: Connection, code: str) -> None:
+def saved(client: Connection, code: str) -> None:
     count = client.run(code).replies[0]["execution_count"]
 
     def has_it() -> bool:
@@ -82,7 +82,7 @@ def run_all() -> Iterator[Figure]:
             time.sleep(3)
             client.run(f"small = {n}")
         began = time.perf_counter()
-        _kill(client)
+        kill(client)
         behind = 10 - int(client.run("globals().get('small', 0)").text)
         waited = time.perf_counter() - began
         assert behind or client.run("len(arrays), len(dicts)").text == "(8, 2000000)"
@@ -126,7 +126,7 @@ def _most_lost(server: Server, loop: str) -> float:
         taken = [_moment(s) for s in snapshots if s["partial"]]
         ages.append(time.time() - max(taken, default=began))
     killed = time.time()
-    _kill(client)
+    kill(client)
     client.kernel.restore()
     ages.append(killed - float(client.run("times[-1]").text))
     client.kernel.shutdown()
@@ -150,11 +150,11 @@ def in_place() -> Iterator[Figure]:
 def unchanged() -> Iterator[Figure]:
     with served() as server:
         client = server.api.start_kernel().connect()
-        _saved(client, ARRAYS)
+        saved(client, ARRAYS)
         kernel = psutil.Process(client.kernel.health()["pid"])
         used = [_forks_cpu(kernel)]
         for n in range(5):
-            _saved(client, f"small = {n}")
+            saved(client, f"small = {n}")
             used.append(_forks_cpu(kernel))
     gib = 2e9 / 2**30
     again = median(after - before for before, after in itertools.pairwise(used))
@@ -166,7 +166,7 @@ def _many(count: int) -> tuple[float, float, float, float]:
     """The writer's CPU and its own MiB, the kernel's MiB, and the seconds until all is back."""
     with served() as server:
         client = server.api.start_kernel().connect()
-        _saved(client, "pass")
+        saved(client, "pass")
         kernel, private = psutil.Process(client.kernel.health()["pid"]), [0]
         before = _forks_cpu(kernel)
         # The second writer also reads what the first one wrote.
@@ -177,7 +177,7 @@ def _many(count: int) -> tuple[float, float, float, float]:
                 private.append(sum(rollup.get("Private_Dirty", 0) for rollup in rollups))
                 time.sleep(0.02)
         cpu, size = (_forks_cpu(kernel) - before) / 2, kernel.memory_info().rss
-        back = seconds(partial(_kill, client))
+        back = seconds(partial(kill, client))
         assert client.run(f"v{count - 1}[0]").text == str(count - 1)
         return cpu, max(private) / 1024, size / 2**20, back
 

@@ -18,7 +18,7 @@ UNLIMITED = "--ZMQChannelsWebsocketConnection.limit_rate=False"
 STAND_IN = [sys.executable, str(Path(__file__).with_name("stand_in.py")), "{connection_file}"]
 
 
-def _pipeline(client: Connection) -> None:
+def pipeline(client: Connection) -> None:
     for cell in [client.submit("1") for _ in range(1000)]:
         client.wait(cell)
 
@@ -31,7 +31,7 @@ def cells() -> Iterator[Figure]:
             for side, server in enumerate((ours, stock)):
                 client = server.api.start_kernel().connect()
                 client.run("1")
-                pipelined[side].append(seconds(partial(_pipeline, client)))
+                pipelined[side].append(seconds(partial(pipeline, client)))
                 single[side] += [1000 * seconds(partial(client.run, "1")) for _ in range(20)]
                 client.kernel.shutdown()
     yield Figure(

@@ -20,9 +20,9 @@ GENERATOR = "squares = (n * n for n in range(5))"
 def benchmark(linux, kernel_path, tmp_path):
     """Kills each notebook half-way. Gives the finished process, and the kills of its report."""
 
-    def run(folder):
+    def run(folder, *options):
         report = tmp_path / "report.json"
-        arguments = [folder, "--kills=1", f"--report={report}"]
+        arguments = [folder, "--kills=1", f"--report={report}", *options]
         done = subprocess.run(
             [sys.executable, "-m", "benchmarks.continuation", *arguments],
             cwd=Path(__file__).parents[1],
@@ -49,10 +49,11 @@ def judge(benchmark, tmp_path):
     return run
 
 
-def test_own_notebooks_go_on_as_if_nothing_had_happened(benchmark):
-    done, kills = benchmark(OWN_NOTEBOOKS)
-    outcomes = [(kill["verdict"], kill["caveats"]) for kill in kills]
-    assert (done.returncode, outcomes) == (0, [("identical", [])] * 3), done.stdout
+def test_own_notebooks_go_on_as_if_nothing_had_happened(benchmark, tmp_path):
+    for method in ("fork", "inline"):
+        done, kills = benchmark(OWN_NOTEBOOKS, f"--method={method}", f"--cache={tmp_path}/clean")
+        outcomes = [(kill["verdict"], kill["caveats"]) for kill in kills]
+        assert (done.returncode, outcomes) == (0, [("identical", [])] * 3), (method, done.stdout)
 
 
 def test_unnamed_difference_is_silent_even_beside_an_unstable_line(judge):

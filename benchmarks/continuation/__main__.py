@@ -19,6 +19,7 @@ parser.add_argument("--jobs", type=int, default=1, help="notebooks at a time")
 parser.add_argument("--only", default="*", metavar="GLOB", help="of paths within the folder")
 parser.add_argument("--report", type=Path, metavar="FILE.json", help="every kill, in full")
 parser.add_argument("--cache", type=Path, metavar="DIR", help="keeps clean runs for the next time")
+parser.add_argument("--method", choices=["auto", "fork", "inline"], default="auto")
 options = parser.parse_args()
 if min(options.kills, options.jobs) < 1:
     parser.error("--kills and --jobs must be at least 1")
@@ -26,7 +27,7 @@ if not (notebooks := find(options.folder, options.only)):
     parser.error(f"no notebook in {options.folder} matches {options.only}")
 
 trials = []
-for trial in measure.trials(notebooks, options.kills, options.jobs, options.cache):
+for trial in measure.trials(notebooks, options.kills, options.jobs, options.cache, options.method):
     trials.append(trial)
     verdicts = ", ".join(kill.verdict.value for kill in trial.kills) or "left out"
     print(f"{len(trials)}/{len(notebooks)} {trial.notebook}: {verdicts}", flush=True)

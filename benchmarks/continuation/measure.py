@@ -15,12 +15,16 @@ OWN_NOTEBOOKS = Path(__file__).parent / "notebooks"
 
 
 def trials(
-    notebooks: Sequence[Notebook], kills: int = 3, jobs: int = 1, cache: Path | None = None
+    notebooks: Sequence[Notebook],
+    kills: int = 3,
+    jobs: int = 1,
+    cache: Path | None = None,
+    method: str = "auto",
 ) -> Iterator[Trial]:
     with scratch() as temporary:
         cache = (cache or temporary).resolve()
         cache.mkdir(parents=True, exist_ok=True)
-        work = functools.partial(trial, kills=kills, cache=cache)
+        work = functools.partial(trial, kills=kills, cache=cache, method=method)
         if jobs == 1:
             yield from map(work, notebooks)
             return
@@ -30,7 +34,7 @@ def trials(
 
 
 def continuation() -> Iterator[Figure]:
-    done = list(trials(find(OWN_NOTEBOOKS)))
-    for line in report.findings(done):
-        print(line)
-    yield from report.figures(done)
+    for method in ("auto", "inline"):
+        done = list(trials(find(OWN_NOTEBOOKS), method=method))
+        print(f"snapshot_method={method}", *report.findings(done), sep="\n")
+        yield from report.figures(done)

@@ -3,11 +3,12 @@
 import asyncio
 import os
 import shutil
-import signal
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 from unittest import mock
+
+import psutil
 
 from jupyter_kernel_recovery import CellTimeout, KernelDied, RecoveringKernel
 from tests.support.server import scratch_environment
@@ -30,20 +31,23 @@ class Run:
     variables: dict[str, Any] | None = None
 
 
-def run(notebook: Notebook, cache: Path, kill_after: int | None = None) -> Run:
+def run(
+    notebook: Notebook, cache: Path, kill_after: int | None = None, method: str = "auto"
+) -> Run:
     with scratch() as home:
         home = home.resolve()
         shutil.copytree(notebook.path.parent, home / "work")
         # Otherwise matplotlib lists the machine's fonts anew in every run.
         environment = {**scratch_environment(home), "MPLCONFIGDIR": str(cache / "matplotlib")}
         with mock.patch.dict(os.environ, environment, clear=True):
-            return asyncio.run(_run(notebook, home, kill_after))
+            return asyncio.run(_run(notebook, home, kill_after, method))
 
 
-async def _run(notebook: Notebook, home: Path, kill_after: int | None) -> Run:
+async def _run(notebook: Notebook, home: Path, kill_after: int | None, method: str) -> Run:
     incidents, cells = asyncio.Queue(), list[Shown]()
     killed = notice = variables = None
-    async with RecoveringKernel(cwd=home / "work", on_incident=incidents.put_nowait) as kernel:
+    options = {"on_incident": incidents.put_nowait, "snapshot_method": method}
+    async with RecoveringKernel(cwd=home / "work", **options) as kernel:
         for number, code in enumerate(notebook.cells, 1):
             try:
                 result = await kernel.execute(code, timeout=_PATIENCE)
@@ -52,7 +56,9 @@ async def _run(notebook: Notebook, home: Path, kill_after: int | None) -> Run:
                 return Run(cells, False, notice, variables)
             cells.append(shown(result, str(home)))
             if number == kill_after:
-                os.kill(kernel.pid, signal.SIGKILL)
+                if method == "inline":
+                    await asyncio.wait_for(_saved(kernel, result.execution_count), _PATIENCE)
+                psutil.Process(kernel.pid).kill()
                 # A cell sent before the death is noticed may have run, and would be failed.
                 killed = await asyncio.wait_for(incidents.get(), _PATIENCE)
             elif killed and variables is None:
@@ -60,3 +66,9 @@ async def _run(notebook: Notebook, home: Path, kill_after: int | None) -> Run:
                 incident = kernel._manager.supervisor.find_incident(killed.id)
                 notice, variables = result.notice, asdict(incident.variables)
     return Run(cells, True, notice, variables)
+
+
+async def _saved(kernel: RecoveringKernel, count: int | None) -> None:
+    """Unasked. With no fork to hold the state, the kernel needs a moment's quiet."""
+    while not any(snapshot.as_of == count for snapshot in await kernel.snapshots()):
+        await asyncio.sleep(0.05)

@@ -1,6 +1,8 @@
 """Kills a notebook's kernel after several cells, and judges what followed each kill."""
 
 import enum
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -47,17 +49,18 @@ class Trial:
     stable_share: float = 0.0
 
 
-def trial(notebook: Notebook, kills: int, cache: Path) -> Trial:
+def trial(notebook: Notebook, kills: int, cache: Path, method: str) -> Trial:
+    killed_run = functools.partial(run, notebook, cache, method=method)
     try:
         baseline = Baseline(notebook, cache)
-        runs = {after: run(notebook, cache, after) for after in notebook.kill_points(kills)}
+        runs = {after: killed_run(after) for after in notebook.kill_points(kills)}
         _confirm(baseline, runs)
     except Unusable as why:
         return Trial(notebook.name, len(notebook.cells), unusable=str(why))
     return Trial(
         notebook.name,
         len(notebook.cells),
-        [_judge(notebook, baseline, cache, after, killed) for after, killed in runs.items()],
+        [_judge(notebook, baseline, killed_run, after, killed) for after, killed in runs.items()],
         clean_runs=baseline.runs,
         failing_cells=baseline.failing_cells,
         stable_share=baseline.stable_share(),
@@ -74,12 +77,18 @@ def _confirm(baseline: Baseline, runs: dict[int, Run]) -> None:
         baseline.add_run()
 
 
-def _judge(notebook: Notebook, baseline: Baseline, cache: Path, after: int, killed: Run) -> Kill:
+def _judge(
+    notebook: Notebook,
+    baseline: Baseline,
+    killed_run: Callable[[int], Run],
+    after: int,
+    killed: Run,
+) -> Kill:
     differences, unrepeated = baseline.differences(killed, after), []
     is_complete = not (killed.variables and killed.variables["later_cells"])
     if differences and baseline.stable_share() < 1 and is_complete:
         # A rare event, such as a fit to random data that fails, may miss every clean run.
-        again = {each.cell for each in baseline.differences(run(notebook, cache, after), after)}
+        again = {each.cell for each in baseline.differences(killed_run(after), after)}
         unrepeated = [each for each in differences if each.cell not in again]
         differences = [each for each in differences if each.cell in again]
     warned = caveats(killed.variables) if killed.variables else []

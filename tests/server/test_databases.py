@@ -1,5 +1,6 @@
 """Databases in memory come back whole, those in files are opened again, and the rest is named."""
 
+from methods import both_methods, only_fork
 from scenes import check, kill_and_recover, lost, saved, survive
 
 KEPT = "what its open transaction wrote is kept, and can no longer be rolled back"
@@ -21,6 +22,7 @@ def on_disk(folder):
     return {path.name: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
 
 
+@only_fork
 def test_sqlite_in_memory_comes_back_as_the_next_cell_would_find_it(client):
     variables = survive(
         client,
@@ -103,6 +105,7 @@ with ThreadPoolExecutor() as pool:
     )
 
 
+@only_fork
 def test_default_connection_of_duckdb_comes_back_and_is_not_mentioned_if_unused(client):
     unused = survive(client, "import duckdb")["settings"]
     variables = survive(client, "duckdb.sql('create table t as select 7 x');")
@@ -123,7 +126,8 @@ engine = sa.create_engine("sqlite://"); Base.metadata.create_all(engine); user =
     check(client, "sa.inspect(engine).get_table_names() == ['users']")
 
 
-def test_database_files_are_opened_again_and_saving_does_not_touch_them(client, folder):
+@both_methods
+def test_database_files_are_opened_again_and_saving_does_not_touch_them(client, folder, method):
     saved(
         client,
         RAISES
@@ -168,18 +172,26 @@ os.mkdir("sub"); os.chdir("sub")""",
         "duck_gone": f"the file {folder}/gone.duckdb is gone",
         "engine_gone": f"the file {folder}/engine_gone.db is gone",
     }
-    assert changed(variables) == {
-        name: ["its open transaction is lost"] for name in ("busy", "twin", "link")
-    }
+    if method == "inline":
+        assert changed(variables).keys() == {"busy", "link", "cur", "duck", "twin", "duck_reader"}
+    else:
+        assert changed(variables) == {
+            name: ["its open transaction is lost"] for name in ("busy", "twin", "link")
+        }
+        check(
+            client,
+            "cur.fetchall() == [(1,), (2,)] and duck.execute('from tt').fetchall() == [(2,)]",
+            "duck_reader.execute('from tt').fetchall() == [(4,)]",
+        )
     check(
         client,
         "def ask(on, sql='select * from t'): return on.execute(sql).fetchall()\n",
         "ask(plain) == ask(wal) == ask(busy) == ask(reader) == ask(both) == ask(renewed) == [(1,), (2,)]",
-        "cur.fetchall() == [(1,), (2,)] and ask(untouched, 'select * from sqlite_master') == []",
+        "ask(untouched, 'select * from sqlite_master') == []",
         "ask(plain, 'select * from tt, pragma_synchronous, pragma_foreign_keys') == [(3, 0, 1)]",
         "raises('readonly', lambda: ask(reader, 'delete from t')) and not ask(wal, 'delete from t')",
-        "ask(duck, 'from t, tt') == [(1, 2)] and ask(twin) == [(1,)] and ask(duck, 'delete from t')",
-        "ask(duck_reader, 'from t, tt') == [(4, 4)] and raises('read-only', lambda: ask(duck_reader, 'delete from t'))",
+        "ask(duck) == ask(twin) == [(1,)] and ask(duck, 'delete from t')",
+        "ask(duck_reader) == [(4,)] and raises('read-only', lambda: ask(duck_reader, 'delete from t'))",
         "link.engine is engine and link.exec_driver_sql('select * from t, tt').all() == [(1, 8), (2, 8)]",
         "engine.connect().exec_driver_sql('select count(*), foreign_keys from t, pragma_foreign_keys').all() == [(2, 1)]",
         "str(engine.url) == 'sqlite:///engine.db' and engine.pool.size() == 3 and not os.listdir()",
@@ -190,6 +202,7 @@ os.mkdir("sub"); os.chdir("sub")""",
     assert all(after[name] == before[name] for name in ("odd?#%.db", "b.duckdb", "new.db"))
 
 
+@only_fork
 def test_duckdb_and_engines_in_memory_come_back(client):
     variables = survive(
         client,

@@ -5,6 +5,7 @@ import os
 import signal
 
 import pytest
+from methods import both_methods, only_fork
 from scenes import SLOW, check, kill_and_recover, lost, saved, writer_of
 
 from jupyter_kernel_recovery.core import explain
@@ -14,6 +15,7 @@ FRAME = "import numpy as np, pandas as pd, threading, time\ndf = pd.DataFrame({'
 
 
 @pytest.mark.parametrize(("cells", "pause"), [(25, 0), (8, 0.2)])
+@both_methods
 def test_every_cell_of_a_run_all_is_back_after_the_last_crashes(client, cells, pause):
     for n in range(cells):
         client.submit(f"import time; time.sleep({pause}); v{n} = [{n}]")
@@ -23,6 +25,7 @@ def test_every_cell_of_a_run_all_is_back_after_the_last_crashes(client, cells, p
     check(client, f"all(globals()[f'v{{n}}'] == [n] for n in range({cells}))")
 
 
+@only_fork
 def test_cell_is_safe_once_it_has_its_reply_and_the_dying_cell_changes_nothing(client):
     client.run("data = [0]")
     for n in range(1, 4):
@@ -33,6 +36,7 @@ def test_cell_is_safe_once_it_has_its_reply_and_the_dying_cell_changes_nothing(c
     check(client, "data == [0, 1, 2, 3]")
 
 
+@only_fork
 def test_first_cell_is_safe_though_the_folder_is_slow_to_prepare(serve):
     config = """import asyncio
 from jupyter_kernel_recovery.store.catalog import Catalog
@@ -46,6 +50,7 @@ Catalog.prepare = slowly"""
         assert kill_and_recover(client.kernel)["variables"]["as_of"] == n
 
 
+@only_fork
 def test_last_cell_is_back_though_an_earlier_snapshot_was_still_being_written(client, folder):
     (folder / "wait").touch()
     client.run(SLOW)
@@ -56,6 +61,7 @@ def test_last_cell_is_back_though_an_earlier_snapshot_was_still_being_written(cl
     check(client, "x == 2")
 
 
+@only_fork
 def test_cell_that_waits_for_a_writer_is_told_and_an_interrupt_gives_up(client, folder):
     (folder / "wait").touch()
     client.run(f"{SLOW}\nx = 1")
@@ -72,6 +78,7 @@ def test_cell_that_waits_for_a_writer_is_told_and_an_interrupt_gives_up(client, 
     check(client, "(x, y) == (1, 2)")
 
 
+@only_fork
 def test_snapshot_whose_writer_was_killed_is_taken_again_unasked(client, folder):
     (folder / "wait").touch()
     client.run(SLOW)
@@ -92,6 +99,7 @@ def test_busy_thread_costs_no_variable(client, work):
     check(client, "df.a.sum() == 499500")
 
 
+@only_fork
 def test_variable_that_a_thread_was_changing_is_named(client):
     client.run(f"""{FRAME}
 by_name, by_argument, count = [], [], 0
@@ -114,6 +122,7 @@ MODELS = {
 
 
 @pytest.mark.parametrize("library", MODELS)
+@both_methods
 def test_model_that_was_trained_on_openmp_threads_predicts_the_same(client, library):
     if not importlib.util.find_spec(library):
         pytest.skip(f"{library} is not installed")

@@ -1,6 +1,7 @@
 """Progress inside a cell's loop, in real kernels."""
 
 import pytest
+from methods import both_methods
 from scenes import check, kill_and_recover, lost, partial_snapshot, saved
 
 from tests.support.timeouts import QUICK_PARTIALS
@@ -42,6 +43,7 @@ def test_state_before_the_cell_is_restored_and_that_between_two_rounds_is_offere
     assert client.run("print('i =', done[-1])").stream().strip() == offer["progress"]
 
 
+@both_methods
 def test_locals_of_running_functions_come_back_under_their_names(client):
     client.run("train_step = 'mine'")
     client.submit("""def train(out):
@@ -127,6 +129,7 @@ def test_forced_stop_offers_it(client):
     check(client, "done and begun == done")
 
 
+@both_methods
 def test_cell_sees_nothing_of_it_and_can_be_interrupted(client):
     cell = client.submit(LOOPS["function"])
     first = partial_snapshot(client.kernel)["partial"]

@@ -1,8 +1,10 @@
 """What was open for reading is opened again, unless its file is no longer the same."""
 
+from methods import both_methods
 from scenes import check, kill_and_recover, lost, saved, survive
 
 
+@both_methods
 def test_file_is_read_on_from_where_it_was(client, folder):
     lines = "".join(f"{n} é\r\n" for n in range(9000))
     (folder / "lines").write_bytes(lines.encode())
@@ -41,6 +43,7 @@ os.mkdir("sub"); os.chdir("sub"); at = [os.lseek(f.fileno(), 0, 1) for f in open
     assert (folder / "lines").read_bytes() == lines.encode()
 
 
+@both_methods
 def test_maps_and_hdf5_files_are_opened_again_unless_they_have_changed(client, folder):
     state = saved(
         client,

@@ -6,6 +6,7 @@ import sys
 import sysconfig
 
 import pytest
+from methods import both_methods, only_fork
 from scenes import IPYKERNEL, check, kill_and_recover, lost, saved, survive
 
 from tests.support.server import add_kernelspec
@@ -24,6 +25,7 @@ def bare_python(tmp_path_factory):
     return str(root / "bin" / "python")
 
 
+@both_methods
 def test_identity_functions_and_classes(client):
     variables = survive(
         client,
@@ -62,6 +64,7 @@ gone = 1""",
     )
 
 
+@both_methods
 def test_libraries_in_an_environment_without_this_package(server, folder, bare_python):
     add_kernelspec(server.home, "bare-env", [bare_python, *IPYKERNEL[1:]])
     client = server.api.start_kernel("bare-env", f"{folder.name}/a.ipynb").connect()
@@ -80,6 +83,7 @@ from matplotlib.figure import Figure
 assert not importlib.util.find_spec("jupyter_kernel_recovery")"""
     variables = survive(client, imports + make, "arr[5] = 1; guess = model.predict(grid)")
     assert (variables["lost"], variables["copies"]) == ([], ["wrapped"])
+    assert variables["changed"] == []
     assert not [m for m in client.messages if m["msg_type"] == "stream"], "a snapshot printed"
     check(
         client,
@@ -95,6 +99,7 @@ assert not importlib.util.find_spec("jupyter_kernel_recovery")"""
     )
 
 
+@both_methods
 def test_cpu_tensors_keep_their_values_and_shared_storage(client):
     pytest.importorskip("torch")
     code = "import torch; t = torch.arange(10**6).to(torch.bfloat16); half = t[::2]; net = torch.nn.Linear(3, 2)"
@@ -109,6 +114,7 @@ def test_cpu_tensors_keep_their_values_and_shared_storage(client):
     )
 
 
+@both_methods
 def test_jax_neither_prints_nor_hangs_the_snapshot(client):
     pytest.importorskip("jax")
     code = """import jax, jax.numpy as jnp
@@ -119,6 +125,7 @@ a = double(jnp.arange(10**6)); jax.block_until_ready((key, noise, a));"""
     check(client, "double(a)[3] == 12 and (jax.random.normal(key, 9) == noise).all()")
 
 
+@both_methods
 def test_folder_path_environment_and_random_state(client, folder):
     (folder / "lib").mkdir()
     (folder / "lib" / "mine.py").write_text("class Thing: pass")
@@ -136,6 +143,7 @@ random.seed(1); np.random.seed(2); random.random(); np.random.rand()"""
     )
 
 
+@both_methods
 def test_what_cannot_come_back_is_named_and_no_file_changes(client, folder):
     saved(client, "n = 5; out = open('log.txt', 'w'); out.write('kept'); out.flush()", "opener")
     variables = survive(
@@ -169,6 +177,7 @@ password = "hunter2"; __no_snapshot__ = ["password"]""",
     assert ((folder / "log.txt").read_text(), (folder / "a.csv").read_text()) == ("kept", "x")
 
 
+@only_fork
 def test_reduce_that_raises_hangs_or_exits_costs_only_its_variable(client):
     code = """import os, time
 class Bad:
@@ -183,6 +192,7 @@ before = 1; raises = Bad(lambda: 1 / 0); hangs = Bad(lambda: time.sleep(999)); e
     check(client, "(before, after) == (1, 2) and Bad")
 
 
+@both_methods
 def test_names_that_belong_to_a_module_follow_it_or_are_called_copies(client, folder):
     (folder / "config.py").write_text("settings = {}")
     code = """import random, numpy
@@ -203,6 +213,7 @@ get_ipython().push({"as_pylab_does": 1}, interactive=False)"""
     )
 
 
+@both_methods
 def test_long_cell_is_saved_though_the_next_kills_at_once(client):
     cells = [
         client.submit(code) for code in ("import os, time; time.sleep(1); y = 3", "os._exit(1)")
@@ -211,6 +222,7 @@ def test_long_cell_is_saved_though_the_next_kills_at_once(client):
     assert client.run("y").text == "3"
 
 
+@both_methods
 def test_snapshot_is_never_the_middle_of_a_cell(client):
     saved(client, "n = 1")
     client.run("n = 2\nimport asyncio, os; await asyncio.sleep(1.5); os._exit(1)")
@@ -218,6 +230,7 @@ def test_snapshot_is_never_the_middle_of_a_cell(client):
     assert (answer.text, "as of cell [1]" in answer.stream("stderr")) == ("1", True)
 
 
+@only_fork
 def test_at_fork_handlers_are_run_for_the_users_forks_only(client):
     saved(
         client,
@@ -233,6 +246,7 @@ os.waitpid(pid, 0)[1], calls"""
     assert client.run(fork).text == "(0, [1])"
 
 
+@both_methods
 def test_descriptor_never_comes_to_mean_another_file(client, folder):
     made = "import os, tempfile; fd, path = tempfile.mkstemp(dir='.'); n = os.open('a', os.O_CREAT)"
     variables = survive(client, made)
@@ -243,6 +257,7 @@ def test_descriptor_never_comes_to_mean_another_file(client, folder):
         ).error.startswith("OSError")
 
 
+@only_fork
 def test_what_other_threads_keep_is_not_finalized_by_a_snapshot(client, folder):
     saved(
         client,
@@ -256,6 +271,7 @@ threading.Thread(target=hold, daemon=True).start(); held.wait()""",
     assert {path.name: path.read_text() for path in folder.iterdir()} == {"kept": ""}
 
 
+@both_methods
 def test_everything_is_saved_while_a_thread_is_in_blas(client):
     code = """import numpy as np, threading, argparse
 m = np.ones((600, 600)); custom = argparse.Namespace(a=1)

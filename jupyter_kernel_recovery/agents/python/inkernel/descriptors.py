@@ -12,7 +12,9 @@ import stat
 import sys
 from typing import Any, Iterator, NamedTuple
 
-if sys.platform != "win32":
+if sys.platform == "win32":
+    fcntl: Any = None
+else:
     import fcntl
 
 #: Numbers that are recorded; and those that are held back though no variable is one of them.

@@ -112,7 +112,8 @@ class Saver:
                 self._references.write_as(value, Recipe(residents.reduce, *arguments))
         own = {piece.name for piece in self._survey.pieces}
         for name, found in self._survey.imports.items():
-            value = self._variables[name]
+            # Inline, another thread may have deleted it since.
+            value = self._variables.get(name)
             is_librarys = found.place.dotted not in own and not _is_value(value)
             if is_librarys and self._references.has_identity(value):
                 self._references.write_as(value, _reference(found.place, value))

@@ -102,7 +102,10 @@ class Snapshots:
         #: The kernel's time in the system as of the last fork, if a cell has followed that at once.
         self._system_before: float | None = None
         #: Another cell was waiting as the last one ended.
-        self._is_followed = self._was_midway = False
+        self._is_followed = False
+        #: The last came at once after the one before, as in a program's Run All.
+        self._was_prompt = False
+        self._was_midway = False
         self._gauge, self._refused_at = Gauge.shared(), -math.inf
         self._may_save = bool(cloudpickle)
         self._forks: Forks | None = None
@@ -169,7 +172,8 @@ class Snapshots:
         with self._lock:
             # On a subshell's thread, one may have begun while this waited for the lock.
             self._inline.give_way()
-            self._budget.rest(began - self._idle_since)
+            self._budget.rest(idle := began - self._idle_since)
+            self._was_prompt = idle < LEAST
             if was_saving:
                 self._budget.pay_routine(time.monotonic() - began, in_a_queue=False)
                 self._inline.reap()
@@ -272,8 +276,8 @@ class Snapshots:
         """How long an inline save may keep the kernel waiting."""
         if target.eager and self._is_inline:
             return math.inf
-        is_first = self._inline.price is None
-        return self._budget.inline_limit(is_followed=self._is_followed or is_first)
+        is_run_all, is_first = self._is_followed or self._was_prompt, self._inline.price is None
+        return self._budget.inline_limit(is_followed=is_run_all or is_first)
 
     def _take(self, target: SaveTo, hold: float | None = None) -> None:
         began, is_wanted = time.monotonic(), self._demanded > self._served
@@ -422,6 +426,6 @@ class Snapshots:
 
 
 def _system_seconds() -> float:
-    if sys.platform == "win32":
-        return 0
-    return resource.getrusage(resource.RUSAGE_SELF).ru_stime
+    if sys.platform != "win32":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_stime
+    return 0

@@ -61,7 +61,8 @@ class Handles(Reducer):
                 self._known[id(value)] = value, CannotSave(refusal.args[0], value), []
         _, reduction, changes = self._known[id(value)]
         if isinstance(reduction, CannotSave):
-            raise reduction
+            # A new one, since a traceback that was kept would keep every variable alive.
+            raise CannotSave(*reduction.args)
         return reduction, changes
 
     def look_at(self, value: Any, changes: list[str]) -> Any:

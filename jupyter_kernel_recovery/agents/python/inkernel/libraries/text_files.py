@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from ..reducers import CannotSave
 
-_LONGEST_BOM = 4
+#: Bytes: of a byte order mark, and of a character, which may be two that end a line.
+_LONGEST_BOM, _WIDEST = 4, 8
 _UNTOLD = "a file that is partly read, to a position that cannot be told"
 
 
@@ -37,8 +38,13 @@ def position(text: Any, path: str | None) -> int:
             text.flush()
             ahead = text.read(2 * text._CHUNK_SIZE)
             return _start_of(text, ahead, text.tell())
-        with open(path, encoding=text.encoding, errors=text.errors, newline=newline(text)) as own:
-            return _start_of(own, *_unread(text))
+        ahead, end = _unread(text)
+        base = max(0, end - _WIDEST * (len(ahead) + 1))
+        with open(path, "rb") as file:
+            file.seek(base)
+            window = io.BytesIO(file.read(end - base))
+        own = io.TextIOWrapper(window, text.encoding, text.errors, newline(text))
+        return base + _start_of(own, ahead, end - base)
     raise CannotSave(_UNTOLD)
 
 
@@ -48,8 +54,14 @@ def _unread(text: Any) -> tuple[str, int]:
     used = ctypes.c_ssize_t.from_address(id(text) + fields.used).value
     decoder = next(part for part in gc.get_referents(text) if hasattr(part, "getstate"))
     undecoded, flags = decoder.getstate()
-    has_return = isinstance(decoder, io.IncrementalNewlineDecoder) and flags & 1
-    end = text.buffer.tell() - len(undecoded) - has_return
+    has_return = 0
+    if isinstance(decoder, io.IncrementalNewlineDecoder):
+        flags, has_return = divmod(flags, 2)
+    if flags:
+        # A plain offset says that the decoder has no state.
+        raise CannotSave(_UNTOLD)
+    width = len("\r\r".encode(text.encoding)) - len("\r".encode(text.encoding))
+    end = text.buffer.tell() - len(undecoded) - has_return * width
     return (_text_at(text, fields.decoded) or "")[used:], end
 
 
@@ -60,9 +72,14 @@ def _start_of(text: Any, ahead: str, end: int) -> int:
     for start in range(min(end, latest), earliest - 1, -1):
         with contextlib.suppress(UnicodeError):
             text.seek(start)
-            if text.read(len(ahead)) == ahead and text.tell() == end:
+            if text.read(len(ahead)) == ahead and (text.tell() == end or _is_at_end(text, end)):
                 return start
     raise CannotSave(_UNTOLD)
+
+
+def _is_at_end(text: Any, end: int) -> bool:
+    """After a return, tell() gives no plain offset."""
+    return not text.read(1) and text.buffer.tell() == end
 
 
 def _text_at(text: Any, offset: int) -> str | None:
