@@ -139,7 +139,9 @@ class Ledger:
 
     @property
     def last_queued(self) -> str | None:
-        """The id under which the last cell was sent, if it waits behind another."""
+        """The id of the last cell, if it waits behind another: in the kernel, or held for it."""
+        if self.waiting and self.waiting[-1].is_cell and len(self._cells) + len(self.waiting) > 1:
+            return self.waiting[-1].sent.msg_id
         return next(reversed(self._cells)).sent.msg_id if len(self._cells) > 1 else None
 
     @property

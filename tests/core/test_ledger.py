@@ -53,3 +53,13 @@ def test_cell_that_waits_is_not_taken_for_the_sent_one_with_its_id():
     assert ledger.sent_cell("same") is sent
     ledger.saw_reply(sent)
     assert ledger.sent_cell("same") is None
+
+
+def test_cells_that_are_held_back_count_as_a_queue():
+    ledger = Ledger()
+    for name in "ab":
+        ledger.put(request(name, "execute_request", True))
+    (first,) = ledger.release(one_at_a_time=True)
+    assert ledger.last_queued == "b"
+    ledger.saw_reply(first)
+    assert ledger.last_queued is None

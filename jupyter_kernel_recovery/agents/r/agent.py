@@ -11,14 +11,13 @@ import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-import psutil
-
 from ...core.explain import SKIPPED
 from ..none import NoAgent
 from ..protocol import Failure, Hello, Loaded, Order, Report, Restore, SkipRestore, Writing
 from ..python.channel import Channel
 from ..python.folder import FOLDER_PREFIX, remove_folder, temp_bases
 from ..python.inkernel.layout import FOLDER_VARIABLE, SETUP
+from ..python.inkernel.procfs import read_counters
 from ..python.listeners import UnixListener
 from .holders import Holders
 from .protocol import LoadEnded, SaveAgain
@@ -143,10 +142,7 @@ class RAgent(NoAgent):
             self._channel.send(load)
 
     def _bytes_read(self) -> int:
-        with contextlib.suppress(psutil.Error, OSError, AttributeError):
-            process = psutil.Process(self.pid)
-            return int(getattr(process.io_counters(), "read_chars", 0))
-        return 0
+        return read_counters(f"/proc/{self.pid}/io").get("rchar", 0)
 
     def _take(self, report: Report) -> None:
         match report:

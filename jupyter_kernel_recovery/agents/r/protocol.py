@@ -21,6 +21,8 @@ class Load(Order):
     entries: list[dict[str, Any]]
     #: The places of the other entries, with commas between, for the courier.
     left_out: str
+    #: What crashed or hung an earlier try, such as a package, and the words for that.
+    skip: dict[str, str]
     #: The names that keep the value which the user's profile gave them.
     spared: list[str]
     automatic: bool

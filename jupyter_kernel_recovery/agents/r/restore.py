@@ -95,6 +95,7 @@ class RRestore:
                 for place, entry in wanted.items()
             ],
             left_out=",".join(str(place) for place in range(len(entries)) if place not in wanted),
+            skip=order.skip,
             spared=[entry["name"] for entry in body["lost"]],
             automatic=order.automatic,
             as_of=body["as_of"],

@@ -4,6 +4,8 @@ agent <- new.env()
 
 # Milliseconds that a first cell's reply may wait for the server to prepare the folder.
 FOLDER_WAIT_MS <- 1000L
+# Milliseconds after a reply in which the next cell of a queue comes, and finds nothing in its way.
+NEXT_CELL_MS <- 20L
 
 install_agent <- function(folder) {
   setup <- file.path(folder, "setup.json")
@@ -31,7 +33,8 @@ start_agent <- function() {
 
 # The kernel's loop takes a poll that found nothing in its stride, and comes back here.
 wait_for_request <- function(sockets, events, ...) {
-  milliseconds <- contained(while_idle())
+  milliseconds <- if (isTRUE(agent$has_just_replied)) NEXT_CELL_MS else contained(while_idle())
+  agent$has_just_replied <- FALSE
   if (is_linked()) {
     sockets <- c(sockets, link$socket)
     events <- c(events, 1L)
@@ -57,6 +60,7 @@ before_cell <- function(cell) {
 
 after_cell <- function(cell, outcome) {
   seconds <- max(0, now() - agent$began)
+  agent$has_just_replied <- TRUE
   undo <- agent$undo
   agent$undo <- NULL
   if (!is.null(undo)) undo()

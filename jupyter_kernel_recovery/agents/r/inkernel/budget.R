@@ -3,7 +3,7 @@
 # All figures are seconds. The rules are those of Python's `budget.py`.
 
 # Under a tenth, which leaves room for what we do around every cell.
-SHARE <- 0.06
+SHARE <- 0.04
 ALLOWANCE <- 0.75
 # Of the allowance: what a queue of like cells may use.
 FOR_LIKE_CELLS <- 0.1

@@ -33,22 +33,35 @@ load_snapshot <- function(order) {
 
 pairs_of <- function(reasons) unname(Map(list, as_text(names(reasons)), reasons))
 
-load_entry <- function(load, entry) {
+# NULL if the work went well. If it ends the kernel, the server knows what to leave out next time.
+why_failed <- function(load, name, work) {
   take_orders()
+  if (agent$skips_load) {
+    return(SKIPPED)
+  }
+  if (!is.null(reason <- load$order$skip[[name]])) {
+    return(reason)
+  }
+  report("Loading", name = name)
+  tryCatch(
+    {
+      allowInterrupts(work)
+      NULL
+    },
+    error = function(e) paste("loading it failed:", message_of(e)),
+    interrupt = function(condition) {
+      take_orders()
+      if (agent$skips_load) SKIPPED else "loading it hung, or was interrupted"
+    }
+  )
+}
+
+load_entry <- function(load, entry) {
   failed <- intersect(strings(entry$needs), names(load$lost))
-  reason <- if (agent$skips_load) {
-    SKIPPED
-  } else if (length(failed)) {
+  reason <- if (length(failed)) {
     load$lost[[failed[[1L]]]]
   } else {
-    report("Loading", name = entry$name)
-    tryCatch(allowInterrupts(put_back(load, entry)),
-      error = function(e) paste("loading it failed:", message_of(e)),
-      interrupt = function(condition) {
-        take_orders()
-        if (agent$skips_load) SKIPPED else "loading it was interrupted"
-      }
-    )
+    why_failed(load, entry$name, put_back(load, entry))
   }
   if (!is.null(reason)) {
     load$lost[[entry$name]] <- reason
@@ -69,7 +82,6 @@ put_back <- function(load, entry) {
     variable = put_variable(load, record, entry$name),
     put_setting(load, entry$kind, record$key, record$values$value)
   )
-  NULL
 }
 
 close_stream <- function(load) {
@@ -91,7 +103,9 @@ put_variable <- function(load, record, label) {
 put_setting <- function(load, kind_name, key, value) {
   kind <- SETTINGS[[kind_name]]
   if (kind_name == "packages") {
-    outcome <- write_packages(value, only_adds = !load$is_untouched)
+    outcome <- write_packages(value, only_adds = !load$is_untouched, function(label, work) {
+      why_failed(load, paste0(SETTING, label), work)
+    })
     load$settings <- c(load$settings, outcome$restored)
     load$settings_lost <- c(load$settings_lost, outcome$lost)
   } else if (!identical(kind$read()[[key]], value)) {

@@ -25,19 +25,15 @@ read_packages <- function() {
 
 # One package that fails costs only itself. Returns the names of what is `restored`, and the reason
 # for each that is `lost`. With `only_adds`, nothing that is attached is moved or removed.
-write_packages <- function(saved, only_adds = FALSE) {
+# `why_failed(label, work)` does the work, and gives NULL if that went well.
+write_packages <- function(saved, only_adds, why_failed) {
   lost <- list()
   attempt <- function(label, work) {
-    tryCatch(force(work), error = function(e) lost[[label]] <<- message_of(e))
+    if (is.null(lost[[label]])) lost[[label]] <<- why_failed(label, work)
   }
   libraries <- function(package) c(saved$libraries[names(saved$libraries) == package], .libPaths())
   for (package in names(saved$versions)) {
-    attempt(sprintf("library(%s)", package), {
-      version <- getNamespaceVersion(loadNamespace(package, libraries(package)))
-      if (version != saved$versions[[package]]) {
-        stop(sprintf("it was version %s, and is now %s", saved$versions[[package]], version))
-      }
-    })
+    attempt(sprintf("library(%s)", package), loadNamespace(package, libraries(package)))
   }
   before <- search()
   for (name in if (!only_adds) setdiff(before[is_package(before)], saved$search)) {
@@ -59,6 +55,13 @@ write_packages <- function(saved, only_adds = FALSE) {
   }
   for (name in setdiff(saved$search[duplicated(saved$search)], agent$first_search)) {
     lost[[sprintf("a second %s", label_on_path(name))]] <- "only the first of a name is saved"
+  }
+  for (package in intersect(names(saved$versions), loadedNamespaces())) {
+    versions <- c(saved$versions[[package]], getNamespaceVersion(package))
+    if (versions[[1L]] != versions[[2L]]) {
+      words <- sprintf("it was version %s, and is now %s", versions[[1L]], versions[[2L]])
+      lost[[sprintf("library(%s)", package)]] <- words
+    }
   }
   added <- setdiff(search(), before)
   list(restored = label_on_path(rev(added[is_package(added)])), lost = lost)

@@ -42,7 +42,8 @@ SETTINGS <- list(
     if (getRversion() >= "4.1") .libPaths(paths, include.site = FALSE) else .libPaths(paths)
   }, is_early = TRUE),
   packages = single_setting(
-    "packages", function() read_packages(), function(saved) write_packages(saved),
+    # The loader has `write_packages` put them back, one by one.
+    "packages", function() read_packages(), NULL,
     is_early = TRUE, is_always_saved = TRUE
   ),
   attached = setting_kind(

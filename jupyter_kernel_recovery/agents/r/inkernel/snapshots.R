@@ -3,8 +3,8 @@
 snapshots <- list2env(list(
   # The tickets of the last snapshot that was demanded, and of the last that was begun.
   demanded = 0L, served = 0L,
-  # Seconds of work since a holder was last told to write at once, or had the time to.
-  unsaved = 0, forked_at = 0, idle_since = Inf,
+  # Seconds of work that no holder has begun to write; and how much of it the newest one has.
+  unsaved = 0, held = 0, written_from = 0, idle_since = Inf,
   shapes = character(), repeats = 0L, is_like_others = FALSE, holders = integer()
 ))
 
@@ -61,7 +61,10 @@ snapshot_before_cell <- function(cell) {
 }
 
 snapshot_after_cell <- function(cell, seconds) {
-  if (now() - seconds - snapshots$forked_at > HOLD) snapshots$unsaved <- 0
+  if (now() >= snapshots$written_from) {
+    snapshots$unsaved <- snapshots$unsaved - snapshots$held
+    snapshots$held <- 0
+  }
   snapshots$unsaved <- snapshots$unsaved + seconds
   earn_by_work(seconds)
   note_change(if (is_in_a_queue(cell)) QUIET_IN_A_QUEUE else max(QUIET, budget$price))
@@ -100,11 +103,12 @@ take_snapshot <- function(is_urgent) {
     {
       load_forking()
       began <- now()
-      pid <- start_holder(if (is_urgent) 0 else HOLD)
+      hold_for <- if (is_urgent) 0 else HOLD
+      pid <- start_holder(hold_for)
       report("Writing", pid = pid, folder = folder, as_of = history$as_of, ticket = ticket)
-      snapshots$forked_at <- now()
       note_fork_time(max(0, now() - began))
-      if (is_urgent) snapshots$unsaved <- 0
+      snapshots$held <- snapshots$unsaved
+      snapshots$written_from <- now() + hold_for
     },
     error = function(e) report("Saved", folder = folder, ticket = ticket, error = message_of(e))
   )
