@@ -4,7 +4,7 @@ import sys
 
 from tests.support.faults import Unavailable
 
-from . import contact, deaths, finished_work, guard, headless, overhead, snapshots
+from . import contact, deaths, finished_work, guard, headless, inline, overhead, r, snapshots
 from .continuation import cost, measure
 
 BENCHMARKS = {
@@ -16,7 +16,7 @@ BENCHMARKS = {
         *(snapshots.dill, snapshots.scale),
         *(finished_work.run_all, finished_work.long_loop, finished_work.in_place),
         *(finished_work.unchanged, finished_work.variables),
-        *(guard.guard, headless.headless),
+        *(guard.guard, headless.headless, inline.inline, r.r, r.r_cells),
         *(measure.continuation, cost.continuation_cost),
     )
 }
