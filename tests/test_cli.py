@@ -12,10 +12,10 @@ from tests.support.server import scratch_environment
 
 @pytest.fixture
 def cli(tmp_path):
-    def run(*arguments, code=0):
+    def run(*arguments, code=0, **env):
         command = [sys.executable, "-m", "jupyter", "kernel-recovery", *map(str, arguments)]
         done = subprocess.run(
-            command, env=scratch_environment(tmp_path), capture_output=True, text=True
+            command, env=scratch_environment(tmp_path) | env, capture_output=True, text=True
         )
         assert done.returncode == code, done.stdout + done.stderr
         return json.loads(done.stdout) if "--json" in arguments else done.stdout + done.stderr
@@ -57,7 +57,7 @@ def test_doctor_names_each_problem_with_its_fix(cli, serve, tmp_path):
 def test_incidents_and_snapshots_with_no_server(cli, serve):
     assert "No incidents" in cli("incidents")
     server = serve()
-    kernel = server.api.start_kernel(path="\x1b[31mred.ipynb")
+    kernel = server.api.start_kernel(path="\x1b[31mred \u732b.ipynb")
     saved(client := kernel.connect(), "x = 1")
     client.run("x = 2")
     second = kernel.save()["id"]
@@ -68,7 +68,7 @@ def test_incidents_and_snapshots_with_no_server(cli, serve):
 
     assert cli("--json", "incidents") == {"incidents": [incident]}
     assert incident["advice"] in cli("incidents", incident["id"][:8])
-    assert "  red.ipynb" in cli("incidents")
+    assert "  red \\u732b.ipynb" in cli("incidents", PYTHONIOENCODING="cp1252")
     assert "No incident has an id" in cli("incidents", "nope", code=2)
     assert "[2]" in cli("snapshots")
     assert cli("snapshots", "remove", second, "--json")["removed"] == [second]

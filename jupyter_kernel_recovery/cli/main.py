@@ -1,6 +1,7 @@
 """Parses the command line, and turns a report into output and an exit code."""
 
 import argparse
+import io
 import json
 import logging
 import sys
@@ -88,6 +89,9 @@ def _run(options: argparse.Namespace) -> Report:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # On Windows, what is redirected gets a code page that lacks most letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(message)s")
     try:
         report = _run(options)

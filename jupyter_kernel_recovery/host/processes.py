@@ -95,7 +95,7 @@ def as_orphans(processes: Iterable[psutil.Process]) -> tuple[Orphan, ...]:
 
 def prefer_as_oom_victim(pid: int) -> None:
     with contextlib.suppress(OSError, ValueError):
-        ours = int(Path("/proc/self/oom_score_adj").read_text())
+        ours = int(read_text("/proc/self/oom_score_adj"))
         theirs = Path(f"/proc/{pid}/oom_score_adj")
         theirs.write_text(str(max(int(theirs.read_text()), min(999, ours + _OOM_PENALTY))))
 

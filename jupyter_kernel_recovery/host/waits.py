@@ -35,6 +35,8 @@ _KINDS = {n: kind for kind, row in _CALLS.items() if _COLUMN is not None for n i
 @contextlib.contextmanager
 def memory_of(pid: int) -> Iterator[Callable[[int, int], bytes]]:
     """Gives a function of an address and a size. Both raise OSError if they are refused."""
+    if read_stat(pid) is None:
+        raise OSError("/proc does not show it")
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
 
         def read(address: int, size: int) -> bytes:
@@ -68,6 +70,8 @@ def read_wait(process: psutil.Process, thread: int | None = None) -> Wait | None
 
 def newest_file(process: psutil.Process) -> str:
     """As far as the order of descriptors tells. The file is not touched, as its disk may hang."""
+    if read_stat(process.pid) is None:
+        return ""
     with contextlib.suppress(OSError):
         numbers = sorted(map(int, os.listdir(f"/proc/{process.pid}/fd")), reverse=True)
         for number in (number for number in numbers if number > 2):

@@ -31,7 +31,11 @@ class KernelConnection:
     async def shake_hands(self) -> None:
         """Return once shell, iopub and stdin all work. A subscription takes a moment to start."""
         self.ask_for_info()
-        await self._heard["shell"].wait()
+        # Stock asks again too: a request is lost if its connection is dropped as the kernel starts.
+        wait = 4.0
+        while not await happens(self._heard["shell"], wait):
+            self.ask_for_info()
+            wait *= 2
         wait = 0.02
         while not await happens(self._heard["iopub"], wait):
             self.ask_for_info()

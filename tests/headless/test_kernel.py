@@ -1,5 +1,6 @@
 """RecoveringKernel and BlockingRecoveringKernel, on real kernels."""
 
+import _thread
 import asyncio
 import gc
 import os
@@ -15,7 +16,7 @@ import psutil
 import pytest
 from jupyter_client.provisioning import KernelProvisionerFactory
 from jupyter_client.restarter import KernelRestarter
-from scenes import DEADLOCK, FOREVER, IPYKERNEL, SIGKILL, add_language, alive
+from scenes import DEADLOCK, FOREVER, IPYKERNEL, ON_WINDOWS, SIGKILL, add_language, alive
 
 from jupyter_kernel_recovery import (
     BlockingRecoveringKernel,
@@ -196,17 +197,10 @@ async def test_replay_runs_a_failed_cell_once_more_and_never_after_a_cancellatio
 
 
 async def test_failed_start_raises_the_real_error_and_a_later_call_tries_again(home):
-    add_kernelspec(
-        home,
-        "flaky",
-        [
-            "sh",
-            "-c",
-            'test -e fixed || { echo "no licence" >&2; exit 4; }; exec "$@"',
-            "sh",
-            *IPYKERNEL,
-        ],
-    )
+    launcher = """import os, runpy, sys
+os.path.exists("fixed") or (print("no licence", file=sys.stderr), sys.exit(4))
+runpy.run_module("ipykernel_launcher", run_name="__main__")"""
+    add_kernelspec(home, "flaky", [sys.executable, "-c", launcher, *IPYKERNEL[3:]])
     kernel = RecoveringKernel("flaky")
     with pytest.raises(KernelDied, match="failed to start: no licence"):
         await kernel.execute("1")
@@ -215,11 +209,14 @@ async def test_failed_start_raises_the_real_error_and_a_later_call_tries_again(h
     await kernel.shutdown()
 
 
-async def test_other_language_and_the_memory_guard(home):
+async def test_other_language(home):
     async with RecoveringKernel(add_language(home, "R")) as kernel:
         with pytest.raises(KernelDied):
             await kernel.execute("tools::pskill(Sys.getpid(), 9)")
         assert (await kernel.execute("cat(1 + 1)")).stdout == "2"
+
+
+async def test_memory_guard():
     async with RecoveringKernel(memory_limit="200M") as kernel:
         result = await kernel.execute(
             "import time; a = []\nwhile 1: a.append(b'x' * 2**21); time.sleep(0.01)"
@@ -230,6 +227,8 @@ async def test_other_language_and_the_memory_guard(home):
 @pytest.fixture
 def forked(home, monkeypatch):
     """Makes kernels that another process forks, in a session that they share with this one."""
+    if ON_WINDOWS:
+        pytest.skip("needs a fork")
     entry = EntryPoint("template", "provisioners:Template", "")
     monkeypatch.setitem(KernelProvisionerFactory.provisioners, "template", entry)
     add_kernelspec(
@@ -290,17 +289,20 @@ def test_leaving_by_ctrl_c_leaves_nothing_behind(home, stack):
     def held():
         gc.collect()
         me = psutil.Process()
-        return me.num_fds(), me.num_threads(), me.children()
+        # The system has handles and threads of its own there.
+        return me.children() if ON_WINDOWS else (me.num_fds(), me.num_threads(), me.children())
+
+    def ctrl_c(_):
+        if ON_WINDOWS:
+            _thread.interrupt_main()
+        else:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     def use():
         with pytest.raises(KeyboardInterrupt), BlockingRecoveringKernel() as kernel:
-            code = "import subprocess, time; time.sleep(1); subprocess.Popen(['sleep', '999']).pid"
+            code = f"import subprocess, sys, time; time.sleep(1); subprocess.Popen([sys.executable, '-c', {FOREVER!r}]).pid"
             pids = [kernel.pid, int(kernel.execute(code).text)]
-            main = threading.main_thread().ident
-            kernel.execute(
-                "print(flush=True)\n" + FOREVER,
-                on_output=lambda _: signal.pthread_kill(main, signal.SIGINT),
-            )
+            kernel.execute("print(flush=True)\n" + FOREVER, on_output=ctrl_c)
         return pids
 
     use()

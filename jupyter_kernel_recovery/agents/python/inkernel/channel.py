@@ -21,7 +21,7 @@ _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 _ATTEMPTS = 20
 _DROPPED = (ConnectionResetError, ConnectionAbortedError, BrokenPipeError)
 #: Seconds. A server that is frozen must not hold the kernel up for good.
-_RECEIPT_WAIT = 2.0
+_RECEIPT_WAIT, _REPLY_WAIT = 2.0, 60.0
 
 
 def start_thread(name: str, target: Callable[[], None]) -> None:
@@ -127,7 +127,7 @@ def _over_loopback(port: int, password: str, reply: str) -> socket.socket:
     for _ in range(_ATTEMPTS):
         with contextlib.ExitStack() as opened, contextlib.suppress(*_DROPPED):
             connection = opened.enter_context(socket.socket(socket.AF_INET))
-            connection.settimeout(None)
+            connection.settimeout(_REPLY_WAIT)
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
             connection.connect((LOOPBACK, port))
             connection.sendall(password.encode(), _NO_SIGPIPE)
