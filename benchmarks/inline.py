@@ -45,7 +45,7 @@ def _waits(ours: Connection, stock: Connection) -> tuple[list[float], list[float
         for _ in range(5):
             time.sleep(pauses.uniform(0.08, 0.6))
             waits[1].append(1000 * seconds(partial(stock.run, "1")))
-        time.sleep(8)
+        time.sleep(5)
     return waits
 
 
@@ -55,10 +55,10 @@ def inline() -> Iterator[Figure]:
         stock.run(FRAMES)
         saved(ours, FRAMES)
         times: tuple[list[float], list[float]] = [], []
-        for side in (0, 1, 1, 0) * 3:
+        for side in (0, 1, 1, 0) * 2:
             times[side].append(seconds(partial(pipeline, (ours, stock)[side])))
             saved(ours, "1")
-        name = "1,000 pipelined cells, median of 6"
+        name = "1,000 pipelined cells, median of 4"
         yield Figure(name, median(times[0]), "s", median(times[1]), ratio_target=1.1)
 
         waits, usual = _waits(ours, stock)

@@ -1,6 +1,7 @@
 """Orders to an agent, and its reports. They are defined where a Python kernel can import them."""
 
 from .python.inkernel.protocol import (
+    ITSELF,
     AboutToSave,
     AskCalls,
     AskLargest,
@@ -34,6 +35,7 @@ from .python.inkernel.protocol import (
 )
 
 __all__ = [
+    "ITSELF",
     "AboutToSave", "AskCalls", "AskLargest", "Calls", "CellStopped", "Cgroup", "Failure", "Hello",
     "Largest", "Loaded", "Loading", "LoopStopped", "NoCgroup", "NoReply", "Order", "ProofVoid",
     "Queued", "Report", "Restore", "Restored", "SaveNow", "SaveTo", "Saved", "SkipRestore",

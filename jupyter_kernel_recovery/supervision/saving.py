@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 
-from ..agents.protocol import AboutToSave, Saved, SaveNow, SaveTo, StopSaving, Writing
+from ..agents.protocol import ITSELF, AboutToSave, Saved, SaveNow, SaveTo, StopSaving, Writing
 from ..core.notebook import Notebook
 from ..core.timeline import Resume, Snapshot, Standing, choose
 from ..process.writer import Writer
@@ -135,7 +135,7 @@ class SnapshotTaker:
 
     def on_writing(self, generation: Generation, report: Writing) -> None:
         line, self.is_midway = os.path.basename(report.folder), report.is_partial
-        if not report.pid:
+        if report.pid == ITSELF:
             return self._on_inline_sign(line, is_partial=report.is_partial)
         writer = generation.process.adopt_writer(report.pid)
         self._writers[writer] = line

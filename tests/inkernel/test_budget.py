@@ -27,6 +27,9 @@ def test_forks_cost_at_most_a_tenth_of_the_work_and_the_allowance(cells):
             budget.pay(price)
             paid += price
             assert LEAST <= budget.copy_limit <= max(LEAST, budget.credit)
+            alone, followed = (budget.inline_limit(is_followed=each) for each in (False, True))
+            assert alone <= followed <= max(LEAST, budget.credit)
+            assert alone <= LEAST + SHARE * budget.unsaved
             if is_written:
                 budget.saved(budget.worked)
         assert paid <= SHARE * budget.worked + ALLOWANCE + 1e-9

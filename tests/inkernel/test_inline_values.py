@@ -103,16 +103,18 @@ class Plain: pass
 class Own:
     def __getstate__(self): calls.append("own")
 class Heir(Own): pass
+class Parting:
+    def __del__(self): pass
 class Founded(Plain):
     def __getnewargs__(self): calls.append("founded"); return ()
 """
     exec(source, vars(library))
-    names = ("Table", "Lazy", "Plain", "Own", "Heir", "Founded")
+    names = ("Table", "Lazy", "Plain", "Own", "Heir", "Founded", "Parting")
     variables = {name: getattr(library, name)() for name in names}
     variables["Table"]["k"] = variables["Lazy"].n = variables["Plain"].n = 5
     restored, result = round_trip(variables)
     assert set(library.calls) <= {"__class__"}
-    assert {entry["name"] for entry in result["lost"]} == {"Own", "Heir"}
+    assert {entry["name"] for entry in result["lost"]} == {"Own", "Heir", "Parting"}
     assert restored["Table"]["k"] == restored["Lazy"].n == restored["Plain"].n == 5
 
 

@@ -51,7 +51,8 @@ class Budget:
 
     def inline_limit(self, *, is_followed: bool) -> float:
         """The same for an inline save. With no cell waiting, the idle kernel can take it."""
-        return min(self.copy_limit, math.inf if is_followed else LEAST + SHARE * self.unsaved)
+        most = math.inf if is_followed else LEAST + SHARE * self.unsaved
+        return max(LEAST, min(self.credit, most))
 
     def partial_limit(self, running: float) -> float:
         """The same for one in the middle of a cell, which saves all that the cell has done."""

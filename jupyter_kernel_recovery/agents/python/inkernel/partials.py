@@ -170,8 +170,8 @@ class Partials:
                 if time.monotonic() > now + _LONGEST_STOP and not standing.is_read_inline:
                     break
         finally:
-            self._give_way()
             standing.move_on()
+            self._give_way()
             self._has_read_locals = standing.is_read_inline
         self.note_cost(time.monotonic() - now)
 

@@ -16,6 +16,8 @@ RESULTS = "Out"
 ABOUT_RESULTS = "`Out` holds the results that cells have shown; `%reset -f out` frees them."
 #: In the reason for a loss.
 LIVE_WIDGET = "a live widget"
+#: In place of a writer's pid, for a kernel that saves inline.
+ITSELF = -1
 
 
 class Order:
@@ -206,7 +208,7 @@ class Largest(Report):
 class Writing(Report):
     """A process now holds the state. Whatever becomes of the kernel, it or a later one writes."""
 
-    #: Or 0, for the kernel itself. That promises nothing, and is said again while it writes.
+    #: Or `ITSELF`, which promises nothing, and is said again while the kernel writes.
     pid: int
     folder: str
     as_of: int

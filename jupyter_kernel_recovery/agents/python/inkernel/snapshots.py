@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import mmap
 import sys
 import threading
 import time
@@ -12,21 +11,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Callable
 
-from . import chunks, fork, holder, room, worker, writer
-from .boards import Gauge
+from . import chunks, fork, holder, worker, writer
 from .budget import LEAST, Budget, shape_of
 from .channel import Channel
-from .forks import Forks, Outcome
+from .forks import Outcome
 from .holder import Terms
 from .inline import run, runs
 from .jobs import Jobs
-from .lessons import Lessons
+from .methods import Methods
 from .namespace import Namespace
 from .partials import Partials
 from .process_state import ProcessState
-from .protocol import Cgroup, Queued, Saved, SaveNow, SaveTo, Writing
+from .protocol import Cgroup, Queued, Saved, SaveNow, SaveTo
 from .session.survey import Session
-from .stacks import OtherThreads
 from .standing import Standing
 from .tender import Tender
 
@@ -43,13 +40,12 @@ _PASSING = (
     *(writer.KILLED, writer.NO_ROOM, holder.TOO_DEAR, chunks.DISK_FULL, chunks.UNWRITABLE),
     *(fork.Refused.WORDS, run.RESTLESS, runs.NO_THREAD),
 )
-#: Seconds for which `auto` saves inline once a fork has been refused.
-_WITHOUT_FORKS = 30.0
 #: Seconds that a first cell's reply may wait for the server to prepare the folder.
 _FOLDER_WAIT = 1.0
 #: More like cells than this, one after another, come from a program's loop and count as a queue.
 _MOST_REPEATS = 100
-_CANNOT_FORK = "snapshot_method is fork, and this system has no fork that is safe"
+#: Seconds after which a cell that was queued is not coming: an error has aborted it.
+_QUEUE_GAP = 1.0
 
 
 @dataclass(frozen=True)
@@ -61,7 +57,6 @@ class _Taken:
     #: Of the kernel's state.
     version: int
     worked: float
-    beside_threads: bool
 
 
 class Snapshots:
@@ -81,15 +76,12 @@ class Snapshots:
         self._namespace, self._channel = namespace, channel
         self._is_idle, self._later = is_idle, later
         self.process = ProcessState()
-        self._jobs = Jobs(namespace, session, self.process, cloudpickle)
         self._target: SaveTo | None = None
         self._is_aimed = threading.Event()
         self._is_aimed.set()
-        self.cgroup: Cgroup | None = None
         self._last_queued: str | None = None
         #: The tickets of the last snapshot that was demanded, and of the last that was begun.
         self._demanded = self._served = 0
-        self._lessons = Lessons()
         self._budget, self._lock = Budget(), threading.RLock()
         #: It rises with each change, and each fork.
         self._version = 0
@@ -105,21 +97,28 @@ class Snapshots:
         self._is_followed = False
         #: The last came at once after the one before, as in a program's Run All.
         self._was_prompt = False
-        self._was_midway = False
-        self._gauge, self._refused_at = Gauge.shared(), -math.inf
         self._may_save = bool(cloudpickle)
-        self._forks: Forks | None = None
-        self._inline = runs.Runs(self._gauge, partial(later, 0), lambda: self._tender.hurry())
+        self._methods = Methods(
+            namespace,
+            Jobs(namespace, session, self.process, cloudpickle),
+            channel.send,
+            may_fork=self._may_save,
+            soon=partial(later, 0),
+            hurry=lambda: self._tender.hurry(),
+        )
+        self._gauge, self._inline = self._methods.gauge, self._methods.inline
         if self._may_save:
-            if (forker := fork.Forker()).is_possible:
-                self._forks = Forks(forker, self._gauge)
             self._tender = Tender(lambda: safely(self._tend))
             user_ns, hurry = namespace.shell.user_ns, self._tender.hurry
             self._partials = Partials(user_ns, hurry, self._inline.give_way, safely)
 
     @property
+    def cgroup(self) -> Cgroup | None:
+        return self._methods.cgroup
+
+    @property
     def writing(self) -> bool:
-        return bool(self._forks)
+        return bool(self._methods.forks)
 
     @property
     def is_unheld(self) -> bool:
@@ -140,7 +139,7 @@ class Snapshots:
         self._is_aimed.clear()
 
     def limit_to(self, cgroup: Cgroup | None) -> None:
-        self.cgroup = cgroup
+        self._methods.cgroup = cgroup
 
     def note_queue(self, order: Queued) -> None:
         self._last_queued = order.last
@@ -153,7 +152,7 @@ class Snapshots:
 
     def try_again(self, names: set[str]) -> None:
         """A cell has named these variables, so they may no longer crash or hang a writer."""
-        self._lessons.forget(names)
+        self._methods.lessons.forget(names)
 
     def restored(self) -> None:
         """The kernel holds what its newest snapshot does."""
@@ -170,10 +169,9 @@ class Snapshots:
         began, was_saving = time.monotonic(), bool(self._inline)
         self._inline.give_way()
         with self._lock:
-            # On a subshell's thread, one may have begun while this waited for the lock.
-            self._inline.give_way()
             self._budget.rest(idle := began - self._idle_since)
             self._was_prompt = idle < LEAST
+            self._is_followed &= idle < _QUEUE_GAP
             if was_saving:
                 self._budget.pay_routine(time.monotonic() - began, in_a_queue=False)
                 self._inline.reap()
@@ -184,6 +182,9 @@ class Snapshots:
     def begin_cell(self, count: int | None) -> None:
         """`count` is None for one that is to have no partial snapshots."""
         if self._may_save:
+            with self._lock:
+                # If this is a subshell's thread, the main one may have begun a save meanwhile.
+                self._inline.give_way()
             now = self._gauge.cell_began = time.monotonic()
             if now - self._forked_at >= _UNMEASURED:
                 self._system_before = None
@@ -241,20 +242,14 @@ class Snapshots:
         return self._last_queued not in (None, msg_id) or self._repeats > _MOST_REPEATS
 
     @property
-    def _forking(self) -> Forks | None:
-        """None if the next is to be inline."""
-        method = self._target.method if self._target else "auto"
-        is_refused = method == "auto" and time.monotonic() < self._refused_at + _WITHOUT_FORKS
-        return None if method == "inline" or is_refused else self._forks
-
-    @property
     def _is_inline(self) -> bool:
-        return self._forking is None
+        return self._methods.is_inline(self._target)
 
     def _has_no_timers(self, now: float) -> bool:
         """Under a GUI's event loop, the kernel's own runs only when a request has come."""
         is_gui = self._namespace.shell.kernel.eventloop is not None
-        return is_gui and self._is_inline and not self._is_followed and now >= self._gauge.rested_at
+        may_begin = not (self._is_followed or self._pause) and now >= self._gauge.rested_at
+        return is_gui and self._is_inline and may_begin
 
     def _take_if_allowed(self, msg_id: str, *, is_first_chance: bool) -> None:
         """Now, while the user waits."""
@@ -280,28 +275,31 @@ class Snapshots:
         return self._budget.inline_limit(is_followed=is_run_all or is_first)
 
     def _take(self, target: SaveTo, hold: float | None = None) -> None:
-        began, is_wanted = time.monotonic(), self._demanded > self._served
         try:
-            if (forks := self._forking) is not None:
-                terms = self._terms(is_awaited=self._is_awaited(target))
-                self._due, self._served, self._version = None, self._demanded, self._version + 1
-                self._fork(forks, target, terms, is_wanted=is_wanted)
-                self._forked_at, self._system_before = time.monotonic(), _system_seconds()
-                self._prices = (self._prices[-1], self._forked_at - began)
-            elif target.method == "fork":
-                raise chunks.NoSnapshot(_CANNOT_FORK)
-            else:
-                self._save_inline(target, hold)
+            if not self._is_inline:
+                # Once a fork has been refused, `auto` is inline.
+                with contextlib.suppress(*[fork.Refused] * (target.method == "auto")):
+                    return self._fork(target)
+                self._due = time.monotonic()
+            taken = _Taken(target.folder, self._demanded, self._version, self._budget.worked)
+            self._methods.save_inline(target, taken.ticket, hold, partial(self._on_inline, taken))
         except Exception as error:
-            if isinstance(error, fork.Refused) and target.method == "auto":
-                self._refused_at, self._due = time.monotonic(), began
-                self._served -= is_wanted
-                return self._take(target, hold)
             self._due, self._served = None, self._demanded
             reason = str(error) if isinstance(error, fork.Unlucky) else worker.failure(error)
             self._channel.send(Saved(target.folder, self._served, reason))
             if isinstance(error, fork.Unlucky) or reason.startswith(_PASSING):
                 self._retry()
+
+    def _fork(self, target: SaveTo) -> None:
+        began, ticket, is_wanted = time.monotonic(), self._demanded, self._demanded > self._served
+        terms = self._terms(is_awaited=self._is_awaited(target))
+        self._due, self._version = None, self._version + 1
+        taken = _Taken(target.folder, ticket, self._version, self._budget.worked)
+        self._methods.fork(target, ticket, terms, partial(self._on_end, taken), is_wanted=is_wanted)
+        self._tender.wake()
+        self._served = ticket
+        self._forked_at, self._system_before = time.monotonic(), _system_seconds()
+        self._prices = (self._prices[-1], self._forked_at - began)
 
     def _terms(self, *, is_awaited: bool) -> Terms:
         if is_awaited:
@@ -311,79 +309,27 @@ class Snapshots:
 
     # On any thread, with the lock
 
-    def _fork(
-        self,
-        forks: Forks,
-        target: SaveTo,
-        terms: Terms,
-        *,
-        is_wanted: bool = False,
-        standing: Standing | None = None,
-    ) -> None:
-        threads, namespace = OtherThreads(), self._namespace
-        job = self._jobs.for_a_fork(target, threads, sync=bool(self.cgroup), standing=standing)
-        if not room.may_fork(self.cgroup, job.pages * mmap.PAGESIZE):
-            raise fork.Unlucky(writer.NO_ROOM)
-        taken = _Taken(job.folder, self._served, self._version, self._budget.worked, threads.exist)
-
-        def announce(pid: int) -> None:
-            report = Writing(pid, job.folder, namespace.as_of, taken.ticket, terms.is_partial)
-            self._channel.send(report)
-
-        on_end = self._on_partial_end if standing else partial(self._on_end, taken)
-        with contextlib.closing(threads):
-            forks.start(
-                job,
-                self._lessons.harms,
-                terms,
-                self.cgroup,
-                announce=announce,
-                on_end=on_end,
-                is_wanted=is_wanted,
-            )
-        self._tender.wake()
-
-    def _save_inline(
-        self, target: SaveTo, hold: float | None, standing: Standing | None = None
-    ) -> None:
-        """The state stays due until it is on disk, since this may have to give way."""
-        began, budget = time.monotonic(), self._budget
-        job = self._jobs.inline(target, sync=False, standing=standing)
-        taken = _Taken(job.folder, self._demanded, self._version, budget.worked, False)
-        report = Writing(0, job.folder, self._namespace.as_of, taken.ticket, job.is_partial)
-        sign = partial(self._channel.send, report)
-
-        def on_end(outcome: Outcome) -> None:
-            if not outcome.error and (report.is_partial or self._was_midway):
-                self._was_midway = report.is_partial
-                sign()
-            if report.is_partial:
-                return self._partials.note_cost(
-                    2 * (time.monotonic() - began) * bool(outcome.error)
-                )
-            if not outcome.was_replaced:
-                self._served = max(self._served, taken.ticket)
-                self._due = None if taken.version == self._version else self._due
-            self._on_end(taken, outcome)
-            if self._due is not None and hold is None:
-                self._later(0, self.consider)
-
-        self._inline.start(job, self.cgroup, sign=sign, on_end=on_end, hold=hold)
+    def _on_inline(self, taken: _Taken, outcome: Outcome) -> None:
+        """The state has stayed due until now, since the save might have had to give way."""
+        if not outcome.was_replaced:
+            self._served = max(self._served, taken.ticket)
+            self._due = None if taken.version == self._version else self._due
+        self._on_end(taken, outcome)
+        if self._due is not None:
+            self._later(0, self.consider)
 
     def _on_end(self, taken: _Taken, outcome: Outcome) -> None:
         self._budget.pay(outcome.charged)
         if outcome.was_replaced:
             return
         error = outcome.error or ""
-        may_do_better = self._lessons.learn(outcome.found, beside_threads=taken.beside_threads)
         self._channel.send(Saved(taken.folder, taken.ticket, outcome.error))
         if error == holder.TOO_DEAR:
             self._budget.gave_up(outcome.cost, self._shape)
-        elif error.startswith(fork.Refused.WORDS):
-            self._refused_at = time.monotonic()
         elif not error:
             self._budget.saved(taken.worked)
-        if taken.version == self._version and (may_do_better or error.startswith(_PASSING)):
+        may_do_better = outcome.found.is_premature or error.startswith(_PASSING)
+        if may_do_better and taken.version == self._version:
             self._retry()
 
     def _retry(self) -> None:
@@ -394,11 +340,9 @@ class Snapshots:
     # On the tender's thread
 
     def _tend(self) -> float | None:
-        forks, target, gauge = self._forks, self._target, self._gauge
+        forks, target, gauge = self._methods.forks, self._target, self._gauge
         with self._lock:
-            self._inline.reap()
-            if forks is not None:
-                forks.reap()
+            self._methods.reap()
             is_rested = time.monotonic() >= gauge.rested_at and not (forks and forks.has_partial)
             may_begin = bool(target and not target.eager and is_rested)
             self._partials.tend(self._take_partial, may_begin=may_begin)
@@ -407,22 +351,9 @@ class Snapshots:
         return 0.01 if forks else None
 
     def _take_partial(self, standing: Standing) -> None:
-        if not (target := self._target):
-            return
-        limit = self._budget.partial_limit(time.monotonic() - self._gauge.cell_began)
-        try:
-            if (forks := self._forking) is not None:
-                self._fork(forks, target, Terms(0, limit, is_partial=True), standing=standing)
-            elif target.method != "fork":
-                self._save_inline(target, limit, standing)
-        except fork.Refused:
-            self._refused_at = time.monotonic()
-        except (fork.Unlucky, chunks.NoSnapshot):
-            return
-
-    def _on_partial_end(self, outcome: Outcome) -> None:
-        self._lessons.harms.classes.update(outcome.found.classes)
-        self._partials.note_cost(outcome.cost * (2 if outcome.error == holder.TOO_DEAR else 1))
+        if target := self._target:
+            limit = self._budget.partial_limit(time.monotonic() - self._gauge.cell_began)
+            self._methods.take_partial(target, standing, limit, self._partials.note_cost)
 
 
 def _system_seconds() -> float:

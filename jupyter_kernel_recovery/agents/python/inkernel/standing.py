@@ -34,7 +34,7 @@ class Standing:
         self._calls: list[Call] = []
         self._function_calls: list[Call] = []
         self._locals: list[str] = []
-        self.is_read_inline = False
+        self.is_read_inline = self.has_moved_on = False
         self._cautions = ["An outer loop was in the middle of a round."] * (len(places) > 1)
         self.steps: list[Step] = [
             read_frames(self._frames, self._calls),
@@ -48,6 +48,7 @@ class Standing:
             step()
 
     def move_on(self) -> None:
+        self.has_moved_on = True
         self._calls.clear()
         self._function_calls.clear()
         self._frames.clear()

@@ -21,6 +21,7 @@ from ..protocol import Cgroup
 from ..reducers import CannotSave
 from ..saver import Harms
 from ..stacks import IN_USE
+from ..standing import Standing
 from ..watcher import Watcher
 from ..worker import Job, Save, failure
 from ..writer import MOST_REQUESTS, NO_ROOM
@@ -52,6 +53,8 @@ class Kernel:
     on_end: Callable[[], None]
     written: Written
     cgroup: Cgroup | None
+    #: For a partial snapshot, of which an interrupt may take the cell away at any moment.
+    standing: Standing | None
 
 
 class Run(Watcher):
@@ -104,7 +107,7 @@ class Run(Watcher):
     def tick(self) -> None:
         if self._has_let_go.is_set():
             return
-        if self.is_stopped:
+        if self.is_stopped or ((standing := self._kernel.standing) and standing.has_moved_on):
             raise NoSnapshot(GAVE_WAY)
         now = self.ticked_at = time.monotonic()
         if now - self._looked_at > _LOOK:

@@ -11,6 +11,7 @@ from ..chunks import NoSnapshot, Written
 from ..forks import Outcome
 from ..holder import rested_at
 from ..protocol import Cgroup
+from ..standing import Standing
 from ..worker import Job
 from .run import GAVE_WAY, Kernel, Run
 
@@ -48,13 +49,14 @@ class Runs:
         self,
         job: Job,
         cgroup: Cgroup | None,
+        standing: Standing | None,
         *,
         sign: Callable[[], None],
         on_end: Callable[[Outcome], None],
         hold: float | None = None,
     ) -> None:
         """With `hold`, the main thread waits for it, and after that many seconds it gives way."""
-        kernel = Kernel(self._soon, sign, self._hurry, self._written, cgroup)
+        kernel = Kernel(self._soon, sign, self._hurry, self._written, cgroup, standing)
         run = Run(job, kernel, is_main_held=hold is not None)
         try:
             run.start(after=self._runs[-1][0] if self._runs else None)
@@ -75,7 +77,8 @@ class Runs:
             self._gauge.rested_at = rested_at(self._gauge.rested_at, run.cpu_seconds)
             if run.seconds < math.inf:
                 self._prices = (*self._prices[-1:], run.seconds)
-            on_end(Outcome(run.error == GAVE_WAY, run.error, 0, 0, run.harms))
+            cost = min(run.seconds, time.monotonic() - run.began)
+            on_end(Outcome(run.error == GAVE_WAY, run.error, cost, 0, run.harms))
 
     def _wait(self, run: Run, seconds: float) -> None:
         try:

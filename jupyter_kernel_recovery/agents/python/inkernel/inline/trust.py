@@ -28,6 +28,9 @@ def refusal(kind: type, sample: Any) -> str | None:
         return outside.writes_when_closed(kind)
     if any(map(is_unknown, _authors(kind))):
         return f"an object with pickling code that is not known to be safe ({kind.__name__})"
+    # A restored copy runs it unasked, and only a fork can try out what it does.
+    if any(map(is_unknown, _authors_of(kind, ("__del__",)))):
+        return f"an object with a __del__ that is not known to be safe ({kind.__name__})"
     return None
 
 
@@ -47,6 +50,10 @@ def _authors(kind: type) -> Iterator[object]:
     hooks: tuple[str, ...] = _SAVING
     if instances.pickles_itself(kind) or not instances.is_transparent(kind):
         hooks += _FOUNDING + ("__setstate__",) * may_write
+    yield from _authors_of(kind, hooks)
+
+
+def _authors_of(kind: type, hooks: tuple[str, ...]) -> Iterator[object]:
     for base in kind.__mro__:
         yield from (_author(vars(base)[name], base) for name in hooks if vars(base).get(name))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import gc
+import itertools
 import locale
 import os
 import signal
@@ -35,8 +36,10 @@ def _limits() -> dict[str, Any]:
 
 
 def _umask() -> int:
-    os.umask(mask := os.umask(0o077))
-    return mask
+    """To read it is to set it. No bytecode, and so no other thread, runs until it is put back."""
+    masks = [0o077]
+    masks.extend(itertools.islice(map(os.umask, masks), 2))
+    return masks[1]
 
 
 def _read_limits(_: Any) -> dict[str, Any]:

@@ -15,7 +15,7 @@ _MOST_PIXELS = 2**24
 class Vetted(Library):
     vouches_for = (
         *("attr", "dateutil", "pytz", "mpmath", "networkx", "packaging", "scipy", "ml_dtypes"),
-        *("pydantic", "pydantic_core", "joblib.memory", "_plotly_utils", "traitlets"),
+        *("pydantic", "pydantic_core", "joblib.memory", "_plotly_utils", "traitlets", "tokenizers"),
     )
 
 
