@@ -94,24 +94,33 @@ def _gibibyte(ours, stock) -> Iterator[Figure]:
         for n in range(5):
             pauses.append(seconds(lambda: _run(client, f"step <- {n}")))  # noqa: B023
             client.kernel.save()
-        pid = client.kernel.health()["pid"]
-
-        def die_and_go_on():
-            os.kill(pid, signal.SIGKILL)
-            client.kernel.incident()
-            _run(client, "stopifnot(step == 4)")
-
-        restore = seconds(die_and_go_on)
+        recovery = _recovery(client)
         assert _run(client, SUMS).stream() == sums
+    with _client(ours) as client:
+        _saved(client, "step <- 4")
+        # `load` is timed in a kernel that has started already.
+        restore = recovery - _recovery(client)
 
     yield Figure(
         "a whole cell with its fork, longest of 5", max(pauses), "s", save, "save.image", 0.05
     )
-    yield Figure("from the kill to the next cell's reply", restore, "s", loads[0], "load", 1.0)
+    yield Figure("the restore", restore, "s", loads[0], "load", 1.0)
     yield Figure("the same", restore, "s", loads[1], "load, uncompressed")
+    yield Figure("from the kill to the next cell's reply", recovery, "s", loads[0], "load")
     yield Figure("until the first is on disk", on_disk, "s", plain_save, "save.image, uncompressed")
 
 
 def _saved(client, code):
     count = _run(client, code).replies[0]["execution_count"]
     client.kernel.until(lambda health: health["snapshot"] and health["snapshot"]["as_of"] == count)
+
+
+def _recovery(client):
+    pid = client.kernel.health()["pid"]
+
+    def die_and_go_on():
+        os.kill(pid, signal.SIGKILL)
+        client.kernel.incident()
+        _run(client, "stopifnot(step == 4)")
+
+    return seconds(die_and_go_on)

@@ -1,8 +1,8 @@
 """What an R snapshot has inside the common manifest, version 1. docs/formats.md describes it."""
 
-import base64
+import contextlib
+import io
 import os
-import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -31,22 +31,13 @@ def in_loading_order(body: dict[str, Any]) -> list[Entry]:
     return [*early, *shared, *body["variables"], *late]
 
 
-def read_blob(folder: str, entry: Entry, *, check: bool) -> Iterator[bytes]:
-    """Raises `Refused` for a chunk that is gone or unsafe; with `check`, for a damaged one too."""
-    blob = entry["pickle"]
-    if "inline" in blob:
-        yield base64.b64decode(blob["inline"])
-    for digest, size, crc in blob.get("chunks", ()):
-        if digest is None:
-            yield bytes(size)
-            continue
-        path = os.path.join(folder, manifest.CHUNKS, digest)
-        try:
-            with open(path, "rb") as file:
-                manifest.check_private(path, os.fstat(file.fileno()))
-                data = file.read()
-        except OSError as error:
-            raise manifest.Refused(f"chunk {digest[:12]}: {error.strerror}") from None
-        if len(data) != size or (check and zlib.crc32(data) != crc):
-            raise manifest.Refused(f"chunk {digest[:12]} fails its check")
-        yield data
+@contextlib.contextmanager
+def open_chunk(folder: str, digest: str) -> Iterator[io.FileIO]:
+    """Raises `Refused` for one that is gone or unsafe."""
+    path = os.path.join(folder, manifest.CHUNKS, digest)
+    try:
+        with io.FileIO(path) as file:
+            manifest.check_private(path, os.fstat(file.fileno()))
+            yield file
+    except OSError as error:
+        raise manifest.Refused(f"chunk {digest[:12]}: {error.strerror}") from None

@@ -1,9 +1,11 @@
 """The server's part of a restore into R: what to load, and the account of what came back."""
 
+import zlib
 from typing import Any
 
 from ..protocol import Restore, Restored
 from ..python.inkernel import manifest
+from ..python.inkernel.chunks import CHUNK
 from . import layout
 from .layout import Entry
 from .protocol import Load, LoadEnded
@@ -108,12 +110,15 @@ class RRestore:
         )
 
     def _check(self, entries: list[Entry]) -> None:
+        buffer = memoryview(bytearray(CHUNK))
         try:
-            for entry in entries:
-                for data in layout.read_blob(self._order.folder, entry, check=True):
-                    self.checked_bytes += len(data)
-                    if self.is_skipped:
-                        return
+            for digest, size, crc in manifest.chunks_of({"variables": entries}):
+                if self.is_skipped:
+                    return
+                with layout.open_chunk(self._order.folder, digest) as file:
+                    if file.readinto(buffer) != size or zlib.crc32(buffer[:size]) != crc:
+                        raise manifest.Refused(f"chunk {digest[:12]} fails its check")
+                self.checked_bytes += size
         except manifest.Refused as refusal:
             raise manifest.Refused(f"{self._name} is damaged ({refusal})") from None
 

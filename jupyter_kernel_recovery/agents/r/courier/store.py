@@ -87,21 +87,30 @@ class _Watch:
 class _Blob:
     """One entry's bytes. A cut ends a chunk early, so that what follows keeps its chunks."""
 
-    def __init__(self, chunks: ChunkStore, entry: Entry) -> None:
-        self._store, self._entry = chunks, entry
-        self._pending, self._chunks, self._size = bytearray(), list[list[Any]](), 0
+    def __init__(self, chunks: ChunkStore, entry: Entry, buffer: memoryview) -> None:
+        self._store, self._entry, self._buffer = chunks, entry, buffer
+        self._chunks: list[list[Any]] = []
+        self._size = self._pending = 0
         self._fits = True
         chunks.begin_variable(entry["name"])
 
     def write(self, data: bytes) -> None:
         self._size += len(data)
-        self._pending += data
-        while len(self._pending) >= CHUNK:
-            self._put(CHUNK)
+        rest = memoryview(data)
+        while rest:
+            part, rest = rest[: CHUNK - self._pending], rest[CHUNK - self._pending :]
+            self._buffer[self._pending : self._pending + len(part)] = part
+            self._pending += len(part)
+            if self._pending == CHUNK:
+                self.cut()
 
     def cut(self) -> None:
-        if self._pending:
-            self._put(len(self._pending))
+        data, self._pending = self._buffer[: self._pending], 0
+        try:
+            if data and self._fits:
+                self._chunks.append(self._store.put_chunk(data))
+        except OverQuota:
+            self._fits = False
 
     def finish(self) -> Entry | None:
         """None if it does not fit."""
@@ -109,25 +118,17 @@ class _Blob:
             if self._chunks:
                 self.cut()
             if self._fits:
-                rest = memoryview(self._pending)
+                rest = self._buffer[: self._pending]
                 blob = {"chunks": self._chunks} if self._chunks else self._store.put(rest)
                 self._store.end_variable()
                 return {**self._entry, "pickle": blob, "buffers": [], "memory": self._size}
         self._store.abandon_variable()
         return None
 
-    def _put(self, size: int) -> None:
-        data, self._pending = self._pending, self._pending[size:]
-        try:
-            if self._fits:
-                self._chunks.append(self._store.put_chunk(memoryview(data)[:size]))
-        except OverQuota:
-            self._fits = False
-
 
 class _Snapshot:
     def __init__(self, chunks: ChunkStore) -> None:
-        self._chunks = chunks
+        self._chunks, self._buffer = chunks, memoryview(bytearray(CHUNK))
         self._saved: list[Entry] = []
         self._lost: list[Entry] = []
         #: The shared entries that did not fit.
@@ -152,7 +153,7 @@ class _Snapshot:
                 if item.verb == "lost":
                     self._lost.append(entry)
                 elif self._missing.isdisjoint(entry.get("needs", ())):
-                    blob = _Blob(self._chunks, entry)
+                    blob = _Blob(self._chunks, entry, self._buffer)
                 else:
                     self._keep(entry, None)
         raise _Abandoned
