@@ -15,6 +15,8 @@ from tests.support.server import add_kernelspec
 @pytest.fixture(scope="module")
 def bare_python(tmp_path_factory):
     """A Python that has our libraries, but not this package."""
+    if sys.platform != "linux":
+        pytest.skip("needs symbolic links and /proc")
     root = tmp_path_factory.mktemp("bare")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", root], check=True)
     (site,) = root.glob("lib/*/site-packages")

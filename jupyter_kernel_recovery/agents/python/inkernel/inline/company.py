@@ -13,6 +13,7 @@ from ..stacks import is_serving, may_change
 
 #: Each call of theirs that waits does so once, and then returns.
 _WAITING = ("selectors", "threading", "asyncio.windows_events")
+_GUI_LOOPS = ("ipykernel.eventloops", "ipykernel._eventloop_macos", "tkinter")
 
 
 class Company:
@@ -28,8 +29,10 @@ class Company:
         return now == self._waits
 
 
-def is_main_waiting() -> bool:
-    return _is_waiting(sys._current_frames()[threading.main_thread().ident or 0])
+def is_main_at_work() -> bool:
+    """In a GUI's event loop it waits too, though no frame shows whether it has woken."""
+    frame = sys._current_frames()[threading.main_thread().ident or 0]
+    return not _is_waiting(frame) and frame.f_globals.get("__name__") not in _GUI_LOOPS
 
 
 def users_threads() -> dict[int, list[FrameType]]:

@@ -38,6 +38,8 @@ _BRIEFLY, _AT_MOST = 0.02, 10.0
 _LOOK, _SIGN = 0.05, 1.0
 #: Seconds for the main thread to go back to its event loop, and to come out of it when asked.
 _SETTLE, _ANSWER = 0.02, 1.0
+#: Seconds of its own work between which it leaves a busy main thread alone, and for how long.
+_TURN, _STAND_BACK = 0.01, 0.1
 _POLL = 0.002
 _BUSY = "an object that another thread or task may be using"
 
@@ -78,7 +80,9 @@ class Run(Watcher):
         #: It is at the disk or among modules, where a cell cannot get in its way.
         self._is_aside, self.is_stopped = True, False
         self._has_let_go, self.has_ended = threading.Event(), threading.Event()
-        self.began = self.ticked_at = self._looked_at = self._signed_at = time.monotonic()
+        self.began = self.ticked_at = self._looked_at = self._signed_at = time.perf_counter()
+        #: Not while `start` runs, on the main thread itself.
+        self._stood_back_at = math.inf
         self.error: str | None = None
         #: The time that it took, if it got to the end; and its time on a processor.
         self.seconds, self.cpu_seconds = math.inf, 0.0
@@ -88,14 +92,15 @@ class Run(Watcher):
         assert self._job
         self._job.prepare()
         self._save = self._job.begin(self, self.harms)
+        self._stood_back_at = time.perf_counter()
         elders = [after.has_ended] if after else []
         self._loan.start(lambda: self._work(elders), is_alone=not company.users_threads())
 
     def give_way(self) -> None:
         """Returns once the user's code may run. One that has read everything still commits it."""
-        self.is_stopped, began = True, time.monotonic()
+        self.is_stopped, began = True, time.perf_counter()
         while not self._has_let_go.wait(_POLL):
-            if time.monotonic() - began > (_BRIEFLY if self._is_aside else _AT_MOST):
+            if time.perf_counter() - began > (_BRIEFLY if self._is_aside else _AT_MOST):
                 break
             with self._interrupting:
                 for interrupt in self._interrupts:
@@ -109,7 +114,9 @@ class Run(Watcher):
             return
         if self.is_stopped or ((standing := self._kernel.standing) and standing.has_moved_on):
             raise NoSnapshot(GAVE_WAY)
-        now = self.ticked_at = time.monotonic()
+        now = self.ticked_at = time.perf_counter()
+        if now - self._stood_back_at > _TURN:
+            self._stand_back(_STAND_BACK)
         if now - self._looked_at > _LOOK:
             self._looked_at = now
             if room.spare(self._kernel.cgroup) < 0:
@@ -129,8 +136,7 @@ class Run(Watcher):
         return name in self._restless
 
     def watch(self) -> Callable[[], bool]:
-        if not self._is_main_held:
-            self._wait_for(company.is_main_waiting, _SETTLE)
+        self._stand_back(_SETTLE)
         return company.Company(is_main_held=self._is_main_held).has_stood_still
 
     @contextlib.contextmanager
@@ -172,7 +178,7 @@ class Run(Watcher):
         try:
             self._wait_for(lambda: all(elder.is_set() for elder in elders), math.inf)
             self._write()
-            self.seconds = time.monotonic() - self.began
+            self.seconds = time.perf_counter() - self.began
         except BaseException as problem:
             self.error = failure(problem)
         # Only now is the exception gone, whose frames held the user's objects.
@@ -257,9 +263,18 @@ class Run(Watcher):
             self._loan.give_back()
             self._has_let_go.set()
 
+    def _stand_back(self, seconds: float) -> None:
+        """While the main thread answers a request that is no cell, or runs a task."""
+        deadline = time.perf_counter() + seconds
+        while not (self._is_main_held or self.is_stopped) and company.is_main_at_work():
+            if time.perf_counter() > deadline:
+                break
+            time.sleep(_POLL)
+        self._stood_back_at = time.perf_counter()
+
     def _wait_for(self, condition: Callable[[], bool], seconds: float) -> None:
-        deadline = time.monotonic() + seconds
-        while not condition() and time.monotonic() < deadline:
+        deadline = time.perf_counter() + seconds
+        while not condition() and time.perf_counter() < deadline:
             self.tick()
             time.sleep(_POLL / 4)
 

@@ -77,12 +77,12 @@ class Runs:
             self._gauge.rested_at = rested_at(self._gauge.rested_at, run.cpu_seconds)
             if run.seconds < math.inf:
                 self._prices = (*self._prices[-1:], run.seconds)
-            cost = min(run.seconds, time.monotonic() - run.began)
+            cost = min(run.seconds, time.perf_counter() - run.began)
             on_end(Outcome(run.error == GAVE_WAY, run.error, cost, 0, run.harms))
 
     def _wait(self, run: Run, seconds: float) -> None:
         try:
-            while (now := time.monotonic()) < run.ticked_at + _STALLED:
+            while (now := time.perf_counter()) < run.ticked_at + _STALLED:
                 if (left := run.began + seconds - now) <= 0:
                     # The whole cost is not known, so the next try waits until it could pay twice.
                     self._prices = (2 * seconds,)
