@@ -21,7 +21,7 @@ for (name in c("a", "b", "c", "d")) assign(name, data.frame(
   x = rnorm(n), y = runif(n), price = round(rlnorm(n), 2), id = sample.int(n),
   kind = structure(sample.int(26, n, TRUE), levels = letters, class = "factor")))"""
 SUMS = "cat(sapply(list(a, b, c, d), function(f) sum(f$x, f$y, f$price, as.numeric(f$id))))"
-QUICK_CELLS, ROUNDS = 300, 3
+QUICK_CELLS, ROUNDS = 300, 5
 
 
 def r() -> Iterator[Figure]:

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jupyter_kernel_recovery.agents.python.inkernel.protocol import Order, Report, decode, encode
+from jupyter_kernel_recovery.agents.r import protocol  # noqa: F401 - it adds R's own
 
 
 @pytest.mark.parametrize("direction", [Order, Report])

@@ -46,7 +46,7 @@ class RRestore:
         if not ended.is_complete:
             return self.nothing(_FAULT)
         body, entries = self._body, self._body["variables"]
-        failed = {**self._lost, **dict(ended.lost)}
+        failed = {**self._lost, **ended.lost}
         reasons = {**failed, **dict.fromkeys(ended.kept, _KEPT)}
         counted = [entry for entry in entries if entry.get("role") != layout.METADATA]
         back = [entry for entry in counted if entry["name"] not in reasons]
@@ -165,7 +165,7 @@ class RRestore:
             reason = failed.get(entry["name"]) or "; ".join(entry.get("changes", ()))
             if reason and layout.kind_of(entry) != layout.SHARED:
                 pairs.append((entry["name"], reason))
-        pairs += ended.settings_lost
+        pairs += ended.settings_lost.items()
         lost = {name.removeprefix(manifest.SETTING): reason for name, reason in pairs}
         return {
             "restored": [name for name in ended.settings if name not in lost],

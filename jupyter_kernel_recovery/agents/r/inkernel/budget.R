@@ -3,10 +3,10 @@
 # All figures are seconds. The rules are those of Python's `budget.py`.
 
 # Under a tenth, which leaves room for what we do around every cell.
-SHARE <- 0.04
+SHARE <- 0.03
 ALLOWANCE <- 0.75
 # Of the allowance: what a queue of like cells may use.
-FOR_LIKE_CELLS <- 0.1
+FOR_LIKE_CELLS <- 0.05
 # For cells that are sent one by one, each of whose forks may take this much of it.
 ROUTINE <- 3
 ROUTINE_PRICE <- 0.25

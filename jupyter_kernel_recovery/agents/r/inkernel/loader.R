@@ -11,8 +11,8 @@ load_snapshot <- function(order) {
   on.exit({
     close_stream(load)
     report("LoadEnded",
-      lost = pairs_of(load$lost), kept = as.list(load$kept), is_untouched = load$is_untouched,
-      settings = as.list(as_text(load$settings)), settings_lost = pairs_of(load$settings_lost),
+      lost = by_name(load$lost), kept = as.list(load$kept), is_untouched = load$is_untouched,
+      settings = as.list(as_text(load$settings)), settings_lost = by_name(load$settings_lost),
       is_complete = isTRUE(load$is_complete)
     )
   })
@@ -31,7 +31,8 @@ load_snapshot <- function(order) {
   load$is_complete <- TRUE
 }
 
-pairs_of <- function(reasons) unname(Map(list, as_text(names(reasons)), reasons))
+# With names, even an empty list is a JSON object.
+by_name <- function(reasons) `names<-`(reasons, as_text(names(reasons)))
 
 # NULL if the work went well. If it ends the kernel, the server knows what to leave out next time.
 why_failed <- function(load, name, work) {
