@@ -32,6 +32,10 @@ def test_tour(serve):
     answers = []
     for cell in cells:
         answers.append(client.run(cell))
+        if ON_WINDOWS and answers[-1].status == "ok":
+            # A reader leaves the kernel idle, which is when inline snapshots are made.
+            count = answers[-1].replies[0]["execution_count"]
+            kernel.until(lambda h, count=count: (h["snapshot"] or {}).get("as_of") == count)
         if cell == "os.abort()":
             assert [row["ticked"] for row in carry_on(client)] == [True, True, False, False, False]
     causes = [incident["cause"] for incident in reversed(kernel.incidents())]
@@ -44,6 +48,8 @@ def test_tour(serve):
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))
 def test_python_examples(home, example):
+    if ON_WINDOWS and "time.sleep(60)" in example:
+        pytest.skip("on Windows, ipykernel's interrupt does not end a sleep")
     metadata = {"kernelspec": {"name": "python3", "language": "python", "display_name": "Python"}}
     cells = [nbformat.v4.new_code_cell("import os; os.abort()")]
     nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=metadata), "crashes.ipynb")

@@ -20,12 +20,12 @@ _DEATHS = {
     "segmentation fault": ("ctypes.c_int.from_address(0).value", "crashed"),
     "exit code 23": ("os._exit(23)", "quit"),
 }
-#: It lasts until the heartbeat is missed, for a system that does not show what is suspended.
+#: It lets a heartbeat be heard and then missed, for a system that does not show what is suspended.
 _SUSPEND = f"""import ctypes, sys, time
 kernel = ctypes.c_void_p(ctypes.windll.kernel32.OpenProcess(0x800, False, int(sys.argv[1])))
-time.sleep(1)
+time.sleep(3)
 ctypes.windll.ntdll.NtSuspendProcess(kernel)
-time.sleep({SILENCE + 6})
+time.sleep({SILENCE + 10})
 ctypes.windll.ntdll.NtResumeProcess(kernel)"""
 _FREEZE = f"""if os.sep == "/":
     subprocess.Popen("kill -STOP {{0}}; sleep 5; kill -CONT {{0}}".format(os.getpid()), shell=True)

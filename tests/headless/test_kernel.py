@@ -49,6 +49,12 @@ async def begun(kernel, code, **options):
     return task
 
 
+async def saved_if_inline(kernel):
+    """Only a fork has a cell's state by the time of its reply, whatever that costs."""
+    if sys.platform != "linux":
+        await kernel.save()
+
+
 async def test_result_is_typed_streamed_and_bounded():
     async with RecoveringKernel(max_output=2000) as kernel:
         seen = []
@@ -159,6 +165,7 @@ async def test_bootstrap_runs_at_every_start_after_the_restore():
         assert (
             await kernel.execute("import time; time.sleep(1); x = 5; saw is None")
         ).text == "True"
+        await saved_if_inline(kernel)
         with pytest.raises(KernelDied):
             await kernel.execute(DIE)
         assert (await kernel.execute("saw")).text == "5"
@@ -322,6 +329,7 @@ def test_importing_does_not_import_jupyter_server():
 async def test_progress_of_a_long_loop_is_on_the_incident():
     async with RecoveringKernel() as kernel:
         await kernel.execute(f"{QUICK_PARTIALS}\nimport time; done = []")
+        await saved_if_inline(kernel)
         cell = await begun(
             kernel, "for epoch in range(10**9): done.append(epoch); time.sleep(0.01)"
         )

@@ -22,8 +22,9 @@ def test_every_system_has_every_member(kind):
 
 
 def test_only_the_table_asks_which_system_this_is():
-    """What runs inside a kernel cannot import it."""
-    files = (f for f in Path(host.__file__).parents[1].rglob("*.py") if "inkernel" not in f.parts)
+    """What runs inside a kernel, or beside one, cannot import it."""
+    files = Path(host.__file__).parents[1].rglob("*.py")
+    files = (file for file in files if {"inkernel", "courier"}.isdisjoint(file.parts))
     assert [file.name for file in files if ASKS.search(file.read_text("utf-8"))] == ["system.py"]
 
 

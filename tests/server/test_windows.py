@@ -8,7 +8,7 @@ import threading
 
 import psutil
 import pytest
-from scenes import FOREVER, ON_WINDOWS, SEGFAULT, alive, die, saved
+from scenes import FOREVER, ON_WINDOWS, SEGFAULT, alive, check, die, saved, survive
 
 from jupyter_kernel_recovery import KernelDied, RecoveringKernel
 from jupyter_kernel_recovery.agents.python.inkernel import access_lists, manifest
@@ -49,7 +49,23 @@ def test_kill_from_outside_is_no_confirmed_quit(kernel, client):
     assert client.run("kept").text == "1"
     os.kill(kernel.health()["pid"], 23)
     assert verdict(kernel.incident(2)) == ("quit", "likely", 23)
-    assert verdict(die(client, "import os; os._exit(1)")) == ("quit", "confirmed", 1)
+    client.run("import os; os._exit(1)")
+    assert verdict(kernel.incident(3)) == ("quit", "confirmed", 1)
+
+
+def test_frames_arrays_and_a_model_come_back(client):
+    make = """import numpy as np, pandas as pd, polars as pl, pyarrow as pa
+from sklearn.linear_model import LinearRegression
+arr = np.arange(10**7); view = arr[::2]; table = pa.table({"n": np.arange(10**5)})
+df = pd.DataFrame({"n": range(10**5), "s": "text\\r\\n\\x1a", "t": pd.Timestamp(0, tz="UTC")})
+frame = pl.DataFrame({"n": range(10**5)}); model = LinearRegression().fit([[0], [1]], [1, 3])"""
+    assert survive(client, make)["lost"] == []
+    check(
+        client,
+        "view.base is arr and view[-1] == 10**7 - 2 and df.s[9] == 'text\\r\\n\\x1a'",
+        "df.n.sum() == frame['n'].sum() == table['n'].to_numpy().sum() == 4999950000",
+        "round(model.predict([[2]])[0]) == 5",
+    )
 
 
 def test_kill_of_a_venvs_launcher_is_no_clean_exit(kernel, client):

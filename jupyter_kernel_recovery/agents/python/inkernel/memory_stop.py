@@ -50,13 +50,14 @@ class MemoryStop:
 
     def order_stop(self, order: StopCell) -> None:
         def insist() -> None:
-            # The main thread may be outside the cell's own code just then.
+            # The main thread may have been outside the cell's own code.
             while self._stop is order and self._is_running(order.msg_id):
                 self._between_steps.ask()
                 time.sleep(_AGAIN)
 
         self._stop = order
         if not self._signal:
+            self._between_steps.ask()
             start_thread("stop", insist)
 
     def order_watch(self, order: WatchSteps, cgroup: Cgroup) -> None:
