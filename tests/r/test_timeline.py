@@ -62,6 +62,11 @@ def test_quota_secrets_and_restarts(serve, tmp_path):
     assert run(client, "print(twice)").stream() == "function(x) { 2 * x }\n"
     assert first["variables"] == 4
 
+    run(client, "later <- 'op3n sesame'; .no_snapshot <- 'later'")
+    run(client, "rm(list = ls(all.names = TRUE))")
+    kernel.save()
+    assert b"op3n" not in stored(root)
+
     run(client, ".no_snapshot <- quote(password)")
     with pytest.raises(HttpError, match="must be a character vector"):
         kernel.save()

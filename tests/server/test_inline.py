@@ -2,7 +2,7 @@
 
 import pytest
 from methods import only_inline
-from scenes import check, kill_and_recover, lost, partial_snapshot, saved, survive
+from scenes import ON_WINDOWS, check, kill_and_recover, lost, partial_snapshot, saved, survive
 
 from tests.support.client import eventually
 from tests.support.timeouts import QUICK_PARTIALS
@@ -16,7 +16,7 @@ STALLING_DISK = """def _(os=__import__("os"), time=__import__("time"), sys=__imp
         write(path, data, **options)
     manifest.write_file = stall
 _(); del _"""
-INTERPRETER = "sys.getrecursionlimit(), round(sys.getswitchinterval(), 5), gc.isenabled()"
+INTERPRETER = "sys.getrecursionlimit(), round(sys.getswitchinterval(), 5), gc.get_threshold()"
 
 
 def changed(variables):
@@ -93,10 +93,14 @@ def kill_and_recover_after(client, *claims):
         "def work():\n    while True: box.step(); time.sleep(0.001)\n"
         "threading.Thread(target=work, daemon=True).start()",
         "def tick(): box.step(); asyncio.get_event_loop().call_later(0.001, tick)\ntick()",
+        "import signal; signal.signal(signal.SIGALRM, lambda *_: box.step())\n"
+        "signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)",
     ],
-    ids=["thread", "timer"],
+    ids=["thread", "timer", "signal"],
 )
 def test_what_is_changed_during_a_save_is_whole_or_named(client, start):
+    if "SIGALRM" in start and ON_WINDOWS:
+        pytest.skip("Windows has no timer that signals")
     client.run("""import asyncio, threading, time, numpy as np
 class Box:
     def step(self):
@@ -110,6 +114,22 @@ box, wide, small, still = Box(), np.ones(2**22), np.ones(1), np.arange(10**6)"""
     check(
         client, "still.sum() == 499999500000", "'wide' not in dir() or np.ptp(wide[:: 2**17]) == 0"
     )
+
+
+@only_inline
+def test_task_that_runs_during_a_save_has_its_recursion_limit_and_keeps_what_it_sets(
+    client, folder
+):
+    client.run(STALLING_DISK)
+    (folder / "wait").touch()
+    client.run("""import asyncio, gc, os, sys
+async def meanwhile():
+    global seen
+    while gc.get_threshold()[0]: await asyncio.sleep(0.01)
+    seen = sys.getrecursionlimit(); gc.disable(); os.remove("wait")
+data = os.urandom(2**22); asyncio.ensure_future(meanwhile());""")
+    eventually(lambda: not (folder / "wait").exists(), "the task")
+    check(client, "seen == sys.getrecursionlimit() and not gc.isenabled()")
 
 
 @only_inline

@@ -319,3 +319,12 @@ mock.patch('shutil.which', return_value='m').start();"""
     assert client.run("print(1)").stream() == "> 1\n"
     again = survive(client, "json.dumps = functools.partial(json.dumps, indent=2)")
     assert again["own"] == variables["own"]
+
+
+def test_cell_that_spelt_a_secret_stays_off_the_disk_when_the_list_is_gone(serve, tmp_path):
+    root = tmp_path / "snapshots"
+    client = serve(settings={"snapshot_dir": root}).api.start_kernel().connect()
+    client.run("__no_snapshot__ = ['key']; key = 'hunter2'")
+    saved(client, "del key, __no_snapshot__; kept = 'plain words'")
+    stored = b"".join(stored_bytes(file) for file in root.rglob("*.snapshot"))
+    assert (b"plain words" in stored, b"hunter2" in stored) == (True, False)

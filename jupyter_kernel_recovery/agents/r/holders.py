@@ -5,10 +5,10 @@ The kernel cannot: it has one thread, and may be in a cell by then.
 
 import asyncio
 import contextlib
-import os
-import sys
 from collections.abc import Callable
 from pathlib import Path
+
+import psutil
 
 from ...host.exits import ExitWatch, watch_exit
 from ..protocol import Saved, Writing
@@ -64,6 +64,5 @@ class Holders:
 
 def _reap(pid: int) -> None:
     """A holder is an orphan, and so our child if we are a container's first process."""
-    if sys.platform != "win32":
-        with contextlib.suppress(ChildProcessError):
-            os.waitpid(pid, os.WNOHANG)
+    with contextlib.suppress(psutil.Error):
+        psutil.Process(pid).wait(0)

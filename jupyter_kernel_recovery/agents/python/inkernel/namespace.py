@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import importlib
 import re
@@ -32,6 +33,8 @@ class Namespace:
         #: name -> (id of the value, execution count, cell id)
         self.origins: dict[str, tuple[int, int | None, str | None]] = {}
         self._locals: dict[str, Any] = {}
+        #: Cells that name these stay off the disk, even once the list is changed or deleted.
+        self.once_secret: set[str] = set()
 
     def variables(self) -> dict[str, Any]:
         """All but what IPython and the start-up files put there, which a new kernel has too."""
@@ -93,6 +96,8 @@ class Namespace:
         """Returns the variables that the cell mentions. Only those can it have bound."""
         self.as_of = count
         values = self.shell.user_ns
+        with contextlib.suppress(ValueError):
+            self.once_secret |= self.opted_out()
         mentioned = {name for name in _IDENTIFIER.findall(code) if name in values}
         for name in mentioned:
             identity = id(values.get(name))

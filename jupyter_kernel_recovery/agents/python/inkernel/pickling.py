@@ -135,7 +135,18 @@ class Pickling:
     def _dump(self, entry: dict[str, Any], value: Any) -> None:
         name = entry["name"]
         write = self._write_untorn if self._watcher.is_restless(name) else self._write
-        pickler, objects = write(entry, value)
+        try:
+            pickler, objects = write(entry, value)
+        except RecursionError:
+            if not self._watcher.go_deeper():
+                raise
+            self._store.begin_variable(name)
+            pickler, objects = write(entry, value)
+        except RuntimeError as error:
+            if not (self._watcher.is_inline and _was_resized(error)):
+                raise
+            self._store.begin_variable(name)
+            pickler, objects = self._write_untorn(entry, value)
         buffers = sum(blob_size(blob, zeros=False) for blob in entry["buffers"]) + self._more_memory
         entry["memory"] = buffers + 2 * blob_size(entry["pickle"]) + objects * _OBJECT_BYTES
         entry["needs"] = tuple(entry["needs"])
@@ -149,10 +160,14 @@ class Pickling:
         before = None
         for _ in range(_MOST_REPEATS):
             has_stood_still = self._watcher.watch()
-            made = self._write(entry, value)
-            if has_stood_still() or before == (entry["pickle"], entry["buffers"]):
-                return made
-            before = entry["pickle"], entry["buffers"]
+            try:
+                made = self._write(entry, value)
+                if has_stood_still() or before == (entry["pickle"], entry["buffers"]):
+                    return made
+                before = entry["pickle"], entry["buffers"]
+            except RuntimeError as error:
+                if not _was_resized(error):
+                    raise
             self._store.begin_variable(entry["name"])
         raise CannotSave(NEVER_STILL)
 
@@ -219,7 +234,8 @@ class Pickling:
             pickler = Pickler(file, protocol=5, buffer_callback=self._store_buffer)
             # So that the functions of a script that was `%run` still share their globals.
             pickler.globals_ref = their_globals
-            pickler.dump(value)
+            # cloudpickle's own would disguise a RecursionError.
+            pickle.Pickler.dump(pickler, value)
             return pickler, objects
 
         def probe(part: Any) -> None:
@@ -385,6 +401,10 @@ class _Checked(BlobWriter):
         if self._scratch and type(data) is bytes and len(data) < 2**17 and self._scratch in data:
             raise CannotSave("its pickle refers to a temporary file")
         super().write(data)
+
+
+def _was_resized(error: RuntimeError) -> bool:
+    return str(error).endswith("during iteration")
 
 
 def _unless_refused(reduce: Any, kind: type) -> Any:

@@ -48,6 +48,10 @@ class Watcher:
         """Something else has been seen to change this variable during the save."""
         return False
 
+    def go_deeper(self) -> bool:
+        """After a RecursionError. True if there is now room for more calls."""
+        return False
+
     def watch(self) -> Callable[[], bool]:
         """What it returns tells whether all else has stood still since."""
         return lambda: True

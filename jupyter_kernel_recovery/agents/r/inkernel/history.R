@@ -17,6 +17,7 @@ begin_history <- function(as_of = 0L, runs = list(), origins = list()) {
 
 note_run <- function(cell, outcome) {
   history$has_run <- TRUE
+  if (exists(OPT_OUT, globalenv(), inherits = FALSE)) note_secrets()
   if (is.null(cell$count)) {
     return()
   }

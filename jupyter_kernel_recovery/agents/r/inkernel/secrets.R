@@ -8,10 +8,9 @@ LONGEST_SECRET <- 200L
 MOST_SECRETS <- 200L
 SECRET_DEPTH <- 4L
 
-# NULL if nothing is listed.
-find_secrets <- function() {
+listed_secrets <- function() {
   if (!OPT_OUT %in% names(globalenv())) {
-    return(NULL)
+    return(character())
   }
   values <- bindings_of(globalenv(), OPT_OUT)$values
   if (!isTRUE(types_in(values) %in% c("character", "NULL"))) {
@@ -19,10 +18,21 @@ find_secrets <- function() {
     stop(OPT_OUT, " must be a character vector of variable names, in quotes")
   }
   listed <- as.character(unclass(values[[1L]]))
-  listed <- setdiff(c(listed, unlist(strsplit(listed, "[, ]+"))), c("", NA))
-  if (length(listed)) {
+  setdiff(c(listed, unlist(strsplit(listed, "[, ]+"))), c("", NA))
+}
+
+# Cells that name these stay off the disk, even once the list is changed or removed.
+note_secrets <- function() {
+  listed <- tryCatch(listed_secrets(), error = function(e) NULL)
+  history$once_secret <- union(history$once_secret, listed)
+}
+
+# NULL if nothing has been listed.
+find_secrets <- function() {
+  listed <- listed_secrets()
+  if (length(listed) || length(history$once_secret)) {
     held <- bindings_of(globalenv(), intersect(listed, names(globalenv())))$values
-    texts <- texts_in(c(unname(held), list(Sys.getenv(listed))), SECRET_DEPTH)
+    texts <- texts_in(c(unname(held), list(Sys.getenv(c(listed, history$once_secret)))), SECRET_DEPTH)
     texts <- as_text(texts[!is.na(texts) & nchar(texts, "bytes") >= SHORTEST_SECRET])
     list(names = listed, texts = unique(substr(texts, 1L, LONGEST_SECRET)))
   }
@@ -42,7 +52,7 @@ texts_in <- function(values, depth) {
 
 # Code that names a secret may spell it.
 is_secret_code <- function(code, secrets) {
-  any(vapply(c(secrets$names, secrets$texts), mentions, NA, code = code))
+  any(vapply(c(secrets$names, secrets$texts, history$once_secret), mentions, NA, code = code))
 }
 
 holds_secret <- function(value, secrets) {

@@ -1,7 +1,8 @@
-"""Who else could change the user's objects during a save: threads, tasks, timers and widgets."""
+"""Who else could change the user's objects during a save: threads, tasks, signals and widgets."""
 
 from __future__ import annotations
 
+import signal
 import sys
 import threading
 import traceback
@@ -26,7 +27,7 @@ class Company:
 
     def has_stood_still(self) -> bool:
         now = {i: (frame, frame.f_lasti) for i, frame in _frames(self._is_main_held).items()}
-        return now == self._waits
+        return now == self._waits and not _has_signal_handlers()
 
 
 def is_main_at_work() -> bool:
@@ -70,6 +71,13 @@ def _frames(is_main_held: bool) -> dict[int, FrameType]:
         if (is_serving(thread) or target.startswith("ipykernel.")) and not runs_users:
             frames.pop(thread.ident or 0, None)
     return frames
+
+
+def _has_signal_handlers() -> bool:
+    """One of the user's runs in the middle of a wait, which then goes on in the same frame."""
+    handlers = filter(callable, map(signal.getsignal, signal.valid_signals()))
+    modules = (getattr(getattr(each, "func", each), "__module__", None) for each in handlers)
+    return any(map(is_users, modules))
 
 
 def _is_waiting(frame: FrameType) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import gc
 import sys
 import threading
@@ -20,18 +21,18 @@ class Loan:
         self._undo, self._lock = contextlib.ExitStack(), threading.Lock()
 
     def start(self, work: Callable[[], None], *, is_alone: bool) -> None:
-        """On a thread with a deep stack. The user's threads keep their limit and collector."""
-        turn, depth = sys.getswitchinterval(), sys.getrecursionlimit()
+        """On a thread with a deep stack. The user's threads keep their collector."""
+        turn, depth, limits = sys.getswitchinterval(), sys.getrecursionlimit(), gc.get_threshold()
         sys.setswitchinterval(min(turn, _TURN))
         # Python keeps whole microseconds, and rounds down.
-        self._undo.callback(sys.setswitchinterval, turn + 5e-7)
-        if is_alone or depth > DEPTH:
+        self._put_back(sys.getswitchinterval, sys.setswitchinterval, turn + 5e-7)
+        if depth > DEPTH:
             sys.setrecursionlimit(DEPTH)
-            self._undo.callback(_put_back_depth, depth)
+            self._put_back(sys.getrecursionlimit, sys.setrecursionlimit, depth)
         # A collection holds the GIL for as long as the heap is large.
-        if is_alone and gc.isenabled():
-            gc.disable()
-            self._undo.callback(gc.enable)
+        if is_alone:
+            gc.set_threshold(0)
+            self._put_back(gc.get_threshold, gc.set_threshold, *limits)
         before = threading.stack_size(STACK)
         try:
             start_thread("inline", work)
@@ -45,8 +46,22 @@ class Loan:
         with self._lock:
             self._undo.close()
 
+    def _put_back(
+        self, get: Callable[[], object], put: Callable[..., None], *values: float
+    ) -> None:
+        """Unless a task or a widget has set its own meanwhile."""
+        ours = get()
+        self._undo.callback(lambda: put(*values) if get() == ours else None)
 
-def _put_back_depth(depth: int) -> None:
-    """Unless a task or a widget has set its own meanwhile."""
-    if sys.getrecursionlimit() == DEPTH:
-        sys.setrecursionlimit(depth)
+
+def deepen_this_thread() -> bool:
+    """False where Python has no call for it.
+
+    To raise the limit itself would turn another thread's RecursionError into a crash.
+    """
+    if not (3, 9) <= sys.version_info < (3, 12):
+        return False
+    leave = ctypes.PYFUNCTYPE(None)(("Py_LeaveRecursiveCall", ctypes.pythonapi))
+    for _ in range(DEPTH - sys.getrecursionlimit()):
+        leave()
+    return True

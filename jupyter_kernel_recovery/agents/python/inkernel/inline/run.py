@@ -26,7 +26,7 @@ from ..watcher import Watcher
 from ..worker import Job, Save, failure
 from ..writer import MOST_REQUESTS, NO_ROOM
 from . import company
-from .interpreter import Loan
+from .interpreter import Loan, deepen_this_thread
 
 GAVE_WAY = "the kernel was needed for a cell"
 RESTLESS = "other threads or tasks kept changing its variables"
@@ -77,6 +77,7 @@ class Run(Watcher):
         self._interrupts: list[Callable[[], object]] = []
         self._interrupting = threading.Lock()
         self._restless: set[str] = set()
+        self._is_deep = False
         #: It is at the disk or among modules, where a cell cannot get in its way.
         self._is_aside, self.is_stopped = True, False
         self._has_let_go, self.has_ended = threading.Event(), threading.Event()
@@ -134,6 +135,10 @@ class Run(Watcher):
 
     def is_restless(self, name: str) -> bool:
         return name in self._restless
+
+    def go_deeper(self) -> bool:
+        was_deep, self._is_deep = self._is_deep, True
+        return not was_deep and deepen_this_thread()
 
     def watch(self) -> Callable[[], bool]:
         self._stand_back(_SETTLE)

@@ -16,6 +16,8 @@ class Vetted(Library):
     vouches_for = (
         *("attr", "dateutil", "pytz", "mpmath", "networkx", "packaging", "scipy", "ml_dtypes"),
         *("pydantic", "pydantic_core", "joblib.memory", "_plotly_utils", "traitlets", "tokenizers"),
+        # So that a widget is refused for being one.
+        *("ipywidgets",),
     )
 
 

@@ -107,7 +107,7 @@ class Session:
         pieces = [*changes.pieces.values(), *settings]
         secret = namespace.opted_out()
         texts = secrets.pattern(secret, self.shell.user_ns)
-        pieces += history.pieces(self.shell, namespace.as_of, secret, texts)
+        pieces += history.pieces(self.shell, namespace.as_of, secret | namespace.once_secret, texts)
         # To import one of the user's own runs its code, so that needs a reason.
         used = [*facts.assigned, *facts.filled, *facts.called]
         unused = {
