@@ -2,7 +2,9 @@
 
 import array
 import collections
+import ctypes
 import io
+import mmap
 import sys
 import types
 
@@ -15,7 +17,9 @@ from hypothesis import strategies as st
 
 from jupyter_kernel_recovery.agents.python.inkernel import manifest
 from jupyter_kernel_recovery.agents.python.inkernel.chunks import blob_size
+from jupyter_kernel_recovery.agents.python.inkernel.inline.store import Copier
 from jupyter_kernel_recovery.agents.python.inkernel.libraries import text_files
+from jupyter_kernel_recovery.agents.python.inkernel.reducers import CannotSave
 
 pytestmark = pytest.mark.parametrize("method", ["inline"])
 
@@ -139,3 +143,14 @@ def test_position_of_a_file_that_is_walked_is_found_without_moving_it(
         with io.TextIOWrapper(path.open("rb"), encoding, newline=text_files.newline(file)) as again:
             again.seek(position)
             assert list(again) == list(file)
+
+
+def test_memory_that_has_been_freed_costs_its_variable_and_not_the_process(method):
+    data, copier = memoryview(np.random.default_rng(0).bytes(2**20 + 1)), Copier(is_alone=False)
+    with mmap.mmap(-1, 2**20) as mapped:
+        address = ctypes.addressof(ctypes.c_char.from_buffer(mapped))
+        assert copier.copy(data) == data
+    with pytest.raises(CannotSave, match="kept changing it"):
+        copier.copy(memoryview((ctypes.c_char * 2**20).from_address(address)).cast("B"))
+    assert copier.copy(data[5:]) == data[5:]
+    copier.close()

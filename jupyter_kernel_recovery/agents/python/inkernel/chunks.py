@@ -19,7 +19,7 @@ DISK_RESERVE = 2 * 2**30
 DISK_FULL = "the disk of snapshot_dir has less than 2 GiB free"
 UNWRITABLE = "snapshot_dir cannot be written"
 
-_INLINE = 512
+INLINE = 512
 _ZEROS = bytes(CHUNK)
 #: Other kernels write at the same time, so their share is counted again this often.
 _RECOUNT = 16 * CHUNK
@@ -101,7 +101,7 @@ class ChunkStore:
 
     def put(self, data: memoryview) -> dict[str, Any]:
         """Store a blob, and return its entry for the manifest."""
-        if len(data) <= _INLINE:
+        if len(data) <= INLINE:
             return {"inline": base64.b64encode(data).decode()}
         return {"chunks": [self.put_chunk(data[i : i + CHUNK]) for i in range(0, len(data), CHUNK)]}
 

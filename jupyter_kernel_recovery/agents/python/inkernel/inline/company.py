@@ -30,6 +30,11 @@ class Company:
         return now == self._waits and not _has_signal_handlers()
 
 
+def is_empty() -> bool:
+    """There is no thread but the main one that could ever run the user's code."""
+    return not _frames(is_main_held=True) and not _has_signal_handlers()
+
+
 def is_main_at_work() -> bool:
     """In a GUI's event loop it waits too, though no frame shows whether it has woken."""
     frame = sys._current_frames()[threading.main_thread().ident or 0]

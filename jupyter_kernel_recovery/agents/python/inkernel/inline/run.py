@@ -27,6 +27,7 @@ from ..worker import Job, Save, failure
 from ..writer import MOST_REQUESTS, NO_ROOM
 from . import company
 from .interpreter import Loan, deepen_this_thread
+from .store import Copier, Store
 
 GAVE_WAY = "the kernel was needed for a cell"
 RESTLESS = "other threads or tasks kept changing its variables"
@@ -182,7 +183,9 @@ class Run(Watcher):
     def _work(self, elders: list[threading.Event]) -> None:
         try:
             self._wait_for(lambda: all(elder.is_set() for elder in elders), math.inf)
-            self._write()
+            is_alone = self._is_main_held and company.is_empty()
+            with contextlib.closing(Copier(is_alone=is_alone)) as copier:
+                self._write(copier)
             self.seconds = time.perf_counter() - self.began
         except BaseException as problem:
             self.error = failure(problem)
@@ -195,18 +198,18 @@ class Run(Watcher):
             self.has_ended.set()
             self._kernel.on_end()
 
-    def _write(self) -> None:
+    def _write(self, copier: Copier) -> None:
         while True:
             with folders.locked(self._folder, self.tick):
                 os.makedirs(self.scratch, 0o700, exist_ok=True)
-                store = _Store(
+                store = Store(
                     self._folder,
                     self._quota,
                     sync=self._sync,
                     tick=self.tick,
                     written=self._kernel.written,
                 )
-                store.aside = self.aside
+                store.aside, store.copier = self.aside, copier
                 body, problem = self._read_whole(store), None
                 self._is_aside = True
                 if not (store.lacks_room and self._may_ask):
@@ -282,16 +285,6 @@ class Run(Watcher):
         while not condition() and time.perf_counter() < deadline:
             self.tick()
             time.sleep(_POLL / 4)
-
-
-class _Store(ChunkStore):
-    """A disk may stall, and no cell is to wait for that."""
-
-    aside: Callable[[], contextlib.AbstractContextManager[None]]
-
-    def put_chunk(self, data: memoryview) -> list[Any]:
-        with self.aside():
-            return super().put_chunk(data)
 
 
 def _contents(body: dict[str, Any]) -> dict[str, Any]:

@@ -63,6 +63,7 @@ class _Tensors(ArrayLikes):
         """`numpy` is None if it is not loaded."""
         self.types = (torch.Tensor,)
         self._torch, self._numpy, self._note_change = torch, numpy, save.note_change
+        self._watcher = save.watcher
         self._usable = bool(numpy and hasattr(torch.Tensor, "untyped_storage"))
         self._storages: dict[tuple[int, int], _Storage] = {}
         #: Arrays that may contain a storage, in the order of their addresses.
@@ -143,7 +144,8 @@ class _Tensors(ArrayLikes):
     def reduce_copy(self, value: Any) -> Any:
         """NumPy copies the elements, because torch's threads hang after a fork."""
         once = tuple(slice(None if stride else 1) for stride in value.stride())
-        copy = self.elements(value)[(*once, ...)].copy()
+        with self._watcher.alone():
+            copy = self.elements(value)[(*once, ...)].copy()
         pairs = zip(copy.strides, value.stride())
         strides = tuple(new // copy.itemsize if old else 0 for new, old in pairs)
         return _reduction(value, _Storage(copy.reshape(-1).view("u1")), 0, strides)
