@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from scenes import FOREVER, ON_WINDOWS, kill_and_recover, saved
+from scenes import FOREVER, kill_and_recover, saved
 
 from tests.support.server import scratch_environment
 
@@ -59,8 +59,8 @@ def test_incidents_and_snapshots_with_no_server(cli, serve):
     server = serve()
     kernel = server.api.start_kernel(path="\x1b[31mred \u732b.ipynb")
     saved(client := kernel.connect(), "x = 1")
-    client.run("x = 2")
-    second = kernel.save()["id"]
+    saved(client, "x = 2")
+    second = kernel.route("GET", "snapshots")["snapshots"][0]["id"]
     incident = kill_and_recover(kernel)
     (snapshot,) = cli("snapshots", "--json")["snapshots"]
     assert "a kernel is using it" in cli("snapshots", "remove", snapshot["id"], code=1)
@@ -80,13 +80,11 @@ def test_incidents_and_snapshots_with_no_server(cli, serve):
 def test_drill_passes_and_touches_no_other_kernel(cli, serve):
     server = serve(settings={"memory_limit": "300M"})
     bystander = server.api.start_kernel()
-    # Wine gives a busy server's processor time as each kernel's, so a frozen one seems to work.
-    state = "idle" if ON_WINDOWS else "busy"
-    bystander.connect().run("1") if ON_WINDOWS else bystander.connect().begin(FOREVER)
+    bystander.connect().begin(FOREVER)
     report = cli("drill", "--memory", "--json")
     assert (report["ok"], len(report["faults"])) == (True, 7)
     assert [(m["id"], m["execution_state"]) for m in server.api.call("GET", "api/kernels")] == [
-        (bystander.id, state)
+        (bystander.id, "busy")
     ]
     assert bystander.health()["generation"] == 1
 

@@ -28,7 +28,7 @@ jobs:
             3.11
             3.13
             ${{ matrix.python }}
-      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends openssh-server r-cran-irkernel
+      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends openssh-server r-cran-irkernel r-cran-data.table r-cran-dplyr r-cran-ggplot2
       - run: python dev.py ${{ matrix.command }}
 
   other-systems:

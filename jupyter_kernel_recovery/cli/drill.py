@@ -7,7 +7,6 @@ from functools import partial
 
 import websocket
 
-from ..core.health import SILENCE
 from ..core.wire import to_json
 from .client import RECOVERY, Api, Connection, HttpError
 from .report import Report, Trouble, table
@@ -20,12 +19,10 @@ _DEATHS = {
     "segmentation fault": ("ctypes.c_int.from_address(0).value", "crashed"),
     "exit code 23": ("os._exit(23)", "quit"),
 }
-#: It lets a heartbeat be heard and then missed, for a system that does not show what is suspended.
-_SUSPEND = f"""import ctypes, sys, time
+_SUSPEND = """import ctypes, sys, time
 kernel = ctypes.c_void_p(ctypes.windll.kernel32.OpenProcess(0x800, False, int(sys.argv[1])))
-time.sleep(3)
 ctypes.windll.ntdll.NtSuspendProcess(kernel)
-time.sleep({SILENCE + 10})
+time.sleep(5)
 ctypes.windll.ntdll.NtResumeProcess(kernel)"""
 _FREEZE = f"""if os.sep == "/":
     subprocess.Popen("kill -STOP {{0}}; sleep 5; kill -CONT {{0}}".format(os.getpid()), shell=True)
@@ -130,7 +127,7 @@ def _freeze(client: Connection) -> Outcome:
     cell = client.submit(_FREEZE)
     detail = kernel.until(verdict="unverifiable")["detail"]
     client.wait(cell)
-    is_told = "stopped" in detail or "heartbeat" in detail
+    is_told = "stopped" in detail
     return Outcome("", True, is_told, kernel.until(verdict="live")["pid"] == pid, "same kernel")
 
 

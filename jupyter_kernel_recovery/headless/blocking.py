@@ -113,5 +113,7 @@ def _serve(loop: asyncio.AbstractEventLoop) -> None:
         loop.run_forever()
         if left := asyncio.all_tasks(loop):
             loop.run_until_complete(asyncio.wait(left, timeout=1))
+        # On Windows, this is what ends the thread in which tornado watches sockets.
+        loop.run_until_complete(loop.shutdown_asyncgens())
     finally:
         loop.close()

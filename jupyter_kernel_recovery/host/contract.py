@@ -80,6 +80,10 @@ class Host(ABC):
         """For a system with no sessions: nothing shows that this descendant is tied to us."""
         return False
 
+    def status_of(self, process: psutil.Process) -> str:
+        """One of psutil's. Raises psutil.Error or OSError."""
+        return process.status()
+
     def cpu_limit(self, process: psutil.Process) -> int | None:
         """The seconds of processor time at which it is killed."""
         return None

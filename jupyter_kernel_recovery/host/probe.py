@@ -139,7 +139,7 @@ class Probe:
         process = self.process
         try:
             with process.oneshot():
-                status, times = process.status(), process.cpu_times()
+                status, times = HOST.status_of(process), process.cpu_times()
             cgroup, freezers, _ = _locate(read_text(f"/proc/{process.pid}/cgroup"))
             limit = survey.limit(cgroup) if cgroup else None
             use = survey.use(limit, survey.machine.swap_free) if limit else None

@@ -1,14 +1,17 @@
 """Calls into Windows that neither Python nor psutil has a function for."""
 
+import contextlib
 import ctypes
 import functools
 import importlib
 import os
 import struct
+from ctypes import byref
 from typing import Any
 
 _QUERY_AND_READ = 0x1000 | 0x10
-_BASIC_INFORMATION, _TIME_OF_DAY = 0, 3
+_QUERY_PROCESS, _QUERY_THREAD = 0x400, 0x40
+_BASIC_INFORMATION, _TIME_OF_DAY, _SUSPEND_COUNT = 0, 3, 35
 _WORD = struct.calcsize("P")
 #: Offsets: of a process's parameters in its environment block, and of their console flags.
 _PARAMETERS, _CONSOLE_FLAGS = 4 * _WORD, 16 + _WORD
@@ -59,6 +62,21 @@ def ignores_ctrl_c(pid: int) -> bool:
         return bool(read(read(facts[1] + _PARAMETERS, _WORD) + _CONSOLE_FLAGS, 4) & 1)
     finally:
         system.CloseHandle(handle.value)
+
+
+def is_suspended(pid: int) -> bool:
+    """Each of its threads is. Raises OSError."""
+    system, native = importlib.import_module("_winapi"), _library("ntdll")
+    with contextlib.ExitStack() as opened:
+        process = ctypes.c_void_p(system.OpenProcess(_QUERY_PROCESS, False, pid))
+        opened.callback(system.CloseHandle, process.value)
+        thread, count = ctypes.c_void_p(), ctypes.c_uint32()
+        while not native.NtGetNextThread(process, thread, _QUERY_THREAD, 0, 0, byref(thread)):
+            opened.callback(system.CloseHandle, thread.value)
+            failed = native.NtQueryInformationThread(thread, _SUSPEND_COUNT, byref(count), 4, None)
+            if failed or not count.value:
+                return False
+        return bool(count.value)
 
 
 def open_to_append(path: str) -> int:

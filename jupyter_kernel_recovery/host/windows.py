@@ -8,6 +8,8 @@ import tempfile
 from pathlib import Path
 from typing import BinaryIO
 
+import psutil
+
 from ..agents.python.inkernel import access_lists
 from . import win32
 from .contract import Boot, Host, ScratchFile
@@ -56,6 +58,10 @@ class Windows(Host):
             return not is_here or win32.ignores_ctrl_c(pid) > win32.ignores_ctrl_c(os.getpid())
         except OSError:
             return True
+
+    def status_of(self, process: psutil.Process) -> str:
+        """psutil goes by what each thread waits for, which Wine does not show."""
+        return psutil.STATUS_STOPPED if win32.is_suspended(process.pid) else process.status()
 
     def boot(self) -> Boot:
         return Boot(f"{socket.gethostname()} {self.booted():.0f}")

@@ -19,6 +19,8 @@ from .readings import KernelReadings
 _LEVELS = list(Level)
 #: A kernel that holds less than this share of a limit is not why it is close, and is not told.
 _BYSTANDER = 0.1
+#: Of our own limit: what a kernel may hold between the end of a stopped cell and its reply.
+_OVERRUN = 1.25
 #: Seconds that a killed writer's memory may take to come back.
 _WRITER_GOES = 0.1
 
@@ -148,6 +150,9 @@ class Guard:
         if verdict := ladder.judge(pool.total, pool.limit, usages, now):
             kernel, measure = kernels[verdict[0]], verdict[1]
             if measure is Measure.KILL:
+                may_wait = pool.enforcer is Enforcer.GUARD and pool.total < pool.limit * _OVERRUN
+                if may_wait and measures.cell_has_ended(kernel):
+                    return None
                 return measures.kill(kernel)
             if measure is Measure.STOP_CELL and not kernel.agent.stops_cells:
                 # The others report it themselves.

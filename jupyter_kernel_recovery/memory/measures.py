@@ -5,6 +5,7 @@ import signal
 
 from ..agents.protocol import StopCell, WatchSteps
 from ..core import explain
+from ..core.ledger import CellStatus
 from ..host import processes
 from ..host.system import HOST
 from .readings import KernelReadings
@@ -36,6 +37,12 @@ async def stop_cell(kernel: KernelReadings, total: int, limit: int) -> None:
         if kernel.cell != cell or agent.stops > stops:
             break
         _signal(kernel, agent.stop_signal)
+
+
+def cell_has_ended(kernel: KernelReadings) -> bool:
+    """Though its reply has not come, as while the kernel saves inline."""
+    proof, msg_id = kernel.agent.proof(), _running(kernel)
+    return bool(proof and msg_id and proof(msg_id)[0] in (CellStatus.SUCCEEDED, CellStatus.FAILED))
 
 
 def kill(kernel: KernelReadings) -> None:

@@ -296,8 +296,10 @@ def test_leaving_by_ctrl_c_leaves_nothing_behind(home, stack):
     def held():
         gc.collect()
         me = psutil.Process()
-        # The system has handles and threads of its own there.
-        return me.children() if ON_WINDOWS else (me.num_fds(), me.num_threads(), me.children())
+        if ON_WINDOWS:
+            # The system has handles and threads of its own there.
+            return [t for t in threading.enumerate() if "exit" not in t.name], me.children()
+        return me.num_fds(), me.num_threads(), me.children()
 
     def ctrl_c(_):
         if ON_WINDOWS:

@@ -1,0 +1,21 @@
+"""Skips, on other systems, the tests of restores that only Linux can run."""
+
+import sys
+
+import pytest
+
+_OWN_REDUCE = "needs a fork: an inline snapshot does not run a class's own __reduce__"
+ONLY_LINUX = {
+    "test_variable_that_ruins_a_restore_is_left_out_at_no_cost": _OWN_REDUCE,
+    "test_variable_that_ruins_its_trial_is_named_before_any_death": _OWN_REDUCE,
+    "test_slow_restore_can_be_skipped": _OWN_REDUCE,
+    "test_reports_of_a_restore_outlast_a_stopped_server": _OWN_REDUCE,
+    "test_kill_during_a_restore_is_an_ordinary_death": _OWN_REDUCE,
+    "test_writer_that_hangs_inside_the_fork_does_not_hold_up_recovery": "needs a fork",
+}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items if sys.platform != "linux" else ():
+        if why := ONLY_LINUX.get(item.name.partition("[")[0]):
+            item.add_marker(pytest.mark.skip(reason=why))
