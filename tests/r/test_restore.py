@@ -69,8 +69,9 @@ def shown(client):
 
 def test_session_goes_on_as_one_that_never_died(server, folder):
     need_r("data.table", "dplyr", "ggplot2", "R6")
+    (folder / ".Rprofile").write_text("attach(list(helper = function() 1), name = 'profiles')\n")
     client, twin = (start_r(server, f"{folder.name}/{name}.ipynb") for name in "ab")
-    for cell in CELLS:
+    for cell in (*CELLS, "assign('added', 2, 'profiles')"):
         sent = twin.submit(cell)
         run(client, cell)
         assert twin.wait(sent).status == "ok"
@@ -90,6 +91,7 @@ def test_session_goes_on_as_one_that_never_died(server, folder):
     expected = shown(twin)
     assert shown(client) == expected
     assert "A new R kernel is ready" in notice
+    holds(client, "added + helper() == 3")
 
 
 HANDLES = """con <- file("out.txt", "w"); closed <- file("other.txt", "w"); close(closed)

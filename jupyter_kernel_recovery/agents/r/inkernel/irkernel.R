@@ -4,6 +4,9 @@
 
 irkernel <- new.env()
 
+# Where it keeps its own `quit` and `readline`.
+IRKERNEL_ON_PATH <- "jupyter:irkernel"
+
 # pbdZMQ keeps its settings in the global environment. The random state is saved as a setting.
 users_names <- function() setdiff(names(globalenv()), c(".pbd_env", ".Random.seed"))
 

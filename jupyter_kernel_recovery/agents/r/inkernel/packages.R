@@ -2,8 +2,9 @@
 
 is_package <- function(names) startsWith(names, "package:")
 
+# In a cell or in the profile.
 attached_by_user <- function() {
-  names <- setdiff(search(), agent$first_search)
+  names <- setdiff(search(), c(".GlobalEnv", "Autoloads", IRKERNEL_ON_PATH))
   sapply(names[!is_package(names)], as.environment, simplify = FALSE)
 }
 
