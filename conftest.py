@@ -140,24 +140,26 @@ def kernel_path(request):
 
 
 @pytest.fixture
-def method(request):
+def snapshot_method(request):
     """The snapshot_method of the test's servers. A test may parametrize it."""
     return request.config.getoption("method")
 
 
-def lean_config(kernel_path, method):
-    chosen = f"c.KernelRecovery.snapshot_method = {method!r}\n" * (method != "auto")
+def lean_config(kernel_path, snapshot_method):
+    chosen = f"c.KernelRecovery.snapshot_method = {snapshot_method!r}\n"
     return f"{LEAN}{chosen}import os; os.environ['PYTHONPATH'] = {kernel_path!r}\n"
 
 
 @pytest.fixture
-def serve(tmp_path, stack, template, kernel_path, method):
+def serve(tmp_path, stack, template, kernel_path, snapshot_method):
     """Starts a server of the test's own. Keywords in `settings` are KernelRecovery's."""
 
     def start(*arguments, settings=None, home=tmp_path, config="", faulty=False, **options):
         flags = [f"--KernelRecovery.{name}={value}" for name, value in (settings or {}).items()]
         path = options.get("env", {}).get("PYTHONPATH", kernel_path)
-        lean = "" if options.get("app") or options.get("stock") else lean_config(path, method)
+        lean = (
+            "" if options.get("app") or options.get("stock") else lean_config(path, snapshot_method)
+        )
         config = OWN_PORTS + lean + config
         server = Server(home, *arguments, *flags, config=config, template=template, **options)
         # Stock has races of its own, such as a replay to a socket that has just closed.
@@ -181,9 +183,9 @@ def shared_servers(tmp_path_factory, template):
 
 
 @pytest.fixture
-def server(shared_servers, kernel_path, method):
+def server(shared_servers, kernel_path, snapshot_method):
     """A server with no settings. Each test's kernels are shut down after it."""
-    shared_server = shared_servers(lean_config(kernel_path, method))
+    shared_server = shared_servers(lean_config(kernel_path, snapshot_method))
     before = len(shared_server.log)
     yield shared_server
     for model in shared_server.api.call("GET", "api/kernels"):

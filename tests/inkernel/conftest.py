@@ -35,19 +35,19 @@ def snapshot_folder(tmp_path):
 
 
 @pytest.fixture
-def method():
+def snapshot_method():
     """A test that is for inline saves too parametrizes it."""
     return "fork"
 
 
 @pytest.fixture
-def save(snapshot_folder, method):
+def save(snapshot_folder, snapshot_method):
     def save(variables):
         process = ProcessState()
         process.begin()
         store = ChunkStore(str(snapshot_folder), 2**30, sync=False, tick=lambda: None)
         held, watcher = namespace(variables), Watcher()
-        watcher.is_inline = method == "inline"
+        watcher.is_inline = snapshot_method == "inline"
         pickling = Pickling(held, store, cloudpickle.cloudpickle, watcher, prepared={})
         body = Saver(held, Survey([], {}, [], {}), pickling, watcher).save(Harms())
         del body["session"]

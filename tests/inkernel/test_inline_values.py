@@ -21,7 +21,7 @@ from jupyter_kernel_recovery.agents.python.inkernel.inline.store import Copier
 from jupyter_kernel_recovery.agents.python.inkernel.libraries import text_files
 from jupyter_kernel_recovery.agents.python.inkernel.reducers import CannotSave
 
-pytestmark = pytest.mark.parametrize("method", ["inline"])
+pytestmark = pytest.mark.parametrize("snapshot_method", ["inline"])
 
 N = 2**19
 GRID = np.arange(4 * N, dtype="f8").reshape(2048, -1)
@@ -131,7 +131,7 @@ class Founded(Plain):
     taken=st.integers(1, 6),
 )
 def test_position_of_a_file_that_is_walked_is_found_without_moving_it(
-    method, tmp_path, lines, newline, chunk, encoding, taken
+    snapshot_method, tmp_path, lines, newline, chunk, encoding, taken
 ):
     path = tmp_path / "text"
     path.write_bytes("\r\n".join(lines).encode(encoding))
@@ -145,7 +145,7 @@ def test_position_of_a_file_that_is_walked_is_found_without_moving_it(
             assert list(again) == list(file)
 
 
-def test_memory_that_has_been_freed_costs_its_variable_and_not_the_process(method):
+def test_memory_that_has_been_freed_costs_its_variable_and_not_the_process(snapshot_method):
     data, copier = memoryview(np.random.default_rng(0).bytes(2**20 + 1)), Copier(is_alone=False)
     with mmap.mmap(-1, 2**20) as mapped:
         address = ctypes.addressof(ctypes.c_char.from_buffer(mapped))

@@ -127,7 +127,9 @@ engine = sa.create_engine("sqlite://"); Base.metadata.create_all(engine); user =
 
 
 @both_methods
-def test_database_files_are_opened_again_and_saving_does_not_touch_them(client, folder, method):
+def test_database_files_are_opened_again_and_saving_does_not_touch_them(
+    client, folder, snapshot_method
+):
     saved(
         client,
         RAISES
@@ -172,7 +174,7 @@ os.mkdir("sub"); os.chdir("sub")""",
         "duck_gone": f"the file {folder}/gone.duckdb is gone",
         "engine_gone": f"the file {folder}/engine_gone.db is gone",
     }
-    if method == "inline":
+    if snapshot_method == "inline":
         assert changed(variables).keys() == {"busy", "link", "cur", "duck", "twin", "duck_reader"}
     else:
         assert changed(variables) == {

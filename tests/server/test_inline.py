@@ -150,11 +150,13 @@ train()""")
     check(client, "'train_batch' not in dir()")
 
 
-@pytest.mark.parametrize("method", ["auto", "fork"])
-def test_kernel_whose_fork_is_refused_saves_inline_unless_told_to_fork(linux, client, method):
+@pytest.mark.parametrize("snapshot_method", ["auto", "fork"])
+def test_kernel_whose_fork_is_refused_saves_inline_unless_told_to_fork(
+    linux, client, snapshot_method
+):
     no_such_call = """import sys; fork = sys.modules["_jupyter_kernel_recovery.fork"]
 fork._CLONE.update(dict.fromkeys(fork._CLONE, 9999)); del fork; x = [1]"""
-    if method == "auto":
+    if snapshot_method == "auto":
         assert survive(client, no_such_call)["restored"] == ["sys", "x"]
     else:
         client.run(no_such_call)

@@ -2,13 +2,11 @@
 
 import os
 import signal
-from pathlib import Path
 
 import psutil
 import pytest
 from scenes import check, kill, kill_and_recover, loaded_by, lost, saved, survive
 
-from jupyter_kernel_recovery.agents.python.inkernel.procfs import read_text
 from jupyter_kernel_recovery.cli.client import RECOVERY, HttpError
 from tests.support.client import eventually
 from tests.support.faults import stopped
@@ -61,9 +59,12 @@ def test_slow_restore_can_be_skipped(kernel, client):
     assert kernel.health()["offer"]["as_of"] == 1, "what was skipped is still to be had"
 
 
-def is_waiting_to_report(pid):
-    threads = Path(f"/proc/{pid}/task").glob("*/wchan")
-    return any("sock_alloc_send" in read_text(thread) for thread in threads)
+#: The thread that it waits for exists only while the server is not taking reports.
+WHEN_FULL = """import threading, time
+def watch():
+    while "kernel-recovery-reports" not in [t.name for t in threading.enumerate()]: time.sleep(0.01)
+    open("full", "w").close()
+threading.Thread(target=watch).start()"""
 
 
 def test_reports_of_a_restore_outlast_a_stopped_server(serve):
@@ -71,21 +72,19 @@ def test_reports_of_a_restore_outlast_a_stopped_server(serve):
     client = server.api.start_kernel(path="a.ipynb").connect()
     saved(
         client,
-        """class Step:
-    def __init__(self, file): self.file = file
-    def __reduce__(self): return eval, (f"open({self.file!r}).read()",)
-first = Step("go")
-globals().update({f"a_rather_long_name_{n:0200}": [n] for n in range(3000)})
+        f"""class Step:
+    def __reduce__(self): return exec, ("open('go').read(); " + {WHEN_FULL!r}, {{}})
+first = Step()
+"""
+        """globals().update({f"a_rather_long_name_{n:0200}": [n] for n in range(3000)})
 """,
     )
     os.mkfifo(go := server.root / "go")
     kill(client.kernel)
     # This returns once the kernel is loading `first`.
-    with open(go, "w") as gate:
-        pid = client.kernel.health()["pid"]
-        with stopped(server.process.pid):
-            gate.close()
-            eventually(lambda: is_waiting_to_report(pid), "the channel to fill")
+    with open(go, "w") as gate, stopped(server.process.pid):
+        gate.close()
+        eventually((server.root / "full").exists, "the channel to fill")
     assert len(client.kernel.incident()["variables"]["restored"]) == 3002
 
 
