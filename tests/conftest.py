@@ -5,7 +5,10 @@ import sys
 import pytest
 
 _OWN_REDUCE = "needs a fork: an inline snapshot does not run a class's own __reduce__"
+_REMOVES = "removes a file that is open, which Windows refuses"
 ONLY_LINUX = {
+    "test_file_is_read_on_from_where_it_was": _REMOVES,
+    "test_maps_and_hdf5_files_are_opened_again_unless_they_have_changed": _REMOVES,
     "test_variable_that_ruins_a_restore_is_left_out_at_no_cost": _OWN_REDUCE,
     "test_variable_that_ruins_its_trial_is_named_before_any_death": _OWN_REDUCE,
     "test_slow_restore_can_be_skipped": _OWN_REDUCE,

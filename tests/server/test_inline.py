@@ -44,7 +44,7 @@ def test_saving_leaves_the_users_objects_and_handles_as_they_were(client, folder
     (folder / "rows").write_text("head\n1\n2\n")
     saved(
         client,
-        f"""import duckdb, gc, sqlite3, sys, weakref, numpy as np, pandas as pd
+        f"""import duckdb, gc, h5py, sqlite3, sys, weakref, numpy as np, pandas as pd
 gc.disable(); usual = {INTERPRETER}; said = []
 data = np.ones(10**6); frame = pd.DataFrame({{"a": data}}); gone = weakref.ref(data)
 class Own:
@@ -52,6 +52,9 @@ class Own:
 holder = [1, own := Own()]; chain = None
 for _ in range(3000 if sys.version_info < (3, 12) else 300): chain = [chain]
 rows = open("rows"); next(rows)
+np.save("m.npy", np.arange(9)); mapped = np.load("m.npy", mmap_mode="r")
+h5py.File("h.h5", "w").create_dataset("d", data=[7]).file.close(); hdf = h5py.File("h.h5"); part = hdf["d"]
+on_disk = sqlite3.connect("file.db"); on_disk.execute("create table f as select 4")
 conn = sqlite3.connect(":memory:"); conn.create_function("twice", 1, lambda x: 2 * x)
 conn.execute("create table t (x)"); conn.executemany("insert into t values (?)", [[1], [2], [3]])
 unread = conn.execute("select x from t"); unread.fetchone()
@@ -67,7 +70,13 @@ duck = duckdb.connect(); duck.execute("create table d as from range(3)"); duck.e
         "conn.execute('select twice(2)').fetchall() == [(4,)]",
         "duck.fetchone() == (1,) and duck.execute('show databases').fetchall() == [('memory',)]",
     )
-    assert lost(variables) == {
+    reasons = lost(variables)
+    if ON_WINDOWS:
+        assert "HDF5" in reasons.pop("hdf")
+        assert "HDF5" in reasons.pop("part")
+    else:
+        check(client, "part[0] == 7 and part.file == hdf")
+    assert reasons == {
         "own": "an object with pickling code that is not known to be safe (Own)",
         "traced": "a database connection whose callbacks a save would set off",
     }
@@ -75,6 +84,8 @@ duck = duckdb.connect(); duck.execute("create table d as from range(3)"); duck.e
     check(
         client,
         "next(rows) == '2\\n' and holder[0] == 1 and chain[0][0] and frame.a[0] == 2",
+        "type(mapped) is np.memmap and mapped.sum() == 36",
+        "on_disk.execute('insert into f select * from f').rowcount == 1",
         "conn.execute('select sum(x) from t').fetchall() == [(6,)]",
         "duck.execute('select count(*) from d').fetchall() == [(3,)]",
     )
