@@ -3,11 +3,13 @@
 import argparse
 import contextlib
 import random
+import re
 import sys
 import time
 import traceback
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psutil
 
@@ -20,7 +22,15 @@ from . import faults
 from .subject import Broken, Subject
 
 #: What the server may hold beyond its warm-up. Its journal keeps up to 500 incidents in memory.
-SLACK = {"descriptors": 0, "threads": 1, "children": 0, "MiB": 25}
+SLACK = {"descriptors": 0, "threads": 0, "children": 0, "MiB": 25}
+#: For the server, so that the end of each thread's name can be read from outside.
+NAMED_THREADS = """
+import pathlib, threading
+def run(self, run=threading.Thread.run):
+    pathlib.Path("/proc/thread-self/comm").write_text(self.name[-15:])
+    run(self)
+threading.Thread.run = run
+"""
 
 parser = argparse.ArgumentParser("dev.py soak", description=__doc__)
 parser.add_argument("--faults", type=int, default=1000)
@@ -48,12 +58,21 @@ def torment(subject: Subject, menu: list[faults.Fault], count: int, phase: str) 
         done[fault.__name__] += phase == "soak"
 
 
+def threads(pid: int) -> int:
+    """Less one in each place of a pool, such as `look_3`: a pool fills those as work overlaps."""
+    names = []
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(OSError):
+            names.append((task / "comm").read_text())
+    return len(names) - len({name for name in names if re.search(r"_\d+$", name)})
+
+
 def holdings(server: Server) -> dict[str, int]:
     """The least over a few seconds, since a snapshot or a request may be under way."""
     process, readings = psutil.Process(server.process.pid), []
     for _ in range(30):
         time.sleep(0.1)
-        counts = process.num_fds(), process.num_threads(), len(process.children())
+        counts = process.num_fds(), threads(process.pid), len(process.children())
         readings.append((*counts, process.memory_info().rss // MiB))
     return dict(zip(SLACK, map(min, zip(*readings, strict=True)), strict=True))
 
@@ -74,7 +93,7 @@ with contextlib.ExitStack() as stack:
     folders = [
         f"--KernelRecovery.{name}_dir={disk.folder / name}" for name in ("state", "snapshot")
     ]
-    server = stack.enter_context(Server(home, *folders, stock=options.stock))
+    server = stack.enter_context(Server(home, *folders, stock=options.stock, config=NAMED_THREADS))
     subjects = [
         Subject(server, f"k{n}", cgroup, options.patience) for n, cgroup in enumerate(cgroups)
     ]
