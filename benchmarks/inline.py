@@ -55,10 +55,10 @@ def inline() -> Iterator[Figure]:
         stock.run(FRAMES)
         saved(ours, FRAMES)
         times: tuple[list[float], list[float]] = [], []
-        for side in (0, 1, 1, 0) * 2:
+        for side in (0, 1, 1, 0) * 5:
             times[side].append(seconds(partial(pipeline, (ours, stock)[side])))
             saved(ours, "1")
-        name = "1,000 pipelined cells, median of 4"
+        name = "1,000 pipelined cells, median of 10"
         yield Figure(name, median(times[0]), "s", median(times[1]), ratio_target=1.1)
 
         waits, usual = _waits(ours, stock)

@@ -118,6 +118,8 @@ class Ledger:
         self._aliases = itertools.count(1)
         self._awaiting_idle: dict[Key, Request] = {}
         self._cells: dict[Request, None] = {}
+        #: Those of them that have started, so that a long queue need not be searched.
+        self._begun: dict[Request, None] = {}
 
     def __iter__(self) -> Iterator[Request]:
         """Every request that is still owed a reply."""
@@ -131,11 +133,10 @@ class Ledger:
     @property
     def current_cell(self) -> Request | None:
         """The oldest cell that the kernel has started and not answered, or else will start."""
-        heeded = (cell for cell in self._cells if not cell.ignored)
-        first = next(heeded, None)
+        first = next((cell for cell in self._cells if not cell.ignored), None)
         if first is None or first.started:
             return first
-        return next((cell for cell in heeded if cell.started), first)
+        return next((cell for cell in self._begun if not cell.ignored), first)
 
     @property
     def last_queued(self) -> str | None:
@@ -207,6 +208,11 @@ class Ledger:
         """One that is still owed its reply, by the id that the kernel knows it by."""
         return next((cell for cell in self._cells if cell.sent.msg_id == sent_id), None)
 
+    def saw_start(self, request: Request) -> None:
+        request.started = True
+        if request in self._cells:
+            self._begun[request] = None
+
     def saw_idle(self, request: Request) -> None:
         request.idle = True
         self._awaiting_idle.pop(key_of(request.sent.header), None)
@@ -220,6 +226,7 @@ class Ledger:
             for earlier in itertools.takewhile(lambda cell: cell is not request, self._cells):
                 earlier.ignored |= earlier.lane == request.lane and not earlier.count
         self._cells.pop(request, None)
+        self._begun.pop(request, None)
         if not request.idle and request.message.channel == "shell":
             self.keep_in_mind(request)
 
@@ -241,6 +248,7 @@ class Ledger:
             queued += self.withdraw(lambda request: request.is_cell)
             result.others += self.withdraw(lambda request: True)
         self._sent, self._awaiting_idle, self._cells, self._used_ids = {}, {}, {}, {}
+        self._begun = {}
 
         failed = [request for request, status in result.finished if status is CellStatus.FAILED]
         stop = any(r.stops_on_error for r in (*result.running, *result.may_have_run, *failed))

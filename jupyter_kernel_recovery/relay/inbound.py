@@ -126,13 +126,15 @@ class Inbound:
         if request is None:
             self._tell.on_users_cell(True)
         elif isinstance(count, int):
-            request.count, request.started = count, True
+            request.count = count
+            self._ledger.saw_start(request)
             self._give_notices(request)
 
     def _on_status(self, state: str, request: Request) -> None:
         if state == "busy":
             overtakes = request.is_cell and request is not self._ledger.current_cell
-            request.started, request.ignored = True, False
+            request.ignored = False
+            self._ledger.saw_start(request)
             if overtakes:
                 self._dispatch.activity()
         elif state == "idle":
