@@ -58,16 +58,18 @@ def free_room(folder: str, quota: int) -> int:
     return quota - MANIFEST_ROOM - sum(map(manifest.folder_size, ours))
 
 
-def ask_for_room(folder: str, sizes: list[int]) -> None:
-    if sizes:
-        manifest.write_file(os.path.join(folder, manifest.WANTED), dumps(sizes).encode())
-
-
-def wait_for_answer(folder: str) -> None:
+def is_given_room(
+    folder: str, quota: int, sizes: list[int], on_asked: Callable[[], None] = lambda: None
+) -> bool:
+    """Asks the server, and waits. Commit what did fit first: it may remove the snapshot before."""
+    request = os.path.join(folder, manifest.WANTED)
+    manifest.write_file(request, dumps(sizes).encode())
+    on_asked()
     for _ in range(int(_ANSWER_WAIT / _LOOK)):
-        if not os.path.exists(os.path.join(folder, manifest.WANTED)):
-            return
+        if not os.path.exists(request):
+            break
         time.sleep(_LOOK)
+    return free_room(folder, quota) >= min(sizes)
 
 
 def _try_lock(descriptor: int) -> bool | None:

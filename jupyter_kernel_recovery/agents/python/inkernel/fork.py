@@ -18,17 +18,20 @@ import sys
 import time
 from functools import partial
 from operator import methodcaller
-from typing import Any, Callable, Iterator, Sequence
+from typing import Any, Callable, Sequence
 
 from . import linux
 from .procfs import read_stat
+from .turns import quick_turns
 
 _CLONE = {"x86_64": 56, "aarch64": 220, "riscv64": 220, "ppc64le": 120, "s390x": 120}
 #: __WALL, without which a wait skips a child that has no exit signal.
 _ANY_CHILD = 0x40000000
 #: Forks in a row that may find a lock of malloc's taken, and seconds to watch each for that.
 _TRIES, _WATCH = 8, 0.05
-_TURN, _CLOSE_RANGE = 5e-5, 436
+#: Beside a busy thread, each system call would cost a whole turn of the GIL.
+_TURN = 5e-5
+_CLOSE_RANGE = 436
 
 Step = Callable[[], object]
 
@@ -99,7 +102,7 @@ class Forker:
         """
         for _ in range(_TRIES):
             with contextlib.ExitStack() as opened:
-                opened.enter_context(_quick_turns())
+                opened.enter_context(quick_turns(_TURN))
                 ready, tell = os.pipe()
                 null, dead = os.open(os.devnull, os.O_RDWR), os.open("/proc/version", os.O_PATH)
                 for descriptor in (ready, tell, null, dead):
@@ -157,18 +160,6 @@ def _letting_go(tell: int, null: int, dead: int) -> list[Step]:
         # It takes each of malloc's locks in turn, which fork() would have done for us.
         steps.append(ctypes.PYFUNCTYPE(_MallocInfo)(("mallinfo", libc)))
     return steps
-
-
-@contextlib.contextmanager
-def _quick_turns() -> Iterator[None]:
-    """Beside a busy thread, each system call would cost a whole turn of the GIL."""
-    before = sys.getswitchinterval()
-    sys.setswitchinterval(min(before, _TURN))
-    try:
-        yield
-    finally:
-        # Python keeps whole microseconds, and rounds down.
-        sys.setswitchinterval(before + 5e-7)
 
 
 def _is_locked_out(pid: int, ready: int) -> bool:

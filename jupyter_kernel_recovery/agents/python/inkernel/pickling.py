@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Callable
 
-from . import outside, reducers
+from . import outside, reducers, retries
 from .chunks import BlobWriter, ChunkStore, NoSnapshot, OverQuota, blob_size
 from .inline import trust
 from .libraries import table
@@ -38,8 +38,6 @@ _IMMUTABLE = frozenset((str, bytes, tuple, frozenset))
 _OBJECT_BYTES = 40
 TOO_LARGE = "it is large, and no variable held it"
 UNWANTED = "it is part of a plot"
-NEVER_STILL = "another thread or task kept changing it while it was being saved"
-_MOST_REPEATS = 4
 
 Reduce = Callable[[Any], Any]
 
@@ -133,20 +131,8 @@ class Pickling:
         return list(self._changes)
 
     def _dump(self, entry: dict[str, Any], value: Any) -> None:
-        name = entry["name"]
-        write = self._write_untorn if self._watcher.is_restless(name) else self._write
-        try:
-            pickler, objects = write(entry, value)
-        except RecursionError:
-            if not self._watcher.go_deeper():
-                raise
-            self._store.begin_variable(name)
-            pickler, objects = write(entry, value)
-        except RuntimeError as error:
-            if not (self._watcher.is_inline and _was_resized(error)):
-                raise
-            self._store.begin_variable(name)
-            pickler, objects = self._write_untorn(entry, value)
+        name, write = entry["name"], partial(self._write, entry, value)
+        pickler, objects = retries.write_whole(write, entry, self._store, self._watcher)
         buffers = sum(blob_size(blob, zeros=False) for blob in entry["buffers"]) + self._more_memory
         entry["memory"] = buffers + 2 * blob_size(entry["pickle"]) + objects * _OBJECT_BYTES
         entry["needs"] = tuple(entry["needs"])
@@ -154,22 +140,6 @@ class Pickling:
             self._seen.pop(key, None)
         self.references.add_parts(name, self._seen, pickler, objects)
         self.references.add_root(name, value, next(iter(self._changes), None))
-
-    def _write_untorn(self, entry: dict[str, Any], value: Any) -> tuple[Any, int]:
-        """Either nothing else runs meanwhile, or it is the same twice in a row."""
-        before = None
-        for _ in range(_MOST_REPEATS):
-            has_stood_still = self._watcher.watch()
-            try:
-                made = self._write(entry, value)
-                if has_stood_still() or before == (entry["pickle"], entry["buffers"]):
-                    return made
-                before = entry["pickle"], entry["buffers"]
-            except RuntimeError as error:
-                if not _was_resized(error):
-                    raise
-            self._store.begin_variable(entry["name"])
-        raise CannotSave(NEVER_STILL)
 
     def _write(self, entry: dict[str, Any], value: Any) -> tuple[Any, int]:
         entry.update(buffers=(), needs=(), copy=False)
@@ -401,10 +371,6 @@ class _Checked(BlobWriter):
         if self._scratch and type(data) is bytes and len(data) < 2**17 and self._scratch in data:
             raise CannotSave("its pickle refers to a temporary file")
         super().write(data)
-
-
-def _was_resized(error: RuntimeError) -> bool:
-    return str(error).endswith("during iteration")
 
 
 def _unless_refused(reduce: Any, kind: type) -> Any:

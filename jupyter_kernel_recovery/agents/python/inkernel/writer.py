@@ -83,14 +83,11 @@ class Writer:
         return "too many variables crash or hang when they are pickled"
 
     def _is_given_room(self, wanted: list[int]) -> bool:
-        """What did fit is on disk by now, so the server may remove the snapshot before it."""
         job = self._job
         if not wanted or job.is_partial or self._asked_for_room >= MOST_REQUESTS:
             return False
         self._asked_for_room += 1
-        folders.ask_for_room(job.folder, wanted)
-        folders.wait_for_answer(job.folder)
-        return folders.free_room(job.folder, job.quota) >= min(wanted)
+        return folders.is_given_room(job.folder, job.quota, wanted)
 
     def _run_worker(self) -> dict[str, Any]:
         shutil.rmtree(self._scratch, ignore_errors=True)

@@ -58,14 +58,8 @@ def store(source: BinaryIO) -> int:
         error = f"{UNWRITABLE} ({why.strerror})"
     with contextlib.suppress(OSError):
         manifest.write_file(job.outcome, error.encode())
-    return _MORE_ROOM if wanted and job.may_ask_for_room and _is_given_room(job, wanted) else 0
-
-
-def _is_given_room(job: _Job, wanted: list[int]) -> bool:
-    """What did fit is on disk by now, so the server may remove the snapshot before it."""
-    folders.ask_for_room(job.folder, wanted)
-    folders.wait_for_answer(job.folder)
-    return folders.free_room(job.folder, job.quota) >= min(wanted)
+    may_ask = wanted and job.may_ask_for_room
+    return _MORE_ROOM if may_ask and folders.is_given_room(job.folder, job.quota, wanted) else 0
 
 
 class _Watch:

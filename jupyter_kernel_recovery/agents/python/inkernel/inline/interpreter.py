@@ -10,6 +10,7 @@ import threading
 from typing import Callable
 
 from ..channel import start_thread
+from ..turns import quick_turns
 from ..worker import DEPTH, STACK
 
 #: A request passes between threads dozens of times, and at each may wait this long for the GIL.
@@ -22,10 +23,8 @@ class Loan:
 
     def start(self, work: Callable[[], None], *, is_alone: bool) -> None:
         """On a thread with a deep stack. The user's threads keep their collector."""
-        turn, depth, limits = sys.getswitchinterval(), sys.getrecursionlimit(), gc.get_threshold()
-        sys.setswitchinterval(min(turn, _TURN))
-        # Python keeps whole microseconds, and rounds down.
-        self._put_back(sys.getswitchinterval, sys.setswitchinterval, turn + 5e-7)
+        depth, limits = sys.getrecursionlimit(), gc.get_threshold()
+        self._undo.enter_context(quick_turns(_TURN))
         if depth > DEPTH:
             sys.setrecursionlimit(DEPTH)
             self._put_back(sys.getrecursionlimit, sys.setrecursionlimit, depth)

@@ -95,8 +95,8 @@ class Run(Watcher):
         self._job.prepare()
         self._save = self._job.begin(self, self.harms)
         self._stood_back_at = time.perf_counter()
-        elders = [after.has_ended] if after else []
-        self._loan.start(lambda: self._work(elders), is_alone=not company.users_threads())
+        elder_ended = after.has_ended if after else None
+        self._loan.start(lambda: self._work(elder_ended), is_alone=not company.users_threads())
 
     def give_way(self) -> None:
         """Returns once the user's code may run. One that has read everything still commits it."""
@@ -180,9 +180,10 @@ class Run(Watcher):
 
     # Its own thread
 
-    def _work(self, elders: list[threading.Event]) -> None:
+    def _work(self, elder_ended: threading.Event | None) -> None:
         try:
-            self._wait_for(lambda: all(elder.is_set() for elder in elders), math.inf)
+            if elder_ended:
+                self._wait_for(elder_ended.is_set, math.inf)
             is_alone = self._is_main_held and company.is_empty()
             with contextlib.closing(Copier(is_alone=is_alone)) as copier:
                 self._write(copier)
@@ -235,8 +236,7 @@ class Run(Watcher):
             if has_stood_still():
                 return body
             found = _contents(body)
-            names = {*found, *(before or ())} - self._restless
-            changed = {name for name in names if before and before.get(name) != found.get(name)}
+            changed = set() if before is None else _differing(before, found) - self._restless
             if before is not None and not changed:
                 named = {each["name"] for each in body["changed"] if each["reason"] == IN_USE}
                 body["changed"] += (
@@ -248,14 +248,10 @@ class Run(Watcher):
         raise NoSnapshot(RESTLESS)
 
     def _is_given_room(self, wanted: list[int]) -> bool:
-        """What did fit is on disk by now, so the server may remove the snapshot before it."""
         if not wanted or not self._may_ask:
             return False
         self._may_ask -= 1
-        folders.ask_for_room(self._folder, wanted)
-        self._kernel.sign()
-        folders.wait_for_answer(self._folder)
-        has_room = folders.free_room(self._folder, self._quota) >= min(wanted)
+        has_room = folders.is_given_room(self._folder, self._quota, wanted, self._kernel.sign)
         # The next one will fit, though this one can no longer be made again.
         self.harms.is_premature |= has_room and self._save is None
         return has_room and self._save is not None
@@ -289,4 +285,8 @@ class Run(Watcher):
 
 def _contents(body: dict[str, Any]) -> dict[str, Any]:
     found = {entry["name"]: (entry["pickle"], entry["buffers"]) for entry in body["variables"]}
-    return {"": None, **found, **{entry["name"]: entry["reason"] for entry in body["lost"]}}
+    return {**found, **{entry["name"]: entry["reason"] for entry in body["lost"]}}
+
+
+def _differing(one: dict[str, Any], other: dict[str, Any]) -> set[str]:
+    return {name for name in {*one, *other} if one.get(name) != other.get(name)}

@@ -7,8 +7,8 @@ import socket
 from typing import Any, Callable
 
 from ..chunks import CHUNK, INLINE, ChunkStore
-from ..pickling import NEVER_STILL
 from ..reducers import CannotSave
+from ..retries import NEVER_STILL
 
 _AT_ONCE = 2**17
 

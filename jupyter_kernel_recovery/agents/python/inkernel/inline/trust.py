@@ -46,10 +46,9 @@ def _authors(kind: type) -> Iterator[object]:
         yield _author(registered, kind)
     if issubclass(kind, type) or kind.__name__ in _FUNCTIONS:
         return
-    may_write = outside.may_write_when_loaded(cast(Any, kind))
     hooks: tuple[str, ...] = _SAVING
     if instances.pickles_itself(kind) or not instances.is_transparent(kind):
-        hooks += _FOUNDING + ("__setstate__",) * may_write
+        hooks += _FOUNDING + ("__setstate__",) * outside.may_write_when_loaded(cast(Any, kind))
     yield from _authors_of(kind, hooks)
 
 

@@ -4,13 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
-import pickle
-import re
 import sys
-import tempfile
 from dataclasses import dataclass
-from typing import Any, Iterator
+from typing import Any
 
 from .. import descriptors, rebuild
 from ..reducers import CannotSave
@@ -18,16 +14,9 @@ from ..reopen import duckdb as reopen
 from ..reopen.duckdb import STAGING, literal
 from ..reopen.sqlite import quoted
 from .contract import Library, Reducer, Save
-from .handles import (
-    NO_ROLLBACK,
-    ROWS_LOST,
-    TRANSACTION_LOST,
-    Call,
-    Handles,
-    lost,
-    stamp_database,
-    take_file,
-)
+from .duckdb_queries import names_in, records, rows, staging
+from .duckdb_session import Session
+from .handles import NO_ROLLBACK, ROWS_LOST, TRANSACTION_LOST, Call, Handles, lost, stamp_database
 from .setting import Setting
 
 _RELATION = "a DuckDB relation, which is a query and not its result"
@@ -150,12 +139,12 @@ class _Connections(Handles):
 
     def _connection(self, value: Any, changes: list[str]) -> Any:
         try:
-            in_transaction = _rows(value, "txid_current()") == _rows(value, "txid_current()")
+            in_transaction = rows(value, "txid_current()") == rows(value, "txid_current()")
         except self._duckdb.TransactionException:
             # It had failed, so a rollback is all that could have followed.
             value.rollback()
             in_transaction = False
-        databases = _records(
+        databases = records(
             value, "duckdb_databases() WHERE NOT internal ORDER BY database_oid ASC"
         )
         names = (each["database_name"] for each in databases)
@@ -173,17 +162,17 @@ class _Connections(Handles):
                 value.execute(f"ATTACH ':memory:' AS {key}")
             saved = {**self._instance(value, databases, functions, changes), "settings": shared}
             self._instances[key] = Call(reopen.instance, (saved,))
-        session = _Session(self._duckdb, value, changes).describe(functions.get("temp", set()))
+        session = Session(self._duckdb, value, changes).describe(functions.get("temp", set()))
         session.update(statements=own + session["statements"], begin=in_transaction and is_kept)
         return reopen.connection, (self._instances[key], session)
 
     def _settings(self, value: Any, changes: list[str]) -> tuple[list[str], list[str]]:
         """The statements that set those of the instance, and those of the connection."""
         listing = "name, value, scope FROM duckdb_settings()"
-        defaults = {name: setting for name, setting, _ in _rows(self._fresh, listing)}
+        defaults = {name: setting for name, setting, _ in rows(self._fresh, listing)}
         statements: dict[bool, list[str]] = {True: [], False: []}
         left_out = []
-        for name, setting, scope in _rows(value, listing):
+        for name, setting, scope in rows(value, listing):
             if name in _DERIVED or setting == defaults.get(name, setting):
                 continue
             # It may name a schema that only the user's database has.
@@ -224,132 +213,27 @@ class _Connections(Handles):
             if path:
                 entry["file"] = stamp_database(path)
             elif functions.get(name) or _has_objects(value, name):
-                with _staging(value, self._watcher.scratch) as images:
+                with staging(value, self._watcher.scratch) as images:
                     value.execute(f"COPY FROM DATABASE {quoted(name)} TO {STAGING}")
                 entry["image"] = images[0]
             saved.append(entry)
         changes += lost("the remote, encrypted or foreign databases attached to it", left_out)
         loaded = "extension_name FROM duckdb_extensions() WHERE loaded"
-        extensions = sorted(set(_names(value, loaded)) - set(_names(self._fresh, loaded)))
+        extensions = sorted(set(names_in(value, loaded)) - set(names_in(self._fresh, loaded)))
         # An extension adds functions, so they are compared with those of a database that has it.
         like = self._duckdb.connect() if extensions else self._fresh
         for extension in extensions:
             like.execute(f"LOAD {quoted(extension)}")
         added = functions["system"] - (_functions(like)["system"] if extensions else self._built_in)
         changes += lost("the Python functions that were added to it", added)
-        secrets = _names(value, "name FROM duckdb_secrets() WHERE NOT persistent")
+        secrets = names_in(value, "name FROM duckdb_secrets() WHERE NOT persistent")
         changes += lost("its secrets", secrets)
         changes += lost("the file systems that were added to it", _file_systems(value, like))
         return {"databases": saved, "extensions": extensions}
 
 
-class _Session:
-    """What only one connection sees. COPY FROM DATABASE skips all that is temporary."""
-
-    def __init__(self, duckdb: Any, connection: Any, changes: list[str]) -> None:
-        self._duckdb, self._connection, self._changes = duckdb, connection, changes
-        self._statements: list[str] = []
-        self._frames: dict[str, Any] = {}
-        self._left_out: list[str] = []
-
-    def describe(self, macros: set[str]) -> dict[str, Any]:
-        connection, statements = self._connection, self._statements
-        for name, text, kind in self._if_known("name, value, type FROM duckdb_variables()"):
-            given = "NULL" if text is None else f"CAST({literal(text)} AS {kind})"
-            self._rehearse(name, f"SET VARIABLE {quoted(name)} = {given}")
-        sequences = _names(connection, "sql FROM duckdb_sequences() WHERE temporary")
-        statements += map(_temporary, sequences)
-        image = self._tables()
-        views = "view_name, sql FROM duckdb_views() WHERE temporary AND NOT internal"
-        for name, sql in _rows(connection, f"{views} ORDER BY view_oid ASC"):
-            self._view(name, sql)
-        mine = "WHERE database_name = 'temp' AND NOT internal"
-        self._left_out += macros
-        self._left_out += _names(connection, f"type_name FROM duckdb_types() {mine}")
-        self._left_out += (
-            name for (name,) in self._if_known("name FROM duckdb_prepared_statements()")
-        )
-        self._changes += lost("some of its temporary objects", self._left_out)
-        return {"statements": statements, "frames": self._frames, "image": image}
-
-    def _tables(self) -> pickle.PickleBuffer | None:
-        connection = self._connection
-        listing = "table_name, sql FROM duckdb_tables() WHERE temporary ORDER BY table_oid ASC"
-        if not (tables := _rows(connection, listing)):
-            return None
-        with _staging(connection, None) as images:
-            for name, sql in tables:
-                table = quoted(name)
-                # INSERT would want to leave out generated columns, which no listing marks.
-                columns = _names(connection, f"column_name FROM (DESCRIBE temp.main.{table})")
-                stored = ", ".join(quoted(each) for each in columns if not _is_generated(each, sql))
-                source = f"SELECT {stored} FROM temp.main.{table}"
-                connection.execute(f"CREATE TABLE {STAGING}.main.{table} AS {source}")
-                fill = f"INSERT INTO temp.main.{table} BY NAME FROM {STAGING}.main.{table}"
-                self._statements += [_temporary(sql), fill]
-        self._statements += _names(
-            connection, "sql FROM duckdb_indexes() WHERE database_name = 'temp'"
-        )
-        return images[0]
-
-    def _view(self, name: str, sql: str) -> None:
-        # In older versions, what was registered has no definition.
-        if "pandas_scan" in (sql or self._plan(name)):
-            self._frame(name)
-        elif not sql or "://" in sql or "arrow_scan" in sql:
-            # To make a view reads from its source.
-            self._left_out.append(name)
-        else:
-            self._rehearse(name, _temporary(sql))
-
-    def _plan(self, view: str) -> str:
-        plan = self._connection.execute(f"EXPLAIN FROM temp.main.{quoted(view)}").fetchall()
-        return str(plan).lower()
-
-    def _frame(self, name: str) -> None:
-        """DuckDB does not give back a registered DataFrame, so one with the same rows stands in."""
-        connection, view = self._connection, f"temp.main.{quoted(name)}"
-        with contextlib.suppress(self._duckdb.Error):
-            frame = connection.execute(f"FROM {view}").df(date_as_object=True)
-            connection.register(STAGING, frame)
-            types = [_rows(connection, f"* FROM (DESCRIBE {each})") for each in (view, STAGING)]
-            connection.unregister(STAGING)
-            if types[0] == types[1]:
-                self._frames[name] = frame
-                return
-        self._left_out.append(name)
-
-    def _rehearse(self, name: str, statement: str) -> None:
-        """A failure is only a change now, where at a restore it would cost the connection."""
-        try:
-            self._connection.execute(statement)
-            self._statements.append(statement)
-        except self._duckdb.Error:
-            self._left_out.append(name)
-
-    def _if_known(self, selection: str) -> list[Any]:
-        try:
-            return _rows(self._connection, selection)
-        except self._duckdb.CatalogException:
-            return []
-
-
-@contextlib.contextmanager
-def _staging(connection: Any, scratch: str | None) -> Iterator[list[pickle.PickleBuffer]]:
-    """Attaches an empty database. Afterwards the list holds its bytes."""
-    images: list[pickle.PickleBuffer] = []
-    path = os.path.join(tempfile.mkdtemp(dir=scratch), "image")
-    connection.execute(f"ATTACH {literal(path)} AS {STAGING} (READ_WRITE)")
-    try:
-        yield images
-        connection.execute(f"CHECKPOINT {STAGING}")
-    finally:
-        connection.execute(f"DETACH {STAGING}")
-    images.append(take_file(path))
-
-
 def _tidy(cursor: Any) -> None:
-    for name in _names(cursor, "database_name FROM duckdb_databases()"):
+    for name in names_in(cursor, "database_name FROM duckdb_databases()"):
         if name == STAGING or name.startswith(_SEEN):
             cursor.execute(f"DETACH {quoted(name)}")
     cursor.close()
@@ -367,43 +251,19 @@ def _has_objects(connection: Any, database: str) -> bool:
     its = f"WHERE database_name = {literal(database)}"
     listings = [f"duckdb_{kind}() {its} AND NOT internal" for kind in kinds]
     listings.insert(1, f"duckdb_sequences() {its}")
-    return any(_rows(connection, f"1 FROM {listing} LIMIT 1") for listing in listings)
+    return any(rows(connection, f"1 FROM {listing} LIMIT 1") for listing in listings)
 
 
 def _functions(connection: Any) -> dict[str, set[str]]:
     """By database. Those written in Python count as built in. It is the slowest of the listings."""
     listing = "DISTINCT database_name, function_name FROM duckdb_functions()"
     found: dict[str, set[str]] = {}
-    for database, name in _rows(
+    for database, name in rows(
         connection, f"{listing} WHERE database_name = 'system' OR NOT internal"
     ):
         found.setdefault(database, set()).add(name)
     return found
 
 
-def _temporary(definition: str) -> str:
-    """Some versions leave the word out."""
-    return re.sub("^CREATE (TEMP(ORARY)? )?", "CREATE OR REPLACE TEMP ", definition)
-
-
-def _is_generated(column: str, definition: str) -> bool:
-    name = f"(?:{re.escape(column)}|{re.escape(quoted(column))})"
-    return bool(re.search(rf"(?:\(|, ){name} (?:[^,(]|\([^)]*\))* GENERATED ALWAYS", definition))
-
-
 def _file_systems(connection: Any, like: Any) -> set[str]:
     return set(connection.list_filesystems()) - set(like.list_filesystems())
-
-
-def _rows(connection: Any, selection: str) -> list[Any]:
-    return list(connection.execute(f"SELECT {selection}").fetchall())
-
-
-def _names(connection: Any, selection: str) -> list[str]:
-    return [name for (name,) in _rows(connection, selection)]
-
-
-def _records(connection: Any, source: str) -> list[dict[str, Any]]:
-    """The columns differ between versions."""
-    rows = _rows(connection, f"* FROM {source}")
-    return [dict(zip((column[0] for column in connection.description), row)) for row in rows]
