@@ -21,7 +21,7 @@ for (name in c("a", "b", "c", "d")) assign(name, data.frame(
   x = rnorm(n), y = runif(n), price = round(rlnorm(n), 2), id = sample.int(n),
   kind = structure(sample.int(26, n, TRUE), levels = letters, class = "factor")))"""
 SUMS = "cat(sapply(list(a, b, c, d), function(f) sum(f$x, f$y, f$price, as.numeric(f$id))))"
-QUICK_CELLS, ROUNDS = 300, 5
+QUICK_CELLS, ROUNDS = 300, 15
 
 
 def r() -> Iterator[Figure]:
@@ -69,7 +69,7 @@ def _run_all(ours, stock) -> Iterator[Figure]:
     kinds = ((ours, IRKERNEL), (ours, NO_AGENT), (stock, IRKERNEL))
     times = [[once(*kind) for kind in kinds] for _ in range(ROUNDS)]
     whole, no_agent, peer = map(statistics.median, zip(*times, strict=True))
-    name = f"Run All of {QUICK_CELLS} quick cells"
+    name = f"Run All of {QUICK_CELLS} quick cells, median of {ROUNDS}"
     yield Figure(name, whole, "s", no_agent, "our server with no agent", ratio_target=1.1)
     yield Figure(name, whole, "s", peer)
 

@@ -26,6 +26,7 @@ def test_ledger_keeps_only_the_latest_ids_of_finished_cells():
     for number in range(12_000):
         ledger.put(request(str(number), "execute_request", True))
         (sent,) = ledger.release(one_at_a_time=False)
+        ledger.saw_start(sent)
         ledger.saw_reply(sent)
         if number < 1000:
             ledger.saw_idle(sent)
@@ -53,6 +54,20 @@ def test_cell_that_waits_is_not_taken_for_the_sent_one_with_its_id():
     assert ledger.sent_cell("same") is sent
     ledger.saw_reply(sent)
     assert ledger.sent_cell("same") is None
+
+
+def test_cell_that_has_started_is_current_before_older_ones_that_have_not():
+    ledger = Ledger()
+    for name in "abc":
+        ledger.put(request(name, "execute_request", True))
+    first, _, last = ledger.release(one_at_a_time=False)
+    assert ledger.current_cell is first
+    ledger.saw_start(last)
+    assert ledger.current_cell is last
+    ledger.settle(None, "abort", only_sent=False)
+    ledger.put(later := request("d", "execute_request", True))
+    ledger.release(one_at_a_time=False)
+    assert ledger.current_cell is later
 
 
 def test_cells_that_are_held_back_count_as_a_queue():

@@ -161,6 +161,24 @@ train()""")
     check(client, "'train_batch' not in dir()")
 
 
+@only_inline
+@pytest.mark.parametrize("step", ["Run._read_whole", "Store.commit"])
+def test_fault_in_the_saving_thread_is_said_and_costs_only_that_snapshot(client, step):
+    saved(client, f"import gc, sys; usual = {INTERPRETER}; x = 1")
+    owner, name = step.split(".")
+    owner = f"sys.modules['_jupyter_kernel_recovery.inline.run'].{owner}, '{name}'"
+    client.run(
+        f"def _(was=getattr({owner})):\n"
+        f"    def once(*_): setattr({owner}, was); 1 / 0\n"
+        f"    setattr({owner}, once)\n"
+        "_(); del _"
+    )
+    client.kernel.until(lambda health: "ZeroDivisionError" in (health["snapshot_detail"] or ""))
+    assert client.kernel.health()["snapshot"]["as_of"] == 1
+    survive(client, f"assert usual == ({INTERPRETER}); x = 2")
+    check(client, "x == 2")
+
+
 @pytest.mark.parametrize("snapshot_method", ["auto", "fork"])
 def test_kernel_whose_fork_is_refused_saves_inline_unless_told_to_fork(
     linux, client, snapshot_method

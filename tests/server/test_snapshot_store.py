@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from methods import both_methods
 from scenes import IPYKERNEL, alive, kill_and_recover, mount, saved
 
 from jupyter_kernel_recovery import BlockingRecoveringKernel
@@ -171,6 +172,7 @@ def test_quota_holds_across_kernels_and_costs_only_what_does_not_fit(start, root
     assert second.run("small").text == "1"
 
 
+@both_methods
 def test_rewritten_variable_of_over_half_the_quota_is_kept(start, root):
     client = start(snapshot_quota="40M")
     saved(client, NOISE.format(1, 24))
@@ -188,6 +190,7 @@ def offered(serve, root):
     return chunks(root).keys()
 
 
+@both_methods
 def test_offers_make_room_only_for_what_can_fit(offered, serve, root):
     server = serve(settings={"snapshot_dir": root, "snapshot_quota": "40M"})
     client = server.api.start_kernel(path="a.ipynb").connect()
