@@ -9,11 +9,8 @@ _REMOVES = "removes a file that is open, which Windows refuses"
 ONLY_LINUX = {
     "test_file_is_read_on_from_where_it_was": _REMOVES,
     "test_maps_and_hdf5_files_are_opened_again_unless_they_have_changed": _REMOVES,
-    "test_variable_that_ruins_a_restore_is_left_out_at_no_cost": _OWN_REDUCE,
     "test_variable_that_ruins_its_trial_is_named_before_any_death": _OWN_REDUCE,
-    "test_slow_restore_can_be_skipped": _OWN_REDUCE,
     "test_reports_of_a_restore_outlast_a_stopped_server": _OWN_REDUCE,
-    "test_kill_during_a_restore_is_an_ordinary_death": _OWN_REDUCE,
     "test_writer_that_hangs_inside_the_fork_does_not_hold_up_recovery": "needs a fork",
 }
 

@@ -193,11 +193,14 @@ def lost(variables):
 
 
 def loaded_by(expression):
-    """A cell with a class `Bad`. A restore loads its objects by `expression`; a trial does not."""
+    """A cell with `bad_value()`, which either method saves. A restore of one runs `expression`."""
     return f"""import os, time
-class Bad:
-    def __reduce__(self, server=os.getppid()):
-        return eval, ("(os := __import__('os')).getppid() == %d and " % server + {expression!r},)
+def bad_value(maker=os.getpid()):
+    class Key:
+        def __hash__(self):
+            if os.getpid() != maker: {expression}
+            return 0
+    return {{Key(): 1}}
 """
 
 

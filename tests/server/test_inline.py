@@ -144,6 +144,31 @@ data = os.urandom(2**22); asyncio.ensure_future(meanwhile());""")
 
 
 @only_inline
+def test_what_a_gui_callback_drops_during_a_save_is_freed_on_the_main_thread(client, folder):
+    """Tk's objects hang or abort on any other. This event loop needs no display."""
+    client.run(STALLING_DISK)
+    client.run("%gui asyncio")
+    (folder / "wait").touch()
+    client.run("""import asyncio, gc, os, threading, weakref
+class Window: pass
+def window(made):
+    def note(): print(threading.current_thread().name, file=open("freed", "a"), flush=True)
+    weakref.finalize(made, note)
+    return made
+async def callback():
+    global top
+    while not os.path.exists("waiting"): await asyncio.sleep(0.01)
+    top = app.child = None
+    cycle = window(Window()); cycle.own = cycle, [[] for _ in range(5000)]
+    del cycle; os.remove("wait")
+top, app = window(Window()), Window(); app.child = window(Window())
+data = os.urandom(2**22); asyncio.ensure_future(callback());""")
+    client.kernel.until(lambda health: (health["snapshot"] or {}).get("as_of") == 3)
+    client.run("gc.collect()")
+    assert (folder / "freed").read_text().split() == ["MainThread"] * 3
+
+
+@only_inline
 def test_partial_snapshot_adds_no_global_and_keeps_no_local_alive(client, folder):
     client.run(QUICK_PARTIALS, store_history=False)
     cell = client.submit("""import os, time, weakref

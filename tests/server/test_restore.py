@@ -282,3 +282,18 @@ def spin():
 threading.Thread(target=spin, daemon=True).start()"""
     assert lost(survive(client, code)) == {}
     check(client, "custom.a == 1")
+
+
+@both_methods
+def test_figure_whose_handlers_do_not_come_back_is_named(client):
+    variables = survive(
+        client,
+        """from matplotlib.figure import Figure
+from matplotlib.widgets import Slider
+plain, clicked, slid = Figure(), Figure(), Figure()
+plain.colorbar(plain.subplots().imshow([[1]]))
+clicked.canvas.mpl_connect("button_press_event", lambda event: None)
+slider = Slider(slid.subplots(), "n", 0, 1)""",
+    )
+    named = {each["name"] for each in variables["changed"] if "handlers" in each["reason"]}
+    assert (named, lost(variables)) == ({"clicked", "slid", "slider"}, {})

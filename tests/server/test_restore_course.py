@@ -1,30 +1,34 @@
 """The course of a restore: put off, skipped, cut short, or ruined by a variable."""
 
 import os
-import signal
 
 import psutil
 import pytest
-from scenes import check, kill, kill_and_recover, loaded_by, lost, saved, survive
+from methods import both_methods
+from scenes import ON_WINDOWS, check, kill, kill_and_recover, loaded_by, lost, saved, survive
 
 from jupyter_kernel_recovery.cli.client import RECOVERY, HttpError
 from tests.support.client import eventually
 from tests.support.faults import stopped
 from tests.support.timeouts import shortened
 
+#: On Windows no interrupt ends a sleep, so one long one would cost a new kernel and other words.
+FOR_EVER = "[time.sleep(0.05) for _ in range(20_000)]" if ON_WINDOWS else "time.sleep(999)"
 
+
+@both_methods
 @pytest.mark.parametrize(
     ("loader", "words"),
     [
         ("os.abort()", "crashed the kernel"),
         ("int('x')", "ValueError"),
-        ("__import__('time').sleep(999)", "loading it hangs"),
+        (FOR_EVER, "loading it hangs"),
     ],
 )
 def test_variable_that_ruins_a_restore_is_left_out_at_no_cost(serve, loader, words):
     client = serve(config=shortened("restore without progress")).api.start_kernel().connect()
     variables = survive(
-        client, loaded_by(loader) + "before = 1; bad = Bad(); holder = [bad]; after = 2"
+        client, loaded_by(loader) + "before = 1; bad = bad_value(); holder = [bad]; after = 2"
     )
     assert list(lost(variables)) == ["bad", "holder"]
     assert words in lost(variables)["bad"]
@@ -47,8 +51,9 @@ crashes, hangs, fine = Crashes(), Hangs(), 1"""
     assert "fine" in kill_and_recover(client.kernel)["variables"]["restored"]
 
 
+@both_methods
 def test_slow_restore_can_be_skipped(kernel, client):
-    saved(client, loaded_by("__import__('time').sleep(999)") + "x = 1; slow = Bad(); y = 2")
+    saved(client, loaded_by(FOR_EVER) + "x = 1; slow = bad_value(); y = 2")
     kill(kernel)
     kernel.until(lambda health: health["restore"], phase="restoring")
     kernel.api.call("DELETE", f"{RECOVERY}/kernels/{kernel.id}/restore")
@@ -147,12 +152,10 @@ def test_restore_that_would_not_fit_leaves_out_the_largest(serve):
     check(client, "small.sum() == 2**20")
 
 
+@both_methods
 def test_kill_during_a_restore_is_an_ordinary_death(kernel, client):
-    saved(
-        client,
-        "import time\nclass Slow:\n    def __reduce__(self): return time.sleep, (1,)\nslow = Slow()",
-    )
+    saved(client, loaded_by("time.sleep(1)") + "slow = bad_value()")
     kill(kernel)
-    os.kill(kernel.until(phase="restoring")["pid"], signal.SIGKILL)
+    psutil.Process(kernel.until(phase="restoring")["pid"]).kill()
     assert kernel.incident(2)["recovery"]["state"] == "stopped"
-    check(client, "Slow and slow is None")
+    check(client, "list(slow.values()) == [1]")

@@ -125,7 +125,9 @@ def test_refused_snapshot_is_kept_and_its_fix_is_named(server, kernel, client):
 
 
 def test_three_objects_whose_loading_aborts_cost_only_themselves(kernel, client):
-    saved(client, loaded_by("os.abort()") + "a, b, c = Bad(), Bad(), Bad(); x = 1")
+    saved(
+        client, loaded_by("os.abort()") + "a, b, c = bad_value(), bad_value(), bad_value(); x = 1"
+    )
     assert list(lost(kill_and_recover(kernel)["variables"])) == ["a", "b", "c"]
     check(client, "x == 1")
     assert kernel.health()["offer"]["as_of"] == 1

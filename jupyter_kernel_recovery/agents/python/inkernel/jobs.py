@@ -71,6 +71,7 @@ class Jobs:
                 watcher.begin_setting(key)
                 return harms.variables.get(key)
 
+            namespace.on_read = watcher.keep
             known = {
                 "process": self._process.capture(namespace.opted_out(), open_files),
                 "time": taken.isoformat(timespec="microseconds")[:-6] + "Z",

@@ -54,6 +54,10 @@ class Methods:
             self.forks = Forks(forker, self.gauge)
         self._refused_at, self._was_midway = -math.inf, False
 
+    @property
+    def has_gui(self) -> bool:
+        return self._namespace.shell.kernel.eventloop is not None
+
     def is_inline(self, target: SaveTo | None) -> bool:
         if target and target.method != "auto":
             return target.method == "inline"
@@ -119,7 +123,15 @@ class Methods:
                 sign()
             on_end(outcome)
 
-        self.inline.start(job, self.cgroup, standing, sign=sign, on_end=tell_the_kind, hold=hold)
+        self.inline.start(
+            job,
+            self.cgroup,
+            standing,
+            sign=sign,
+            on_end=tell_the_kind,
+            has_gui=self.has_gui,
+            hold=hold,
+        )
 
     def take_partial(
         self, target: SaveTo, standing: Standing, limit: float, note_cost: Callable[[float], None]

@@ -7,7 +7,7 @@ import copy
 import importlib
 import re
 import sys
-from typing import Any
+from typing import Any, Callable
 
 from . import opt_out
 from .libraries.table import SINGLETONS
@@ -35,6 +35,8 @@ class Namespace:
         self._locals: dict[str, Any] = {}
         #: Cells that name these stay off the disk, even once the list is changed or deleted.
         self.once_secret: set[str] = set()
+        #: Is shown each result of `variables`.
+        self.on_read: Callable[[object], None] = lambda _: None
 
     def variables(self) -> dict[str, Any]:
         """All but what IPython and the start-up files put there, which a new kernel has too."""
@@ -44,13 +46,15 @@ class Namespace:
             for name, value in self.shell.user_ns_hidden.copy().items()
             if given is None or name in given or _HISTORY.fullmatch(name)
         }
-        return {
+        found = {
             name: value
             for name, value in {**self.shell.user_ns, **self._locals}.items()
             if isinstance(name, str)
             and name not in _MODULE_NAMES
             and not (name in hidden and hidden[name] is value)
         }
+        self.on_read(found)
+        return found
 
     def view(self) -> Namespace:
         """One to which locals can be added, with no change to the user's."""

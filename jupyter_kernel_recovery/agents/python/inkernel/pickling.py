@@ -222,6 +222,7 @@ class Pickling:
         self._watcher.tick()
         if kind is Recipe:
             return value.reduction()
+        self._watcher.keep(value)
         if kind in inert.KINDS and (made := inert.reduce(value, is_variable=value is self._root)):
             return made
         library, reducer, ours = self._accepted.get(kind) or self._accept(kind, value)

@@ -247,9 +247,8 @@ class Snapshots:
 
     def _has_no_timers(self, now: float) -> bool:
         """Under a GUI's event loop, the kernel's own runs only when a request has come."""
-        is_gui = self._namespace.shell.kernel.eventloop is not None
         may_begin = not (self._is_followed or self._pause) and now >= self._gauge.rested_at
-        return is_gui and self._is_inline and may_begin
+        return self._methods.has_gui and self._is_inline and may_begin
 
     def _take_if_allowed(self, msg_id: str, *, is_first_chance: bool) -> None:
         """Now, while the user waits."""

@@ -63,5 +63,8 @@ class Watcher:
     def afterwards(self, undo: Callable[[], object]) -> None:
         """Call it before the next cell begins. A fork has no need to."""
 
+    def keep(self, value: object) -> None:
+        """The save has it in hand, and the user's code may let go of it meanwhile."""
+
     def to_hurry(self, interrupt: Callable[[], object]) -> None:
         """Another thread calls it, again and again, while a cell waits for the save to stop."""

@@ -7,31 +7,49 @@ import ctypes
 import gc
 import sys
 import threading
+from collections import deque
+from functools import partial
 from typing import Callable
 
 from ..channel import start_thread
+from ..main_thread import OnMainThread
 from ..turns import quick_turns
 from ..worker import DEPTH, STACK
 
 #: A request passes between threads dozens of times, and at each may wait this long for the GIL.
 _TURN = 2e-4
+#: The collector's threshold while the main thread sleeps on in a GUI's loop, and others may work.
+_RARELY = 100_003
 
 
 class Loan:
-    def __init__(self) -> None:
-        self._undo, self._lock = contextlib.ExitStack(), threading.Lock()
+    """For one save at a time.
 
-    def start(self, work: Callable[[], None], *, is_alone: bool) -> None:
-        """On a thread with a deep stack. The user's threads keep their collector."""
-        depth, limits = sys.getrecursionlimit(), gc.get_threshold()
-        self._undo.enter_context(quick_turns(_TURN))
+    Finalizers belong on the thread that runs cells: on another, Tk's wait for that one, or abort.
+    So that thread turns the collector back on, and drops what the save has kept. For the same
+    reason there is no lock here.
+    """
+
+    def __init__(self) -> None:
+        self._undo: deque[Callable[[], object]] = deque()
+        self._undo_on_main: deque[Callable[[], object]] = deque()
+        self._on_main = OnMainThread(lambda _: self.give_back())
+        self._has_collector = False
+
+    def start(self, work: Callable[[], None], *, may_collect: bool) -> None:
+        """On a thread with a deep stack."""
+        self.give_back()
+        depth, limits, turns = sys.getrecursionlimit(), gc.get_threshold(), contextlib.ExitStack()
+        turns.enter_context(quick_turns(_TURN))
+        self._undo.append(turns.close)
         if depth > DEPTH:
             sys.setrecursionlimit(DEPTH)
-            self._put_back(sys.getrecursionlimit, sys.setrecursionlimit, depth)
+            self._undo.append(partial(_put_back_depth, depth))
         # A collection holds the GIL for as long as the heap is large.
-        if is_alone:
+        self._has_collector = not may_collect and limits[0] > 0
+        if self._has_collector:
             gc.set_threshold(0)
-            self._put_back(gc.get_threshold, gc.set_threshold, *limits)
+            self._undo_on_main.append(partial(_change_threshold, limits[0], (0, _RARELY)))
         before = threading.stack_size(STACK)
         try:
             start_thread("inline", work)
@@ -41,16 +59,36 @@ class Loan:
         finally:
             threading.stack_size(before)
 
-    def give_back(self) -> None:
-        with self._lock:
-            self._undo.close()
+    def drop_later(self, objects: list[object]) -> None:
+        self._undo_on_main.append(objects.clear)
 
-    def _put_back(
-        self, get: Callable[[], object], put: Callable[..., None], *values: float
-    ) -> None:
-        """Unless a task or a widget has set its own meanwhile."""
-        ours = get()
-        self._undo.callback(lambda: put(*values) if get() == ours else None)
+    def hand_over(self) -> None:
+        """For a save that ends by itself. The main thread does the rest at its next bytecode."""
+        _drain(self._undo)
+        if self._has_collector:
+            _change_threshold(_RARELY, (0,))
+        self._on_main.ask()
+
+    def give_back(self) -> None:
+        _drain(self._undo)
+        _drain(self._undo_on_main)
+
+
+def _drain(steps: deque[Callable[[], object]]) -> None:
+    with contextlib.suppress(IndexError):
+        while True:
+            steps.pop()()
+
+
+def _put_back_depth(depth: int) -> None:
+    """Unless a task or a widget has set its own meanwhile."""
+    if sys.getrecursionlimit() == DEPTH:
+        sys.setrecursionlimit(depth)
+
+
+def _change_threshold(to: int, ours: tuple[int, ...]) -> None:
+    if gc.get_threshold()[0] in ours:
+        gc.set_threshold(to)
 
 
 def deepen_this_thread() -> bool:

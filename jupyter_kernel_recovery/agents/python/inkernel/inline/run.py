@@ -19,6 +19,7 @@ from .. import folders, manifest, room
 from ..chunks import ChunkStore, NoSnapshot, Written
 from ..protocol import Cgroup
 from ..reducers import CannotSave
+from ..retries import NEVER_STILL
 from ..saver import Harms
 from ..stacks import IN_USE
 from ..standing import Standing
@@ -41,6 +42,8 @@ _LOOK, _SIGN = 0.05, 1.0
 _SETTLE, _ANSWER = 0.02, 1.0
 #: Seconds of its own work between which it leaves a busy main thread alone, and for how long.
 _TURN, _STAND_BACK = 0.01, 0.1
+#: Seconds that it leaves it alone in all, beyond half of its time. An animation never rests.
+_COURTESY = 0.5
 _POLL = 0.002
 _BUSY = "an object that another thread or task may be using"
 
@@ -54,10 +57,13 @@ class Kernel:
     #: Tells the server that the save goes on, and has it look for a request for room.
     sign: Callable[[], None]
     on_end: Callable[[], None]
+    loan: Loan
     written: Written
     cgroup: Cgroup | None
     #: For a partial snapshot, of which an interrupt may take the cell away at any moment.
     standing: Standing | None
+    #: It runs a GUI's event loop, whose objects only its own thread may free.
+    has_gui: bool
 
 
 class Run(Watcher):
@@ -72,7 +78,9 @@ class Run(Watcher):
         self._may_ask = MOST_REQUESTS * (not job.is_partial)
         self._kernel, self._is_main_held = kernel, is_main_held
         self.scratch = os.path.join(job.folder, manifest.SCRATCH)
-        self.harms, self._loan = Harms(), Loan()
+        self.harms, self._loan = Harms(), kernel.loan
+        #: What it has had in hand, so that it is never the last to hold something.
+        self._kept: list[object] | None = [] if kernel.has_gui else None
         self._save: Save | None = None
         self._undo = contextlib.ExitStack()
         self._interrupts: list[Callable[[], object]] = []
@@ -85,6 +93,7 @@ class Run(Watcher):
         self.began = self.ticked_at = self._looked_at = self._signed_at = time.perf_counter()
         #: Not while `start` runs, on the main thread itself.
         self._stood_back_at = math.inf
+        self._stood_back_for = 0.0
         self.error: str | None = None
         #: The time that it took, if it got to the end; and its time on a processor.
         self.seconds, self.cpu_seconds = math.inf, 0.0
@@ -96,7 +105,8 @@ class Run(Watcher):
         self._save = self._job.begin(self, self.harms)
         self._stood_back_at = time.perf_counter()
         elder_ended = after.has_ended if after else None
-        self._loan.start(lambda: self._work(elder_ended), is_alone=not company.users_threads())
+        may_collect = bool(company.users_threads()) and not self._kernel.has_gui
+        self._loan.start(lambda: self._work(elder_ended), may_collect=may_collect)
 
     def give_way(self) -> None:
         """Returns once the user's code may run. One that has read everything still commits it."""
@@ -166,6 +176,10 @@ class Run(Watcher):
     def afterwards(self, undo: Callable[[], object]) -> None:
         self._undo.callback(undo)
 
+    def keep(self, value: object) -> None:
+        if (kept := self._kept) is not None:
+            kept.append(value)
+
     def to_hurry(self, interrupt: Callable[[], object]) -> None:
         self._interrupts.append(interrupt)
 
@@ -195,6 +209,9 @@ class Run(Watcher):
             self._let_go()
         finally:
             shutil.rmtree(self.scratch, ignore_errors=True)
+            if not (self.is_stopped or self._is_main_held):
+                self._loan.hand_over()
+                self._kernel.soon(lambda: None)
             self.cpu_seconds = time.thread_time()
             self.has_ended.set()
             self._kernel.on_end()
@@ -235,6 +252,11 @@ class Run(Watcher):
             self.tick()
             if has_stood_still():
                 return body
+            self.harms.variables.update(
+                (each["name"], NEVER_STILL)
+                for each in body["lost"]
+                if each["reason"] == NEVER_STILL
+            )
             found = _contents(body)
             changed = set() if before is None else _differing(before, found) - self._restless
             if before is not None and not changed:
@@ -264,17 +286,22 @@ class Run(Watcher):
         finally:
             self._job = self._save = None
             self.handles.clear()
-            self._loan.give_back()
+            if self._kept is not None:
+                self._loan.drop_later(self._kept)
+            self._kept = None
             self._has_let_go.set()
 
     def _stand_back(self, seconds: float) -> None:
         """While the main thread answers a request that is no cell, or runs a task."""
-        deadline = time.perf_counter() + seconds
+        began = time.perf_counter()
+        left = _COURTESY + (began - self.began) / 2 - self._stood_back_for
+        deadline = began + min(seconds, left)
         while not (self._is_main_held or self.is_stopped) and company.is_main_at_work():
             if time.perf_counter() > deadline:
                 break
             time.sleep(_POLL)
         self._stood_back_at = time.perf_counter()
+        self._stood_back_for += self._stood_back_at - began
 
     def _wait_for(self, condition: Callable[[], bool], seconds: float) -> None:
         deadline = time.perf_counter() + seconds

@@ -13,6 +13,7 @@ from ..holder import rested_at
 from ..protocol import Cgroup
 from ..standing import Standing
 from ..worker import Job
+from .interpreter import Loan
 from .run import GAVE_WAY, Kernel, Run
 
 NO_THREAD = "the kernel could start neither a process nor a thread"
@@ -30,7 +31,7 @@ class Runs:
         """`hurry` has `reap` called."""
         self._gauge, self._soon, self._hurry = gauge, soon, hurry
         self._runs: list[tuple[Run, Callable[[Outcome], None]]] = []
-        self._written = Written()
+        self._loan, self._written = Loan(), Written()
         #: What the next is expected to take, from the last two. None until one has been tried.
         self._prices: tuple[float, ...] = ()
 
@@ -53,10 +54,13 @@ class Runs:
         *,
         sign: Callable[[], None],
         on_end: Callable[[Outcome], None],
+        has_gui: bool,
         hold: float | None = None,
     ) -> None:
         """With `hold`, the main thread waits for it, and after that many seconds it gives way."""
-        kernel = Kernel(self._soon, sign, self._hurry, self._written, cgroup, standing)
+        kernel = Kernel(
+            self._soon, sign, self._hurry, self._loan, self._written, cgroup, standing, has_gui
+        )
         run = Run(job, kernel, is_main_held=hold is not None)
         try:
             run.start(after=self._runs[-1][0] if self._runs else None)
@@ -70,6 +74,7 @@ class Runs:
     def give_way(self) -> None:
         for run, _ in self._runs:
             run.give_way()
+        self._loan.give_back()
 
     def reap(self) -> None:
         while self._runs and self._runs[0][0].has_ended.is_set():

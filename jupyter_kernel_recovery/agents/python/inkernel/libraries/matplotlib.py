@@ -7,12 +7,14 @@ import itertools
 import sys
 from typing import Any
 
+from ..mentions import is_users
 from .contract import Library, Reducer, Save
 from .setting import Partly, Setting, options
 
 _FACES = ("matplotlib", "matplotlib.pyplot", "matplotlib.pylab", "pylab")
 _SETTERS = ("rc", "rcParams*", "rcdefaults", "rc_file*", "style.use", "ion", "ioff", "interactive")
 _MOST_FIGURES = 20
+_DEAF = "its handlers of clicks, keys and other events are no longer connected"
 
 
 def _read_backend(matplotlib: Any) -> tuple[Any, ...]:
@@ -109,18 +111,29 @@ class Matplotlib(Library):
         Setting("open figures", "matplotlib.pyplot", _read_figures, _write_figures),
     )
 
-    def inline_reducer(self, save: Save) -> Reducer:
-        return _Callbacks(sys.modules["matplotlib.cbook"].CallbackRegistry)
+    def reducer(self, save: Save) -> Reducer:
+        return _Callbacks(sys.modules["matplotlib.cbook"].CallbackRegistry, save)
 
 
 class _Callbacks(Reducer):
-    """To pickle a registry uses up one of its numbers, so a figure's pickles would all differ."""
+    """A registry's pickle leaves out nearly all of its callbacks."""
 
-    def __init__(self, kind: type) -> None:
-        self.types = (kind,)
+    def __init__(self, kind: type, save: Save) -> None:
+        self.types, self._note_change = (kind,), save.note_change
 
     def reduce(self, value: Any, *, may_share: bool) -> tuple[Any, bool]:
         reduction = value.__reduce_ex__(5)
+        # That has used up one of its numbers, so a figure's inline pickles would all differ.
         if type(number := reduction[2].get("_cid_gen")) is int:
             value._cid_gen = itertools.count(number)
+        kept = reduction[2]["callbacks"]
+        dropped = (
+            reference()
+            for signal, connected in value.callbacks.items()
+            for key, reference in connected.items()
+            if key not in kept.get(signal, ())
+        )
+        modules = (getattr(getattr(each, "func", each), "__module__", None) for each in dropped)
+        if any(module == "matplotlib.widgets" or is_users(module) for module in modules):
+            self._note_change(_DEAF)
         return reduction, False
