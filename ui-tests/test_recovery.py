@@ -117,7 +117,7 @@ def test_restarting_then_restoring_which_can_be_skipped(lab, open_notebook, insp
     script = f'while [ ! -e {gate} ]; do sleep 0.02; done; rm {gate}; exec "$@"'
     add_kernelspec(lab.home, "gated", ["sh", "-c", script, "sh", *IPYKERNEL])
     gate.touch()
-    slow = loaded_by("__import__('time').sleep(99)") + "slow = Bad()"
+    slow = loaded_by("time.sleep(99)") + "slow = bad_value()"
     tab = open_notebook(slow, "print('waited')", kernel="gated")
     save(tab, 0)
     kill(tab.kernel)

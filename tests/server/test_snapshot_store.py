@@ -172,11 +172,23 @@ def test_quota_holds_across_kernels_and_costs_only_what_does_not_fit(start, root
     assert second.run("small").text == "1"
 
 
+@pytest.fixture
+def saved_in_new_room(snapshot_method):
+    """What did fit is written first. Only a fork goes on to the rest once its kernel is dead."""
+
+    def save(client, code):
+        saved(client, code)
+        if snapshot_method == "inline":
+            client.kernel.until(lambda health: not health["snapshot"]["unprotected"])
+
+    return save
+
+
 @both_methods
-def test_rewritten_variable_of_over_half_the_quota_is_kept(start, root):
+def test_rewritten_variable_of_over_half_the_quota_is_kept(start, root, saved_in_new_room):
     client = start(snapshot_quota="40M")
     saved(client, NOISE.format(1, 24))
-    saved(client, "noise += 1")
+    saved_in_new_room(client, "noise += 1")
     variables = kill_and_recover(client.kernel)["variables"]
     assert (variables["lost"], client.run("float(noise.min()) >= 1").text) == ([], "True")
     assert size(root) <= 40 * MiB
@@ -191,12 +203,12 @@ def offered(serve, root):
 
 
 @both_methods
-def test_offers_make_room_only_for_what_can_fit(offered, serve, root):
+def test_offers_make_room_only_for_what_can_fit(offered, serve, root, saved_in_new_room):
     server = serve(settings={"snapshot_dir": root, "snapshot_quota": "40M"})
     client = server.api.start_kernel(path="a.ipynb").connect()
     saved(client, NOISE.format(1, 64))
     assert offered <= chunks(root).keys()
-    saved(client, NOISE.format(2, 32))
+    saved_in_new_room(client, NOISE.format(2, 32))
     assert not offered & chunks(root).keys()
     assert kill_and_recover(client.kernel)["variables"]["lost"] == []
     assert re.findall("a snapshot of .*/(.*) was deleted", server.log) == ["old.ipynb"]
