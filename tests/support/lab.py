@@ -46,6 +46,10 @@ def prepare_home(home: Path) -> None:
         file = home / "config" / "lab" / "user-settings" / f"{plugin}.jupyterlab-settings"
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps(settings))
+    # No page shows a Plotly figure, and each would load its 4 MB of script.
+    file = home / "config" / "labconfig" / "page_config.json"
+    file.parent.mkdir(exist_ok=True)
+    file.write_text(json.dumps({"disabledExtensions": {"jupyterlab-plotly": True}}))
 
 
 def write_notebook(
