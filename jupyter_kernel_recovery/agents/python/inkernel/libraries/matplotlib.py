@@ -126,7 +126,8 @@ class _Callbacks(Reducer):
         # That has used up one of its numbers, so a figure's inline pickles would all differ.
         if type(number := reduction[2].get("_cid_gen")) is int:
             value._cid_gen = itertools.count(number)
-        kept = reduction[2]["callbacks"]
+        # Before Matplotlib 3.3, the state has no such key.
+        kept = reduction[2].get("callbacks", {})
         dropped = (
             reference()
             for signal, connected in value.callbacks.items()
