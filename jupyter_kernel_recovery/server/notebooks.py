@@ -13,13 +13,15 @@ from ..core.timeline import Standing
 from ..store.snapshots import Line
 from ..supervision.services import Services
 from ..supervision.supervisor import Supervisor
-from ..tasks import Tasks
+from ..tasks import Tasks, happens
 from .incidents import Incidents
 from .kernels import Kernels
 
 #: Of the file's cells, and as many again of those that were run.
 _MOST_CELL_IDS = 128
 _LARGEST_NOTEBOOK = 64 * 2**20
+#: Seconds for which a snapshot folder that hangs may hold up a server's first kernels.
+_FIRST_READING = 5.0
 
 
 @dataclass
@@ -40,6 +42,12 @@ class Notebooks:
         self._root, self._kernels, self._incidents = root, kernels, incidents
         self._catalog, self._disk, self._tasks = services.catalog, services.disk, tasks
         self._known: dict[Supervisor, _Kernel] = {}
+        self._was_read = asyncio.Event()
+
+    async def first_reading(self) -> None:
+        """Of the snapshot folder. Once one wait has run out, no later kernel waits."""
+        await happens(self._was_read, _FIRST_READING)
+        self._was_read.set()
 
     def paths_of(self, kernel_id: str) -> tuple[str, ...]:
         supervisor = self._kernels.find(kernel_id)
@@ -82,7 +90,10 @@ class Notebooks:
             if has_changed and kernel.introduction and kernel.introduction.done():
                 kernel.introduction = None
                 self.notice(supervisor)
-        await self._catalog.refresh()
+        try:
+            await self._catalog.refresh()
+        finally:
+            self._was_read.set()
 
     async def moved(self, old: str, new: str | None) -> None:
         """A file or folder was renamed, or with `new` None, deleted."""
@@ -91,7 +102,7 @@ class Notebooks:
             kernel.paths = _moved(kernel.paths, old, new, "/")
             self._identify(supervisor, kernel)
         await self._catalog.refresh()
-        before, after = self._absolute(old), self._absolute(new) if new else None
+        before, after = self.absolute(old), self.absolute(new) if new else None
         for line in self._catalog.past_lines():
             paths = _moved(line.owner.notebooks, before, after, os.sep)
             if paths == line.owner.notebooks:
@@ -113,7 +124,7 @@ class Notebooks:
             kernel.session_paths = kernel.paths = paths
         if not kernel.paths:
             return
-        absolute = tuple(map(self._absolute, kernel.paths))
+        absolute = tuple(map(self.absolute, kernel.paths))
         kernel.file = file = await self._disk.run(lambda: _read(absolute))
         self._identify(supervisor, kernel)
         await self._catalog.refresh()
@@ -139,11 +150,11 @@ class Notebooks:
 
     def _identify(self, supervisor: Supervisor, kernel: _Kernel) -> None:
         if kernel.file:
-            file = replace(kernel.file, paths=tuple(map(self._absolute, kernel.paths)))
+            file = replace(kernel.file, paths=tuple(map(self.absolute, kernel.paths)))
             cell_ids = dict.fromkeys((*file.cell_ids[:_MOST_CELL_IDS], *kernel.ran))
             supervisor.identify(file, tuple(cell_ids))
 
-    def _absolute(self, path: str) -> str:
+    def absolute(self, path: str) -> str:
         return os.path.normpath(os.path.join(self._root, path.strip("/")))
 
 

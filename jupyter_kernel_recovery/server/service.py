@@ -38,6 +38,7 @@ class RecoveryService(Application):
     def __init__(self, app: ServerApp, settings: KernelRecovery) -> None:
         assert app.event_logger
         self._root, state_dir = os.path.realpath(app.root_dir), Path(settings.state_dir)
+        self._root_as_given = Path(app.root_dir)
         self._disk = disk = Disk(app.log)
         records = ServerRecords(state_dir, disk, self._root)
         tokens = (getattr(app.identity_provider, "token", ""), os.getenv("JUPYTERHUB_API_TOKEN"))
@@ -83,6 +84,15 @@ class RecoveryService(Application):
             return f"the console {one_line(title, 120)}"
         paths = self.notebooks.paths_of(kernel_id)
         return f"the notebook {one_line(paths[0], 120)}" if paths else super().name_of(kernel_id)
+
+    async def read_catalog(self) -> None:
+        await self.notebooks.first_reading()
+
+    def notebook_at(self, session_name: str) -> str | None:
+        path, root = Path(session_name), self._root_as_given
+        return (
+            self.notebooks.absolute(str(path.relative_to(root))) if root in path.parents else None
+        )
 
     def restart_route(self, kernel_id: str) -> str | None:
         return f"{PREFIX}/kernels/{kernel_id}/restart"

@@ -55,6 +55,12 @@ class Catalog:
     def past_lines(self) -> list[Line]:
         return self._past
 
+    def left_for(self, path: str) -> list[Snapshot]:
+        """Also by a server that is not known to be dead yet, which can take a minute."""
+        lines = (line for line in self._lines.values() if line.name not in self._living)
+        snapshots = (s for line in lines if path in line.owner.notebooks for s in line.snapshots)
+        return [s for s in snapshots if s.standing in (Standing.EARLIER, Standing.LIVING)]
+
     def has_line(self, name: str) -> bool:
         return name in self._ours
 

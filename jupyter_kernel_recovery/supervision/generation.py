@@ -69,6 +69,8 @@ class Generation:
         """Only a first launch raises, as stock's does. A later one that fails is a death."""
         if self.number > 1:
             await self._services.starts.take(self)
+        elif self._wiring.snapshots:
+            await self._services.application.read_catalog()
         try:
             self.process = await self._backend.launch(
                 self._make_agent, self._callbacks, new_ports=new_ports
@@ -194,7 +196,8 @@ class Generation:
         self.agent = self._backend.make_agent(self._on_report, snapshots=self._wiring.snapshots)
         if self.agent.limitation:
             self._services.errors.warn("temp folder", self.agent.limitation)
-        seed = self._wiring.hash_seed(environment.get("JPY_SESSION_NAME"))
+        notebook = self._services.application.notebook_at(environment.get("JPY_SESSION_NAME", ""))
+        seed = self._wiring.hash_seed(notebook)
         return self.agent.environment(environment, seed if self._wiring.snapshots else None)
 
     def _on_report(self, report: Report) -> None:

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Iterable
 
-from ..core.timeline import Snapshot, Standing
+from ..core.timeline import Snapshot, newest_first
 from ..store.catalog import Catalog
 
 
@@ -18,13 +18,7 @@ class HashSeeds:
         """A notebook's first kernel takes the seed of the snapshot that it will be offered."""
         if self._seed is None:
             self.renew()
-            lines = (
-                line for line in self._catalog.past_lines() if notebook in line.owner.notebooks
-            )
-            earlier = [
-                s for line in lines for s in line.snapshots if s.standing is Standing.EARLIER
-            ]
-            self.follow(sorted(earlier, key=lambda snapshot: snapshot.info.time)[-1:])
+            self.follow(newest_first(self._catalog.left_for(notebook))[:1] if notebook else ())
         assert self._seed
         return self._seed
 

@@ -67,6 +67,13 @@ class Application:
         """How to tell the user which kernel is meant."""
         return f"the kernel {kernel_id[:8]}"
 
+    async def read_catalog(self) -> None:
+        """Return once what earlier kernels left is known, or is taking too long."""
+
+    def notebook_at(self, session_name: str) -> str | None:
+        """The path that snapshots have for the notebook of a kernel's JPY_SESSION_NAME."""
+        return None
+
     def restart_route(self, kernel_id: str) -> str | None:
         return None
 

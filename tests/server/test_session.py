@@ -199,15 +199,56 @@ def test_strings_hash_as_before_until_a_clean_restart(client, kernel):
     assert client.run("hash('user')").text == first
 
 
-def test_next_kernel_of_a_notebook_hashes_as_its_offer_did(serve):
+SLOW_FIRST_READING = """
+import time
+from jupyter_kernel_recovery.store.snapshots import SnapshotStore as Store
+def slowly(store, lines=Store.lines):
+    Store.lines = lines
+    time.sleep(0.7)
+    return lines(store)
+Store.lines = slowly
+"""
+
+
+@pytest.mark.parametrize("case", ["slow folder", "lost server", "linked root"])
+def test_next_kernel_of_a_notebook_hashes_as_its_offer_did(serve, tmp_path, case):
+    if case == "linked root":
+        if os.name == "nt":
+            pytest.skip("a link needs a privilege on Windows")
+        (tmp_path / "elsewhere").mkdir()
+        (tmp_path / "work").symlink_to(tmp_path / "elsewhere")
     server = serve()
     (server.root / "a.ipynb").write_text("{}")
     saved(server.api.start_kernel(path="a.ipynb").connect(), "bucket = hash('user')")
-    server.stop()
-    kernel = serve().api.start_kernel(path="a.ipynb")
+    if case == "lost server":
+        server.process.kill()
+        server.process.wait()
+    else:
+        server.stop()
+    server = serve(config=SLOW_FIRST_READING * (case != "linked root"))
+    kernel = server.api.start_kernel(path="a.ipynb")
     kernel.until(lambda health: health["offer"] and health["phase"] == "running")
     assert warnings_in(kernel.restore()) == set()
     check(kernel.connect(), "bucket == hash('user')")
+
+
+HUNG_FOLDER = """
+import os, time
+from jupyter_kernel_recovery.server import notebooks
+from jupyter_kernel_recovery.store.snapshots import SnapshotStore as Store
+def hang(store, lines=Store.lines):
+    while not os.path.exists("answers"): time.sleep(0.01)
+    return lines(store)
+Store.lines, notebooks._FIRST_READING = hang, 0.1
+"""
+
+
+def test_kernel_starts_though_the_snapshot_folder_hangs(serve):
+    server = serve(config=HUNG_FOLDER)
+    client = server.api.start_kernel(path="a.ipynb").connect()
+    assert client.run("x = 6 * 7; x").text == "42"
+    (server.home / "answers").touch()
+    client.kernel.until(lambda health: health["snapshot"] and health["snapshot"]["as_of"] == 1)
 
 
 def test_one_bad_part_costs_only_that_part(client):
