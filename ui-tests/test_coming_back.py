@@ -193,7 +193,9 @@ def test_two_browsers_share_the_output_the_prompts_and_stop(lab, open_notebook, 
         pace.numbered(until=1), "a = input('a?')\nb = input('b?')\ninput('c?')", "a, b"
     )
     first.run(0)
-    first.run(1)
+    # A click could not catch it, since the output above keeps pushing it down.
+    first.command("notebook:move-cursor-down")
+    first.command("notebook:run-cell")
     more_lines_come(first)
     second = open_tab(lab, path=first.path)
     more_lines_come(second)

@@ -29,10 +29,11 @@ def test_panel_shows_what_is_at_stake_saves_and_restores(lab, open_tab, inspect)
     expect(panel.locator("[data-list=unprotected] li")).to_contain_text(
         [re.compile("^g .*generator")]
     )
-    run(tab, 1)
-    expect(largest.first).to_have_text("bigger 40 MiB")
+    # Not after the next cell: two are kept, and that cell's own might be the second.
     panel.get_by_role("button", name="Save now").click()
     expect(panel.get_by_role("status")).to_have_text("Saved.")
+    run(tab, 1)
+    expect(largest.first).to_have_text("bigger 40 MiB")
     timeline = panel.locator("[data-list=timeline] li")
     expect(timeline).to_contain_text(["After cell [2]", "After cell [1]"])
     inspect(tab, "protection")
