@@ -89,10 +89,11 @@ class RecoveryService(Application):
         await self.notebooks.first_reading()
 
     def notebook_at(self, session_name: str) -> str | None:
-        path, root = Path(session_name), self._root_as_given
-        return (
-            self.notebooks.absolute(str(path.relative_to(root))) if root in path.parents else None
-        )
+        # It is relative for a session that has no name.
+        path, root = self._root_as_given / session_name, self._root_as_given
+        if root not in path.parents:
+            return None
+        return self.notebooks.absolute(str(path.relative_to(root)))
 
     def restart_route(self, kernel_id: str) -> str | None:
         return f"{PREFIX}/kernels/{kernel_id}/restart"

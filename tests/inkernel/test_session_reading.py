@@ -90,3 +90,10 @@ values = st.recursive(
 def test_fingerprints_are_equal_exactly_if_the_values_are(one, other):
     assert fingerprint(Holder(one)) == fingerprint(Holder(copy.deepcopy(one)))
     assert (fingerprint(Holder(one)) == fingerprint(Holder(other))) == (repr(one) == repr(other))
+
+
+@pytest.mark.parametrize(
+    "cell", ["hash(s)", "h = hash", "df.a.apply(hash)", "sorted(s, key=hash)", "s.__hash__()"]
+)
+def test_use_of_hash_is_found_however_it_is_spelt(cell):
+    assert facts_of("hashes = rehash(s)", cell, "hashed = s.hashable").called["hash"] == 2

@@ -10,6 +10,7 @@ import textwrap
 import pytest
 
 from tests.scenes import check, goes_on_alike, kill_and_recover, saved, survive, warnings_in
+from tests.support.client import Kernel
 
 LIBRARY = """
 import ctypes
@@ -210,9 +211,9 @@ Store.lines = slowly
 """
 
 
-@pytest.mark.parametrize("case", ["slow folder", "lost server", "linked root"])
+@pytest.mark.parametrize("case", ["slow folder", "lost server", "linked root, no name"])
 def test_next_kernel_of_a_notebook_hashes_as_its_offer_did(serve, tmp_path, case):
-    if case == "linked root":
+    if is_odd := case == "linked root, no name":
         if os.name == "nt":
             pytest.skip("a link needs a privilege on Windows")
         (tmp_path / "elsewhere").mkdir()
@@ -225,11 +226,31 @@ def test_next_kernel_of_a_notebook_hashes_as_its_offer_did(serve, tmp_path, case
         server.process.wait()
     else:
         server.stop()
-    server = serve(config=SLOW_FIRST_READING * (case != "linked root"))
-    kernel = server.api.start_kernel(path="a.ipynb")
+    api = serve(config="" if is_odd else SLOW_FIRST_READING).api
+    session = {"path": "a.ipynb", "type": "notebook", "name": None if is_odd else "a.ipynb"}
+    kernel = Kernel(api, api.call("POST", "api/sessions", session)["kernel"]["id"])
     kernel.until(lambda health: health["offer"] and health["phase"] == "running")
     assert warnings_in(kernel.restore()) == set()
     check(kernel.connect(), "bucket == hash('user')")
+
+
+def test_other_hashes_are_named_for_variables_that_once_joined_a_kernels_own(serve):
+    server = serve()
+    (server.root / "a.ipynb").write_text("{}")
+    saved(server.api.start_kernel(path="a.ipynb").connect(), "buckets = list(map(hash, 'ab'))")
+    server.stop()
+    kernel = (server := serve()).api.start_kernel(path="a.ipynb")
+    kernel.until(lambda health: health["offer"])
+    saved(kernel.connect(), "own = 1")
+    assert "string hashes" not in warnings_in(kernel.restore())
+    kernel.save()
+    server.stop()
+    server = serve()
+    session = {"path": "a.ipynb", "type": "notebook", "name": "a title"}
+    kernel = Kernel(server.api, server.api.call("POST", "api/sessions", session)["kernel"]["id"])
+    kernel.until(lambda health: health["offer"] and health["phase"] == "running")
+    assert warnings_in(kernel.restore()) == {"string hashes"}
+    check(kernel.connect(), "own == 1 and buckets != list(map(hash, 'ab'))")
 
 
 HUNG_FOLDER = """

@@ -61,14 +61,16 @@ class Reviver:
         if self._may_write and self._record:
             self._session.transcript.continue_from(self._facts, self._record["has_definitions"])
             history.name_results(shell)
+        else:
+            self._session.transcript.note_merge(self._facts)
         if self.replaced and history.reloads_by_itself(shell):
             self.replaced = modules.upgraded(self._modules)
         for name, reason in self.replaced.items():
             if name in sys.modules:
                 self._lose(name, reason, self._facts["modules"].get(name))
         cell = self._facts.get("called", {}).get("hash")
-        if cell and self._record["hash"] != hash("jupyter"):
-            self._lose("string hashes", _HASHES, cell)
+        if cell is not None and self._record["hash"] != hash("jupyter"):
+            self._lose("string hashes", _HASHES, cell or None)
         return {"restored": self._restored, "lost": list(self._lost.values())}
 
     def inputs(self) -> dict[int, str]:

@@ -20,7 +20,7 @@ from typing import Any
 
 #: Cells that are left for the writer to read. Older ones are read by the kernel, one for each new.
 _BACKLOG = 300
-_TELLING = re.compile(r"import|[.(\[]")
+_TELLING = re.compile(r"import|hash|[.(\[]")
 _DEFINING = re.compile(r"\b(def|class|lambda|run_line_magic|patch)\b")
 _PYTHON_MAGICS = ("time", "timeit", "capture", "prun")
 _PYLAB = "import numpy as np, matplotlib.pyplot as plt; from matplotlib.pylab import *"
@@ -81,6 +81,11 @@ class Transcript:
         for name, own in vars(self.facts()).items():
             own.update({**recorded.get(name, {}), **own})
 
+    def note_merge(self, recorded: dict[str, dict[str, Any]]) -> None:
+        """Only a snapshot's variables have come, but they may hold hashes. No cell here is 0."""
+        if "hash" in recorded.get("called", ()):
+            self._facts.called.setdefault("hash", 0)
+
     def _read(self, code: str, count: int) -> None:
         _Reader(self._facts, count, self._user_ns).read(code)
 
@@ -138,6 +143,8 @@ class _Reader(ast.NodeVisitor):
     def visit_Name(self, node: ast.Name) -> None:
         if not isinstance(node.ctx, ast.Load):
             self._bind(node.id, None)
+        elif node.id == "hash":
+            self._facts.called["hash"] = self._count
 
     def visit_Attribute(self, node: ast.Attribute) -> None:
         if not isinstance(node.ctx, ast.Load):
@@ -162,7 +169,7 @@ class _Reader(ast.NodeVisitor):
         texts = [a.value for a in arguments if isinstance(a, ast.Constant) and type(a.value) is str]
         self._note(self._facts.called, function)
         name = function.id if isinstance(function, ast.Name) else getattr(function, "attr", "")
-        if name == "hash":
+        if name in ("hash", "__hash__"):
             self._facts.called["hash"] = self._count
         elif name in ("setattr", "delattr") and arguments[1:]:
             if isinstance(arguments[1], ast.Constant) and texts and texts[0].isidentifier():
