@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from ..core.enums import Cause
 from ..core.incident import CellRef, Incident
@@ -39,7 +40,8 @@ class Notebooks:
     def __init__(
         self, root: str, kernels: Kernels, incidents: Incidents, services: Services, tasks: Tasks
     ) -> None:
-        self._root, self._kernels, self._incidents = root, kernels, incidents
+        self._root, self._root_as_given = os.path.realpath(root), Path(root)
+        self._kernels, self._incidents = kernels, incidents
         self._catalog, self._disk, self._tasks = services.catalog, services.disk, tasks
         self._known: dict[Supervisor, _Kernel] = {}
         self._was_read = asyncio.Event()
@@ -48,6 +50,11 @@ class Notebooks:
         """Of the snapshot folder. Once one wait has run out, no later kernel waits."""
         await happens(self._was_read, _FIRST_READING)
         self._was_read.set()
+
+    def at(self, session_name: str) -> str | None:
+        """Of a JPY_SESSION_NAME, which is relative for a session that has no name."""
+        path, root = self._root_as_given / session_name, self._root_as_given
+        return self._absolute(str(path.relative_to(root))) if root in path.parents else None
 
     def paths_of(self, kernel_id: str) -> tuple[str, ...]:
         supervisor = self._kernels.find(kernel_id)
@@ -102,7 +109,7 @@ class Notebooks:
             kernel.paths = _moved(kernel.paths, old, new, "/")
             self._identify(supervisor, kernel)
         await self._catalog.refresh()
-        before, after = self.absolute(old), self.absolute(new) if new else None
+        before, after = self._absolute(old), self._absolute(new) if new else None
         for line in self._catalog.past_lines():
             paths = _moved(line.owner.notebooks, before, after, os.sep)
             if paths == line.owner.notebooks:
@@ -124,7 +131,7 @@ class Notebooks:
             kernel.session_paths = kernel.paths = paths
         if not kernel.paths:
             return
-        absolute = tuple(map(self.absolute, kernel.paths))
+        absolute = tuple(map(self._absolute, kernel.paths))
         kernel.file = file = await self._disk.run(lambda: _read(absolute))
         self._identify(supervisor, kernel)
         await self._catalog.refresh()
@@ -150,11 +157,11 @@ class Notebooks:
 
     def _identify(self, supervisor: Supervisor, kernel: _Kernel) -> None:
         if kernel.file:
-            file = replace(kernel.file, paths=tuple(map(self.absolute, kernel.paths)))
+            file = replace(kernel.file, paths=tuple(map(self._absolute, kernel.paths)))
             cell_ids = dict.fromkeys((*file.cell_ids[:_MOST_CELL_IDS], *kernel.ran))
             supervisor.identify(file, tuple(cell_ids))
 
-    def absolute(self, path: str) -> str:
+    def _absolute(self, path: str) -> str:
         return os.path.normpath(os.path.join(self._root, path.strip("/")))
 
 

@@ -38,7 +38,6 @@ class RecoveryService(Application):
     def __init__(self, app: ServerApp, settings: KernelRecovery) -> None:
         assert app.event_logger
         self._root, state_dir = os.path.realpath(app.root_dir), Path(settings.state_dir)
-        self._root_as_given = Path(app.root_dir)
         self._disk = disk = Disk(app.log)
         records = ServerRecords(state_dir, disk, self._root)
         tokens = (getattr(app.identity_provider, "token", ""), os.getenv("JUPYTERHUB_API_TOKEN"))
@@ -49,7 +48,7 @@ class RecoveryService(Application):
         self.kernels = kernels = Kernels(app, services.errors)
         journal = Journal(state_dir, disk)
         self.incidents = Incidents(journal, self._root, kernels, self._emitter, app.log)
-        self.notebooks = Notebooks(self._root, kernels, self.incidents, services, self._tasks)
+        self.notebooks = Notebooks(app.root_dir, kernels, self.incidents, services, self._tasks)
         self._records = KernelRecords(records, disk, self.notebooks)
         self._lost = LostServers(records, disk, self.incidents, self.notebooks, self._tasks)
         app.event_logger.add_listener(schema_id=_CONTENTS_EVENT, listener=self._on_contents)
@@ -89,11 +88,7 @@ class RecoveryService(Application):
         await self.notebooks.first_reading()
 
     def notebook_at(self, session_name: str) -> str | None:
-        # It is relative for a session that has no name.
-        path, root = self._root_as_given / session_name, self._root_as_given
-        if root not in path.parents:
-            return None
-        return self.notebooks.absolute(str(path.relative_to(root)))
+        return self.notebooks.at(session_name)
 
     def restart_route(self, kernel_id: str) -> str | None:
         return f"{PREFIX}/kernels/{kernel_id}/restart"

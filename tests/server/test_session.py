@@ -10,7 +10,6 @@ import textwrap
 import pytest
 
 from tests.scenes import check, goes_on_alike, kill_and_recover, saved, survive, warnings_in
-from tests.support.client import Kernel
 
 LIBRARY = """
 import ctypes
@@ -227,8 +226,7 @@ def test_next_kernel_of_a_notebook_hashes_as_its_offer_did(serve, tmp_path, case
     else:
         server.stop()
     api = serve(config="" if is_odd else SLOW_FIRST_READING).api
-    session = {"path": "a.ipynb", "type": "notebook", "name": None if is_odd else "a.ipynb"}
-    kernel = Kernel(api, api.call("POST", "api/sessions", session)["kernel"]["id"])
+    kernel = api.start_kernel(path="a.ipynb", title=None if is_odd else "a.ipynb")
     kernel.until(lambda health: health["offer"] and health["phase"] == "running")
     assert warnings_in(kernel.restore()) == set()
     check(kernel.connect(), "bucket == hash('user')")
@@ -245,9 +243,7 @@ def test_other_hashes_are_named_for_variables_that_once_joined_a_kernels_own(ser
     assert "string hashes" not in warnings_in(kernel.restore())
     kernel.save()
     server.stop()
-    server = serve()
-    session = {"path": "a.ipynb", "type": "notebook", "name": "a title"}
-    kernel = Kernel(server.api, server.api.call("POST", "api/sessions", session)["kernel"]["id"])
+    kernel = serve().api.start_kernel(path="a.ipynb", title="a title")
     kernel.until(lambda health: health["offer"] and health["phase"] == "running")
     assert warnings_in(kernel.restore()) == {"string hashes"}
     check(kernel.connect(), "own == 1 and buckets != list(map(hash, 'ab'))")

@@ -19,10 +19,12 @@ def eventually(look, what, seconds=PATIENCE):
 
 
 class Api(client.Api):
-    def start_kernel(self, name="python3", path=None):
+    def start_kernel(self, name="python3", path=None, *, title=...):
+        """`title` is the session's name, by default its path."""
         if path is None:
             return Kernel(self, super().start_kernel(name).id)
-        session = {"path": path, "name": path, "type": "notebook", "kernel": {"name": name}}
+        title = path if title is ... else title
+        session = {"path": path, "name": title, "type": "notebook", "kernel": {"name": name}}
         return Kernel(self, self.call("POST", "api/sessions", session)["kernel"]["id"])
 
 
