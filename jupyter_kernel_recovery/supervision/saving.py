@@ -185,13 +185,12 @@ class SnapshotTaker:
 
     async def begin_to_save(self, generation: Generation, as_of: int, seconds: float) -> None:
         """Returns once a writer holds the state as of that cell, if one does in time."""
-        newest = self._begun or ((s := choose(self.timeline, Resume(self.line))) and s.info)
-        if self.line and as_of > (newest.as_of if newest else 0):
-            # Restarts that are asked for together go on together.
-            before = (self.line, self._begun)
+        line = self.line
+        if line and not self._holds(as_of):
             ticket = self._demand(generation)
+            # Any writer of that state will do, so that restarts that come together go on together.
             await self._changes.within(
-                seconds, lambda: (self.line, self._begun) != before or self._has_begun(ticket)
+                seconds, lambda: self.line != line or self._holds(as_of) or self._has_begun(ticket)
             )
 
     def tend(self, generation: Generation) -> None:
@@ -216,6 +215,10 @@ class SnapshotTaker:
         self._ticket += 1
         generation.agent.send(SaveNow(self._ticket))
         return self._ticket
+
+    def _holds(self, as_of: int) -> bool:
+        newest = self._begun or ((s := choose(self.timeline, Resume(self.line))) and s.info)
+        return as_of <= (newest.as_of if newest else 0)
 
     def _has_begun(self, ticket: int) -> bool:
         return max(self._begun_ticket, self._saved.ticket if self._saved else 0) >= ticket

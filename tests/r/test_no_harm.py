@@ -1,6 +1,7 @@
 """With no fault, an R kernel of ours shows what a stock one does."""
 
 import os
+import signal
 import subprocess
 
 import psutil
@@ -14,6 +15,7 @@ from tests.support.client import eventually
 
 pytestmark = pytest.mark.usefixtures("linux")
 
+SLEEPS = "cat('begun'); flush.console(); Sys.sleep(1000)"
 CELLS = (
     "set.seed(2)",
     """print(runif(1)); print(ls(all.names = TRUE)); print(unique(search())); print(getOption("from_profile"))
@@ -124,7 +126,7 @@ def test_faults_in_saving_never_reach_a_cell(server, folder):
 
     # An interrupt goes to the kernel's whole group, and a holder must not be in that.
     run(client, "rm(bad); good <- 2")
-    running = client.submit("cat('begun'); flush.console(); Sys.sleep(1000)")
+    running = client.submit(SLEEPS)
     client.wait(running, lambda answer: answer.stream())
     kernel.until(lambda health: health["snapshot"]["as_of"] == 3)
     kernel.action("interrupt")
@@ -135,11 +137,29 @@ def test_faults_in_saving_never_reach_a_cell(server, folder):
     answer = run(client, "for (each in all) close(each); good <- 3")
     assert answer.stream("stderr") == ""
 
-    # A restart ends the kernel's group too, and can be undone.
+    # A restart can be undone, whenever the news of that failure comes.
     kernel.action("restart")
     holds(client, "!exists('good')")
-    before = eventually(
-        lambda: kernel.route("GET", "snapshots")["before_restart"], "the state before the restart"
-    )
-    kernel.route("POST", "restart", {"restore": before})
+    kernel.route("POST", "restart", {"restore": kernel.route("GET", "snapshots")["before_restart"]})
     holds(client, "good == 3")
+
+
+#: A holder collects garbage before it does anything else.
+LATE_HOLDERS = """invisible(suppressMessages(trace("gc", print = FALSE, where = baseenv(),
+    bquote(while (Sys.getpid() != .(Sys.getpid()) && file.exists("wait")) {
+        file.create("held"); Sys.sleep(0.02)
+    }))))"""
+
+
+def test_holder_that_is_late_to_run_is_out_of_the_kernels_group_and_ports(server, folder):
+    client = start_r(server, f"{folder.name}/a.ipynb")
+    kernel = client.kernel
+    (folder / "wait").touch()
+    run(client, f"{LATE_HOLDERS}; x <- 1")
+    eventually((folder / "held").exists, "a holder")
+    client.wait(client.submit(SLEEPS), lambda answer: answer.stream())
+    os.killpg(kernel.health()["pid"], signal.SIGKILL)
+    kernel.until(lambda health: health["restore"])
+    (folder / "wait").unlink()
+    holds(client, "x == 1")
+    assert kernel.health()["generation"] == 2

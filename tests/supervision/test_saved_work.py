@@ -194,6 +194,21 @@ async def test_restart_can_be_undone_to_the_last_cell(world):
     assert "1 variable is back" in rig.notices[await first_cell(rig)]
 
 
+@pytest.mark.parametrize("news", ["began", "failed"])
+@in_world
+async def test_restart_waits_for_the_last_cell_whatever_it_hears_of_the_one_before(world, news):
+    rig = await world.start()
+    await rig.saved("x = 1")
+    await rig.run("x = 2")
+    rig.behaviour.demand_seconds = 0.5
+    restart = asyncio.ensure_future(rig.supervisor.restart())
+    await asyncio.sleep(0.1)
+    rig.kernel.agent.tell_of_an_older_writer(failed=news == "failed")
+    await restart
+    await rig.supervisor.restart_and_restore("latest")
+    assert rig.kernel.variables == {"x": 2}
+
+
 async def first_cell(rig):
     await rig.reply(name := rig.submit("pass"))
     return name

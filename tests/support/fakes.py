@@ -42,6 +42,8 @@ class Behaviour:
     unkillable: bool = False
     save_error: str | None = None
     write_seconds: float = WRITE
+    #: Before it begins a snapshot that was demanded.
+    demand_seconds: float = WIRE
 
 
 class FakeKernel(KernelProcess):
@@ -250,7 +252,7 @@ class FakeAgent(NoAgent):
                 self._target = None
             case protocol.SaveNow(ticket):
                 self._ticket = ticket
-                self.changed(self._as_of, WIRE)
+                self.changed(self._as_of, self._behaviour.demand_seconds)
             case protocol.Restore():
                 self._loading = self._kernel.spawn(self._restore(order))
             case protocol.SkipRestore():
@@ -277,6 +279,13 @@ class FakeAgent(NoAgent):
         self._is_writing = False
         self._report(protocol.Saved(target.folder, ticket, None))
         await self._save_after(0)
+
+    def tell_of_an_older_writer(self, *, failed):
+        folder = self._target.folder
+        if failed:
+            return self._report(protocol.Saved(folder, 0, "its writer was killed"))
+        self.writers.append(FakeWriter(asyncio.sleep(WIRE)))
+        self._report(protocol.Writing(len(self.writers) - 1, folder, 0, 0))
 
     async def save_partial(self, **variables):
         """As from the middle of the running cell."""

@@ -4,8 +4,12 @@ parallel_ <- function(name) get(name, asNamespace("parallel"))
 
 # R reads a package's function from disk at its first use, which each fork would do anew.
 load_forking <- function() {
-  lapply(c("mcfork", "sendMaster", "readChild", "rmChild"), parallel_)
+  lapply(c("mcfork", "sendMaster", "readChild", "rmChild", "closeFD"), parallel_)
   list(tools::pskill, tools::SIGKILL)
+  if (is.null(agent$libc)) {
+    mapped <- grep("/(libc[.-]|ld-musl)[^/]*$", read_lines("/proc/self/maps"), value = TRUE)
+    agent$libc <- sub("^[^/]*", "", mapped[[1L]])
+  }
 }
 
 # Runs `work()` in a process that is no child of this one, and returns its pid.
@@ -14,6 +18,7 @@ load_forking <- function() {
 # short some later call of ZeroMQ's. So a go-between forks it, and is gone before we go on.
 fork_detached <- function(work) {
   go_between <- fork_child(function() {
+    leave_group_and_ports()
     child <- parallel_("mcfork")(estranged = TRUE)
     if (inherits(child, "masterProcess")) without_finalizers(work) else tell_parent(child$pid)
   })
@@ -87,11 +92,17 @@ write_text <- function(text, path) {
   tryCatch(is.null(writeBin(charToRaw(text), path)), error = function(e) FALSE)
 }
 
-# Leaves the kernel's process group, its ports, and the pipes and locks of its user.
-leave_kernel <- function() {
+# While the kernel still waits: a fork may not get a core before its kernel has been replaced.
+leave_group_and_ports <- function() {
   # R has no function for it, but the C library's takes no argument.
-  libc <- grep("/(libc[.-]|ld-musl)[^/]*$", read_lines("/proc/self/maps"), value = TRUE)[[1L]]
-  .C(getNativeSymbolInfo("setsid", dyn.load(sub("^[^/]*", "", libc))))
+  .C(getNativeSymbolInfo("setsid", dyn.load(agent$libc)))
+  paths <- list.files("/proc/self/fd", full.names = TRUE)
+  sockets <- paths[which(startsWith(Sys.readlink(paths), "socket:"))]
+  parallel_("closeFD")(as.integer(basename(sockets)))
+}
+
+# The pipes and locks of the kernel's user among them.
+close_descriptors <- function() {
   parallel_("closeStdout")(to.null = TRUE)
   parallel_("closeStderr")(to.null = TRUE)
   descriptors <- as.integer(list.files("/proc/self/fd"))

@@ -22,7 +22,7 @@ hold <- function(seconds, kernel, older, taken) {
   outcome <- tryCatch(
     {
       write_text(HOLDER_NAME, "/proc/self/comm")
-      leave_kernel()
+      close_descriptors()
       write_text("1000", "/proc/self/oom_score_adj")
       if (is_dismissed_within(seconds, kernel, older)) DISMISSED else run_workers(taken)
     },
