@@ -12,8 +12,10 @@ import jupyter_kernel_test
 import jupyter_server
 import pytest
 from jupyter_core.utils import run_sync
+from jupyter_kernel_test.msgspec_v5 import validate_message
 
 from jupyter_kernel_recovery import RecoveringKernelManager
+from jupyter_kernel_recovery.cli.client import PATIENCE
 
 
 @pytest.mark.timeout(900)
@@ -91,6 +93,17 @@ class Conformance(jupyter_kernel_test.KernelTests):
     code_inspect_sample = "zip"
     code_clear_output = "from IPython.display import clear_output; clear_output()"
 
+    def flush_channels(self):
+        """Upstream's takes a tenth of a second of silence for the end."""
+        last = self.kc.kernel_info()
+        while self.kc.get_shell_msg(timeout=PATIENCE)["parent_header"]["msg_id"] != last:
+            pass
+        while True:
+            validate_message(message := self.kc.iopub_channel.get_msg())
+            state = message["content"].get("execution_state")
+            if (message["parent_header"].get("msg_id"), state) == (last, "idle"):
+                return
+
 
 def test_jupyter_kernel_test_on_a_supervised_kernel(home, monkeypatch):
     def start(kernel_name):
@@ -102,6 +115,9 @@ def test_jupyter_kernel_test_on_a_supervised_kernel(home, monkeypatch):
         # It expects jupyter_client's blocking classes.
         manager.shutdown_kernel = run_sync(manager.shutdown_kernel)
         client.get_shell_msg = run_sync(client.get_shell_msg)
+        # It gives a kernel a tenth of a second from one message to the next.
+        get_msg = run_sync(client.iopub_channel.get_msg)
+        client.iopub_channel.get_msg = lambda timeout=None: get_msg(PATIENCE)
         return manager, client
 
     monkeypatch.setattr(jupyter_kernel_test, "start_new_kernel", start)
