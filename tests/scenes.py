@@ -230,6 +230,11 @@ def mount(stack, folder, options):
     return folder
 
 
+def grow_past(limit):
+    """As GROW, but slowly near that many MiB: a server that stalls would else find it must kill."""
+    return GROW.replace("0.01", f"0.01 if 4 * len(big) < {limit - 80} else 0.1")
+
+
 def native(folder, source, compiler="cc"):
     """Compile a function `f`, and return the cell that calls it."""
     library = folder / "native.so"

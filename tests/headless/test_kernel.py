@@ -16,7 +16,7 @@ import psutil
 import pytest
 from jupyter_client.provisioning import KernelProvisionerFactory
 from jupyter_client.restarter import KernelRestarter
-from scenes import DEADLOCK, FOREVER, IPYKERNEL, ON_WINDOWS, SIGKILL, add_language, alive
+from scenes import DEADLOCK, FOREVER, IPYKERNEL, ON_WINDOWS, SIGKILL, add_language, alive, grow_past
 
 from jupyter_kernel_recovery import (
     BlockingRecoveringKernel,
@@ -225,9 +225,7 @@ async def test_other_language(home):
 
 async def test_memory_guard():
     async with RecoveringKernel(memory_limit="200M") as kernel:
-        result = await kernel.execute(
-            "import time; a = []\nwhile 1: a.append(b'x' * 2**21); time.sleep(0.01)"
-        )
+        result = await kernel.execute("big = []\n" + grow_past(200))
         assert result.error.ename == "MemoryError"
 
 

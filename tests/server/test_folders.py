@@ -4,7 +4,7 @@ import errno
 import shutil
 import subprocess
 
-from scenes import GROW, kill_and_recover, mount, saved
+from scenes import grow_past, kill_and_recover, mount, saved
 
 from tests.support.client import eventually
 
@@ -77,7 +77,7 @@ def test_emptied_folders_are_made_again(serve, tmp_path, tmp_path_factory):
         eventually(lambda: list(root.glob("*/chunks/*")), "a new snapshot, with no cell")
         client.kernel.until(lambda h: h["snapshot"], snapshot_detail=None)
     empty(temp)
-    assert client.run("big = []\n" + GROW).error.startswith("MemoryError")
+    assert client.run("big = []\n" + grow_past(300)).error.startswith("MemoryError")
     delete(root)
     saved(client, "del big")
     assert "at line 2 of a cell" in client.run(CRASH).error

@@ -4,7 +4,18 @@ import signal
 import sys
 
 import pytest
-from scenes import FOREVER, GROW, IPYKERNEL, SLOW, add_language, alive, native, saved, writer_of
+from scenes import (
+    FOREVER,
+    GROW,
+    IPYKERNEL,
+    SLOW,
+    add_language,
+    alive,
+    grow_past,
+    native,
+    saved,
+    writer_of,
+)
 
 from jupyter_kernel_recovery.cli.client import RECOVERY
 from tests.support.client import eventually
@@ -160,7 +171,7 @@ def test_only_what_the_stopped_cell_started_is_signalled(serve):
     client.run(f"""import concurrent.futures, subprocess, sys, threading
 go, old = threading.Event(), {start}
 queued = concurrent.futures.ThreadPoolExecutor(1).submit(lambda: go.wait() and {start})""")
-    hog = "big = []\n" + GROW
+    hog = "big = []\n" + grow_past(200)
     stopped = client.run(f"""go.set(); queued.result()
 new = subprocess.Popen([sys.executable, '-c', {hog!r}], stderr=subprocess.PIPE, text=True)
 new.wait()""")
@@ -208,7 +219,7 @@ def test_guard_owns_up_when_its_interrupt_ends_a_kernel(serve):
     add_kernelspec(server.home, "touchy", [sys.executable, *IPYKERNEL[1:]], language="other")
     client = server.api.start_kernel("touchy").connect()
     leaves = "import os, signal; signal.signal(signal.SIGINT, lambda *_: os._exit(0)); big = []\n"
-    answer = client.run(leaves + GROW)
+    answer = client.run(leaves + grow_past(200))
     assert ("memory guard" in answer.error, "still here" in answer.stream("stderr")) == (
         True,
         False,
@@ -228,7 +239,7 @@ context = multiprocessing.get_context("fork"); barrier = context.Barrier(3); poo
 def test_memory_limit_stops_a_cell_with_no_cgroup(serve):
     client = serve(settings={"memory_limit": "300 MiB"}).api.start_kernel().connect()
     client.run("big = []")
-    assert "of 300 MiB" in client.run(GROW).error
+    assert "of 300 MiB" in client.run(grow_past(300)).error
     assert client.kernel.incidents() == []
 
 

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from scenes import GROW, add_language
+from scenes import add_language, grow_past
 
 from tests.support.timeouts import shortened
 
@@ -54,7 +54,7 @@ def test_requests_that_get_no_reply_hold_up_neither_the_guard_nor_recycling(serv
     send(odd, "dance_request", msg_id="unknown")
     send(odd, msg_id="unreadable", version=5)
     odd.wait(odd.send("kernel_info_request", {}))
-    assert client.run("big = []\n" + GROW).error.startswith("MemoryError")
+    assert client.run("big = []\n" + grow_past(300)).error.startswith("MemoryError")
     send(odd, msg_id="last", version=5)
     assert "recycle_above" in kernel.until(generation=2, phase="running")["notice"]
     assert kernel.incidents() == []

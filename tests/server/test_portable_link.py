@@ -6,7 +6,7 @@ import threading
 
 import psutil
 import pytest
-from scenes import GROW, SEGFAULT, saved
+from scenes import SEGFAULT, grow_past, saved
 
 from jupyter_kernel_recovery.agents.python.channel import Channel
 from jupyter_kernel_recovery.agents.python.inkernel import channel as inkernel
@@ -25,7 +25,7 @@ def test_cell_is_stopped_and_variables_come_back(serve):
     listed = client.run("sorted(os.listdir(os.environ['JUPYTER_KERNEL_RECOVERY']))").text
     assert ("setup.json" in listed, "socket" in listed, "pipe" in listed) == (True, False, False)
 
-    error = client.run(f"big = []\n{GROW}").error
+    error = client.run(f"big = []\n{grow_past(250)}").error
     assert error.startswith("MemoryError") and "`big`" in error
     assert saved(client, "del big")["pid"] == pid
     assert "at line 1 of a cell" in client.run(SEGFAULT).error
