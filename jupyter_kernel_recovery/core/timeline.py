@@ -79,6 +79,8 @@ class Undo:
 
     runtime: str | None
     lines: frozenset[str]
+    #: The id of the snapshot that they went on from, for want of one of their own.
+    base: str | None = None
 
 
 @dataclass(frozen=True)
@@ -118,9 +120,9 @@ def choose(
             found = own or [s for s in standing if s.id == base]
         case Latest(runtime):
             found = [s for s in whole if runtime in (None, s.runtime) and not s.is_blank]
-        case Undo(runtime, lines):
-            own = [s for s in whole if s.line in lines and s.runtime == runtime]
-            found = [s for s in own if not (s.is_blank or s.refusal)]
+        case Undo(runtime, lines, base):
+            own = [s for s in whole if s.line in lines] + [s for s in standing if s.id == base]
+            found = [s for s in own if s.runtime == runtime and not (s.is_blank or s.refusal)]
         case Offer():
             found = _offers(standing, purpose)
     return found[0] if found else None

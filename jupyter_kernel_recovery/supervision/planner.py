@@ -11,7 +11,7 @@ from ..core.evidence import Evidence
 from ..core.health import Progress, SnapshotInfo
 from ..core.incident import Incident, PartialOffer, Variables
 from ..core.restore_plan import Debt, Plan
-from ..core.timeline import Resume, Snapshot, Standing, Undo, choose
+from ..core.timeline import Resume, Snapshot, Standing, choose
 from ..core.wire import from_json
 from ..relay.relay import Relay
 from ..store.catalog import Catalog
@@ -20,6 +20,7 @@ from .offers import Offers
 from .restoration import Restoration, nothing_restored
 from .saving import SnapshotTaker
 from .seeds import HashSeeds
+from .undo import LeftBehind
 
 
 class RestorePlanner:
@@ -39,10 +40,7 @@ class RestorePlanner:
         self.runtime: str | None = None
         self._restoration: Restoration | None = None
         self._chosen: Snapshot | None = None
-        #: By line: the counts of the cells that finished before a restart.
-        self._finished: dict[str, range] = {}
-        #: The lines that restarts have left behind.
-        self._left: frozenset[str] = frozenset()
+        self._left = LeftBehind(taker)
         #: By snapshot id: the variables that crashed or hung a restore of it, and why.
         self._skip: dict[str, dict[str, str]] = {}
 
@@ -89,7 +87,7 @@ class RestorePlanner:
 
     @property
     def before_restart(self) -> str | None:
-        found = choose(self._taker.timeline, Undo(self.runtime, self._left))
+        found = self._left.to_undo(self.runtime)
         return found.id if found and found.id not in self._offers.restored else None
 
     @property
@@ -121,13 +119,10 @@ class RestorePlanner:
 
     def note_finished(self, cells: range) -> None:
         """So that a restart into one of its line's snapshots can name the cells that came later."""
-        self._finished = {k: v for k, v in self._finished.items() if k in self._taker.lines}
-        if self._taker.line and cells:
-            self._finished[self._taker.line] = cells
+        self._left.note_finished(cells, self._plan.base)
 
     def finished_around(self, snapshot_id: str) -> range:
-        lines = (snapshot.line for snapshot in self._taker.timeline if snapshot.id == snapshot_id)
-        return self._finished.get(next(lines, ""), range(0))
+        return self._left.finished_around(snapshot_id)
 
     def blame_restore(self, incident: Incident) -> bool:
         """If a restore brought this death about, see that the next leaves out the culprit."""
@@ -305,8 +300,7 @@ class RestorePlanner:
         return standing if self._plan.debt in (Debt.NONE, Debt.MERGING) else Standing.EARLIER
 
     def _leave_by_restart(self, standing: Standing) -> None:
-        lines = self._taker.lines
-        self._left = frozenset(line for line in lines if line in self._left or line == self.line)
+        self._left.leave(self._plan.base)
         self._leave_line(self._unless_owed(standing))
 
     def _leave_line(self, standing: Standing) -> None:

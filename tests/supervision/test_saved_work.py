@@ -262,6 +262,37 @@ async def test_saving_the_last_cell_does_not_displace_the_snapshot_to_go_back_to
     assert {"x": 3} in world.on_disk()
 
 
+async def undo(rig):
+    await rig.supervisor.snapshots()
+    return await rig.supervisor.restart_and_restore(rig.supervisor.before_restart)
+
+
+@pytest.mark.parametrize(("cells", "later"), [((), (2,)), (("x = 3", "x = 4"), (3, 4))])
+@in_world
+async def test_undo_gives_what_a_kernel_was_restored_from_if_it_saved_nothing(world, cells, later):
+    rig = await world.start()
+    await rig.saved("x = 1", "x = 2")
+    _, older = await rig.supervisor.snapshots()
+    rig.behaviour.save_error = "no room"
+    await rig.supervisor.restart_and_restore(older.id)
+    await rig.saved(*cells)
+    await rig.supervisor.restart()
+    assert ((await undo(rig)).later_cells, rig.kernel.variables) == (later, {"x": 1})
+
+
+@pytest.mark.parametrize(("cells", "is_undone"), [((), True), (("x = 2",), False)])
+@in_world
+async def test_undo_passes_over_a_kernel_only_if_it_had_no_work(world, cells, is_undone):
+    rig = await world.start()
+    await rig.saved("x = 1")
+    await rig.supervisor.restart()
+    rig.behaviour.save_error = "no room"
+    await rig.saved(*cells)
+    await rig.supervisor.restart()
+    (first,) = await rig.supervisor.snapshots()
+    assert rig.supervisor.before_restart == (first.id if is_undone else None)
+
+
 @in_world
 async def test_undoing_a_restart_names_the_cells_that_could_not_be_saved(world):
     rig = await world.start()
