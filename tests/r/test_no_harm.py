@@ -93,6 +93,18 @@ def test_profile_that_r_would_choose_is_run(tmp_path, theirs, files, expected):
     assert (ran.stdout, ran.stderr) == (expected, "")
 
 
+def test_interrupt_that_just_misses_its_cell_ends_nothing(server):
+    """IRkernel logs between any two requests, where it expects no interrupt."""
+    client = start_r(server, None)
+    run(
+        client,
+        """hits <- 0; hit <- function() { hits <<- hits + 1; tools::pskill(Sys.getpid(), 2); for (i in 1:5000) i }
+trace("log_debug", quote(if (..1 == "main loop: beginning") hit()), print = FALSE, where = asNamespace("IRkernel"))""",
+    )
+    holds(client, "hits > 0")
+    assert client.kernel.incidents() == []
+
+
 CRASHING_VECTOR = """#include <signal.h>
 #include <Rinternals.h>
 #include <R_ext/Altrep.h>
@@ -142,6 +154,16 @@ def test_faults_in_saving_never_reach_a_cell(server, folder):
     holds(client, "!exists('good')")
     kernel.route("POST", "restart", {"restore": kernel.route("GET", "snapshots")["before_restart"]})
     holds(client, "good == 3")
+
+
+def test_interrupt_that_comes_as_the_kernel_forks_costs_no_snapshot(server):
+    client = start_r(server, None)
+    run(
+        client,
+        """trace("mcfork", bquote(if (Sys.getpid() == .(Sys.getpid())) tools::pskill(Sys.getpid(), 2)),
+    print = FALSE, where = asNamespace("parallel"))""",
+    )
+    assert client.kernel.save()["as_of"] == 1
 
 
 #: A holder collects garbage before it does anything else.

@@ -107,13 +107,15 @@ contained <- function(work) {
   tryCatch(
     {
       suspendInterrupts(result <- tryCatch(quietly(work), error = report_failure))
-      # R looks for an interrupt once in a thousand steps.
-      for (step in seq_len(1001L)) step
+      look_for_interrupt()
     },
     interrupt = function(condition) NULL
   )
   result
 }
+
+# R does so once in a thousand steps.
+look_for_interrupt <- function() for (step in seq_len(1001L)) step
 
 quietly <- function(work) {
   withCallingHandlers(work,

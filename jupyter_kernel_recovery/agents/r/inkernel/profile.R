@@ -13,11 +13,11 @@ local(envir = new.env(parent = baseenv()), {
     Sys.setenv(R_PROFILE_USER = theirs)
   }
 
+  # No name of the user's can hide one of base R's from this code.
+  ours <- new.env(parent = baseenv())
   get_in <- function(...) {
     hooks <- getHook(event)
     setHook(event, hooks[!vapply(hooks, identical, NA, get_in)], "replace")
-    # No name of the user's can hide one of base R's from this code.
-    ours <- new.env(parent = baseenv())
     tryCatch(
       {
         for (file in setdiff(list.files(here, "[.]R$"), "profile.R")) {
@@ -29,7 +29,14 @@ local(envir = new.env(parent = baseenv()), {
     )
   }
   event <- packageEvent("IRkernel", "onLoad")
-  if (getRversion() >= "4.0.0") setHook(event, get_in)
+  if (getRversion() >= "4.0.0") {
+    setHook(event, get_in)
+    # IRkernel ends on an interrupt that comes between two cells, and a fork draws that moment out.
+    # Only what no other handler has taken gets here.
+    globalCallingHandlers(interrupt = function(condition) {
+      if (!is.null(ours$irkernel$kernel)) tryInvokeRestart("resume")
+    })
+  }
 
   chosen <- theirs[file.access(theirs, 4L) == 0L][1L]
   if (!is.na(chosen) && !dir.exists(chosen)) source(chosen, print.eval = TRUE)
