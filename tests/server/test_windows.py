@@ -28,7 +28,7 @@ def start(flags):
     child.stdout.readline()
     return child.pid
 """
-SUSPENDED = 0x4
+SUSPENDED, INTERNAL_ERROR = 0x4, 1359
 DETACHING = (
     "DETACHED_PROCESS",
     "CREATE_NEW_PROCESS_GROUP",
@@ -109,7 +109,13 @@ def test_older_program_whose_dead_parent_had_the_kernels_pid_is_no_child(stack):
             # Threads take their ids from the same pool, and so shift which one a process gets.
             for _ in range(attempt % 3):
                 threading.Thread().start()
-            program = subprocess.Popen([PYTHON], creationflags=SUSPENDED)
+            try:
+                program = subprocess.Popen([PYTHON], creationflags=SUSPENDED)
+            except OSError as error:
+                # Of so many starts and kills in a row, Wine now and then fails a start.
+                if error.winerror != INTERNAL_ERROR:
+                    raise
+                continue
             if program.pid == pid:
                 stack.callback(program.kill)
                 return program
