@@ -1,7 +1,5 @@
 """What a kernel's restarts have left behind: the snapshot that undoes one, and what that lacks."""
 
-from dataclasses import replace
-
 from ..core.timeline import Snapshot, Undo, choose
 from .saving import SnapshotTaker
 
@@ -13,10 +11,11 @@ class LeftBehind:
         self._taker = taker
         #: By line, or by its base: the counts of the cells that finished before a restart.
         self._finished: dict[str, range] = {}
-        self._undo = Undo(None, frozenset())
+        self._lines: frozenset[str] = frozenset()
+        self._base: str | None = None
 
     def to_undo(self, runtime: str | None) -> Snapshot | None:
-        return choose(self._taker.timeline, replace(self._undo, runtime=runtime))
+        return choose(self._taker.timeline, Undo(runtime, self._lines, self._base))
 
     def note_finished(self, cells: range, base: str | None) -> None:
         known = {*self._taker.lines, *(snapshot.id for snapshot in self._taker.timeline)}
@@ -32,6 +31,5 @@ class LeftBehind:
         """An older session never stands in for one that had work and could not save it."""
         line = self._taker.line
         if base or line in self._finished:
-            self._undo = Undo(None, frozenset(), base)
-        kept = (each for each in self._taker.lines if each in self._undo.lines or each == line)
-        self._undo = replace(self._undo, lines=frozenset(kept))
+            self._lines, self._base = frozenset(), base
+        self._lines = frozenset(self._taker.lines) & {*self._lines, line}

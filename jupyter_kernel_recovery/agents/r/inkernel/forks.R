@@ -19,7 +19,7 @@ load_forking <- function() {
 fork_detached <- function(work) {
   go_between <- fork_child(function() {
     leave_group_and_ports()
-    # One that waits for the kernel is inherited, and would end the new process.
+    # An interrupt that waits for the kernel is inherited, and would end the new process.
     tryCatch(allowInterrupts(look_for_interrupt()), interrupt = function(condition) NULL)
     child <- parallel_("mcfork")(estranged = TRUE)
     if (inherits(child, "masterProcess")) without_finalizers(work) else tell_parent(child$pid)
