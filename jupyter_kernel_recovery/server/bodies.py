@@ -13,6 +13,7 @@ from ..core.plan.rows import PageCell
 MOST_UNANSWERED = MOST_PAGE_CELLS = 10_000
 
 ModeName = Literal["full", "partial", "stock"]
+FeatureName = Literal["answers", "explanations", "restore", "guard", "server_side_execution"]
 
 
 @dataclass(frozen=True)
@@ -108,8 +109,17 @@ class Restored:
 
 
 @dataclass(frozen=True)
+class Feature:
+    name: FeatureName
+    works: bool
+    #: Why it does not.
+    reason: str | None
+
+
+@dataclass(frozen=True)
 class Status:
     mode: ModeName
     detail: str
     #: Of settings that are probably not what was meant.
     warnings: tuple[str, ...]
+    features: tuple[Feature, ...] = ()

@@ -499,9 +499,17 @@ export interface ShutDownList {
   shut_down: string[];
 }
 
+export interface Feature {
+  name: 'answers' | 'explanations' | 'restore' | 'guard' | 'server_side_execution';
+  works: boolean;
+  /** Why it does not. */
+  reason: string | null;
+}
+
 export interface Status {
   mode: 'full' | 'partial' | 'stock';
   detail: string;
   /** Of settings that are probably not what was meant. */
   warnings: string[];
+  features: Feature[];
 }
