@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import inspect
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -34,6 +35,11 @@ def missing_names(private: dict[Any, tuple[str, ...]] = _PRIVATE) -> list[str]:
         for name in names
         if inspect.getattr_static(owner, name, NotImplemented) is NotImplemented
     ]
+
+
+def is_run_sync_for(thread: threading.Thread) -> bool:
+    """This thread is jupyter_core's, which runs a coroutine while `thread` blocks on it."""
+    return threading.current_thread().name == f"{thread.name} - runner"
 
 
 class HookedKernelManager(AsyncKernelManager):

@@ -11,7 +11,8 @@ from .client import Client
 
 #: Sessions that are remembered while nobody is attached to them.
 _MOST_AWAY = 8
-_ESSENTIAL = ("status", "error", "execute_input")
+#: What a client always gets of its own requests, however far behind it is.
+ESSENTIAL = ("status", "error", "execute_input")
 
 
 class ClientSessions:
@@ -47,7 +48,7 @@ class ClientSessions:
         if message.channel != "iopub":
             return self.tell_watchers(message, owner)
         watchers = self._watchers(self.transcribe(message), owner)
-        own = Entry(message, message.msg_type in _ESSENTIAL, own=True)
+        own = Entry(message, message.msg_type in ESSENTIAL, own=True)
         others = Entry(message, essential=False)
         for client in self:
             client.send(own if client.id in watchers else others)

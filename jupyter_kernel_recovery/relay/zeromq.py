@@ -142,10 +142,14 @@ def _connect(
         socket.subscribe(b"")
     if channel == "stdin":
         socket.immediate = 1
+    connect_to_kernel(socket, manager, channel)
+    return socket
+
+
+def connect_to_kernel(socket: zmq.SyncSocket, manager: KernelManager, channel: str) -> None:
     if public_key := getattr(manager, "curve_publickey", None):
         socket.curve_secretkey = manager.curve_secretkey or b""
         socket.curve_publickey = socket.curve_serverkey = public_key
     separator = ":" if manager.transport == "tcp" else "-"
     port = getattr(manager, f"{channel}_port")
     socket.connect(f"{manager.transport}://{manager.ip}{separator}{port}")
-    return socket

@@ -1,7 +1,8 @@
-"""Tells of a death to clients that have sockets of their own, from a manager's client().
+"""Tells a handed-out client of a death in the ways that the relay cannot.
 
-On stock they find the kernel dead for seconds. Our replacement is there before they look, so
-their channels are handed the answers that the dead kernel owed.
+On stock it finds the kernel dead for seconds. Our replacement is there before it looks, so its
+is_alive() says False once. If it bypasses the relay, its channels are handed the answers that the
+dead kernel owed.
 """
 
 import asyncio
@@ -9,8 +10,9 @@ import contextlib
 import inspect
 import itertools
 import time
+import uuid
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from queue import Empty
 from typing import Any
 
@@ -19,7 +21,7 @@ from jupyter_client.client import KernelClient
 
 from ..core.incident import Incident
 from ..core.ledger import CellStatus, Proof, Request, Settlement
-from ..core.message import Json, Message
+from ..core.message import METADATA, Json, Message
 from ..relay.replies import Replies
 from ..relay.zeromq import as_dict
 
@@ -75,17 +77,28 @@ class _Inbox:
 
 
 class DirectClient:
-    def __init__(self, client: KernelClient) -> None:
-        self._shell, self._iopub = _Inbox(), _Inbox()
-        #: There has been a death that the client has not heard of.
-        self._unheard = False
-        for name, inbox in (("shell", self._shell), ("iopub", self._iopub)):
+    def __init__(self, client: KernelClient, before_send: Callable[..., None]) -> None:
+        self._shell, self._iopub, self._before_send = _Inbox(), _Inbox(), before_send
+        #: The ids of the last death, and of the last that the client has heard of. Another thread
+        #: may read the relay's answer before `on_death` is called.
+        self._death = self._heard = ""
+        inboxes = {"shell": self._shell, "iopub": self._iopub, "control": _Inbox()}
+        for name, inbox in inboxes.items():
             stock = getattr(client, f"{name}_channel_class")
             if stock in (ZMQSocketChannel, AsyncZMQSocketChannel):
                 setattr(client, f"{name}_channel_class", self._channel_class(stock, inbox))
         self._tell_through_is_alive(client)
 
-    def on_death(self, replies: Replies, ending: Incident | str, proof: Proof | None) -> None:
+    @property
+    def awaits_cell(self) -> bool:
+        return any(sent.msg_type == "execute_request" for sent in self._shell.open.copy().values())
+
+    def on_death(
+        self, replies: Replies, ending: Incident | str, proof: Proof | None, *, is_relayed: bool
+    ) -> None:
+        self._death = ending.id if isinstance(ending, Incident) else uuid.uuid4().hex
+        if is_relayed:
+            return
         settlement = Settlement()
         for msg_id, sent in {**self._iopub.open.copy(), **self._shell.open.copy()}.items():
             request = Request(sent, "", started=True)
@@ -100,17 +113,16 @@ class DirectClient:
                 (
                     settlement.running if status is CellStatus.STARTED else settlement.may_have_run
                 ).append(request)
-        self._unheard = True
         for _, messages in replies.settle(settlement, ending):
             for message in messages:
                 (self._iopub if message.channel == "iopub" else self._shell).ours.append(
                     as_dict(message)
                 )
 
-    def _take(self, inbox: _Inbox) -> Json | None:
-        message = inbox.take()
-        if message and message["content"].get("status") == "error":
-            self._unheard = False
+    def _hand_over(self, message: Json) -> Json:
+        about = message["metadata"].get(METADATA)
+        if isinstance(about, dict) and message["content"].get("status") == "error":
+            self._heard = about.get("incident_id") or self._death
         return message
 
     def _channel_class(self, stock: Any, inbox: _Inbox) -> type:
@@ -118,10 +130,14 @@ class DirectClient:
 
         class Channel(stock):  # type: ignore[misc]
             def send(self, msg: Json) -> None:
+                direct._before_send(is_blocking=stock is ZMQSocketChannel)
                 super().send(msg)
-                if str(msg["header"].get("msg_type")).endswith("_request"):
-                    # It has moved on, and False would now be taken for news of this request.
-                    direct._unheard &= direct._shell.has_ours
+                if inbox is direct._shell and str(msg["header"].get("msg_type")).endswith(
+                    "_request"
+                ):
+                    if not inbox.has_ours:
+                        # It has moved on, and False would now be taken for news of this request.
+                        direct._heard = direct._death
                     request = Message("shell", [self.session.pack(msg["header"]), *[b"{}"] * 3])
                     for each in (direct._shell, direct._iopub):
                         each.expect(request)
@@ -132,9 +148,9 @@ class DirectClient:
                     with contextlib.suppress(Empty):
                         while not inbox.passes(message := super().get_msg(wait)):
                             pass
-                        return message  # type: ignore[no-any-return]
-                    if ours := direct._take(inbox):
-                        return ours
+                        return direct._hand_over(message)
+                    if ours := inbox.take():
+                        return direct._hand_over(ours)
                 raise Empty
 
             def msg_ready(self) -> bool:
@@ -146,9 +162,9 @@ class DirectClient:
                     with contextlib.suppress(Empty):
                         while not inbox.passes(message := await super().get_msg(wait)):
                             pass
-                        return message  # type: ignore[no-any-return]
-                    if ours := direct._take(inbox):
-                        return ours
+                        return direct._hand_over(message)
+                    if ours := inbox.take():
+                        return direct._hand_over(ours)
                 raise Empty
 
             async def msg_ready(self) -> bool:
@@ -161,11 +177,11 @@ class DirectClient:
         stock = getattr(client, "is_alive", None)
 
         def verdict(alive: bool) -> bool:
-            unheard, self._unheard = self._unheard, False
-            return alive and not unheard
+            heard, self._heard = self._heard, self._death
+            return alive and heard == self._death
 
         async def is_alive() -> bool:
-            if self._shell.open and (self._unheard or not await stock()):  # type: ignore[misc]
+            if self._shell.open and (self._heard != self._death or not await stock()):  # type: ignore[misc]
                 await asyncio.sleep(_READ_WAIT)
             return verdict(await stock())  # type: ignore[misc]
 

@@ -2,11 +2,9 @@
 
 import asyncio
 import time
-import weakref
 from datetime import datetime, timedelta, timezone
 from typing import Any, Protocol
 
-from jupyter_client.blocking.client import BlockingKernelClient
 from jupyter_server.services.kernels.kernelmanager import (
     AsyncMappingKernelManager,
     ServerKernelManager,
@@ -15,10 +13,9 @@ from jupyter_server.services.kernels.kernelmanager import (
 from ..core.lifecycle import Stage, State
 from ..core.message import Message
 from ..supervision import events
-from ..supervision.manager import SupervisedKernelManager
 from ..supervision.services import Services
 from ..supervision.supervisor import Supervisor
-from .direct import DirectClient
+from .handed_out import HandsOutClients
 
 #: The attribute of the outer manager through which each kernel finds its server's `Supervising`.
 SERVICE = "kernel_recovery_service"
@@ -33,10 +30,9 @@ class Supervising(Protocol):
     def supervise(self, supervisor: Supervisor) -> None: ...
 
 
-class SupervisedServerKernelManager(ServerKernelManager, SupervisedKernelManager):
+class SupervisedServerKernelManager(ServerKernelManager, HandsOutClients):
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
-        self._direct: weakref.WeakSet[DirectClient] = weakref.WeakSet()
         self._died_at = -_STOCK_POLL
         # Stock sets these a moment after the kernel is listed, and until then a listing fails.
         self.execution_state, self.last_activity = "starting", datetime.now(timezone.utc)
@@ -67,14 +63,6 @@ class SupervisedServerKernelManager(ServerKernelManager, SupervisedKernelManager
         """Stock's connection looks for this setting here, though the outer manager has it."""
         return str(getattr(self.parent, "traceback_replacement_message", ""))
 
-    def client(self, **kwargs: Any) -> Any:
-        self._direct.add(DirectClient(client := super().client(**kwargs)))
-        return client
-
-    def blocking_client(self) -> BlockingKernelClient:
-        self._direct.add(DirectClient(client := super().blocking_client()))
-        return client
-
     async def is_alive(self) -> bool:  # type: ignore[override]
         """Whoever polls would have found the kernel dead on stock, and so is told once."""
         died_at, self._died_at = self._died_at, -_STOCK_POLL
@@ -91,8 +79,7 @@ class SupervisedServerKernelManager(ServerKernelManager, SupervisedKernelManager
                 self.show(state)
             case events.Ended(why, proof) if self.supervisor:
                 self._died_at = time.monotonic()
-                for client in list(self._direct):
-                    client.on_death(self.supervisor.replies, why, proof)
+                self.tell_clients(self.supervisor, why, proof)
             case events.Replacing():
                 super().on_event(event)
                 self._emit_restart()
