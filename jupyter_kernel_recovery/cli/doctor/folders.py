@@ -1,0 +1,60 @@
+"""state_dir and snapshot_dir."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from ...agents.python.inkernel import manifest
+from ...core.sizes import format_size
+from ...settings.options import KernelRecovery
+from ...store.snapshots import is_short_of_room
+from ...supervision.services import why_no_snapshots
+from .check import Check
+
+
+def checks(settings: KernelRecovery) -> Iterator[Check]:
+    yield _state(settings)
+    yield _snapshots(settings)
+
+
+def _unwritable(folder: Path) -> str | None:
+    """Makes nothing: a folder that is not there yet is judged by the nearest that is."""
+    try:
+        with tempfile.TemporaryFile(dir=next(p for p in (folder, *folder.parents) if p.exists())):
+            return None
+    except OSError as error:
+        return f"{folder} cannot be written ({error.strerror})"
+
+
+def _state(settings: KernelRecovery) -> Check:
+    if problem := _unwritable(Path(settings.state_dir)):
+        return Check(
+            "state_dir",
+            "problem",
+            problem,
+            "Set KernelRecovery.state_dir to a folder of this user's.",
+        )
+    return Check("state_dir", "ok", settings.state_dir)
+
+
+def _snapshots(settings: KernelRecovery) -> Check:
+    folder = Path(settings.snapshot_dir)
+    fix = "Set KernelRecovery.snapshot_dir to a folder of this user's, on a disk with room."
+    if why := why_no_snapshots(settings):
+        return Check(
+            "snapshot_dir", "limited", why, fix if settings.snapshots else "Turn that setting on."
+        )
+    problem = _unwritable(folder)
+    if not problem and is_short_of_room(next(p for p in (folder, *folder.parents) if p.exists())):
+        problem = f"the disk of {folder} has less than 2 GiB free"
+    try:
+        if not problem and folder.exists():
+            manifest.check_private(os.path.realpath(folder))
+    except manifest.Refused as refusal:
+        problem = str(refusal)
+    if problem:
+        return Check("snapshot_dir", "problem", problem, fix)
+    return Check(
+        "snapshot_dir", "ok", f"{folder}, with a quota of {format_size(settings.snapshot_quota)}"
+    )
