@@ -2,25 +2,17 @@
 
 import asyncio
 import contextlib
-import json
 from collections.abc import Callable
-from typing import Any
 
-from jupyter_client.jsonutil import json_default
-from jupyter_server.services.kernels.connection.base import (
-    deserialize_binary_message,
-    deserialize_msg_from_ws_v1,
-    serialize_binary_message,
-    serialize_msg_to_ws_v1,
-)
 from tornado.iostream import IOStream
 from tornado.web import HTTPError
 from tornado.websocket import WebSocketClosedError
 
-from ..core.message import FRAMES, Message
+from ..core.message import Message
 from ..relay.client import Client
 from ..relay.returns import FOLLOW, PING
-from ..supervision.supervisor import Supervisor
+from ..supervision.clients import Clients
+from . import framing
 from .upstream import StockConnection
 
 _V1 = "v1.kernel.websocket.jupyter.org"
@@ -35,16 +27,17 @@ class RelayedConnection(StockConnection):
     """Kernels that the server does not own have no supervisor, and get stock's behaviour."""
 
     _client: Client | None = None
-    _supervisor: Supervisor | None = None
+    _clients: Clients | None = None
     _binary = False
 
     async def prepare(self) -> None:
         manager = self.kernel_manager
         if manager.owns_kernel and hasattr(manager, "supervisor") and not manager.ready.done():
             await asyncio.wait([asyncio.wrap_future(manager.ready)])
-        self._supervisor = supervisor = getattr(manager, "supervisor", None)
+        supervisor = getattr(manager, "supervisor", None)
         if supervisor is None:
             return await super().prepare()  # type: ignore[no-any-return]
+        self._clients = supervisor.clients
         if manager.ready.done() and not manager.ready.cancelled() and manager.ready.exception():
             # Stock answers 500, as if the fault were the server's. Clients read the model next.
             manager.execution_state, manager.reason = "dead", str(manager.ready.exception())
@@ -53,7 +46,7 @@ class RelayedConnection(StockConnection):
         return None
 
     def connect(self) -> "asyncio.Future[None] | None":
-        if self._supervisor is None:
+        if self._clients is None:
             return super().connect()
         handler = self.websocket_handler
         self.take_over_session()
@@ -72,13 +65,13 @@ class RelayedConnection(StockConnection):
                 self._client.acknowledge(self, int(data[len(_PING) :]))
 
         handler.on_pong = on_pong  # type: ignore[method-assign]
-        self._client = self._supervisor.clients.attach(self.session_id, self, self._admits)
+        self._client = self._clients.attach(self.session_id, self, self._admits)
         connected = asyncio.get_running_loop().create_future()
         connected.set_result(None)
         return connected
 
     def disconnect(self) -> None:  # type: ignore[override]
-        if self._supervisor is None:
+        if self._clients is None:
             return super().disconnect()  # type: ignore[no-any-return]
         client, self._client = self._client, None
         if client:
@@ -86,14 +79,14 @@ class RelayedConnection(StockConnection):
             self.multi_kernel_manager.notify_disconnect(self.kernel_id)
             named = bool(self.websocket_handler.get_argument("session_id", None))
             may_return = named and self.multi_kernel_manager.buffer_offline_messages
-            self._supervisor.clients.detach(client, self, may_return=may_return)
+            self._clients.detach(client, self, may_return=may_return)
         return None
 
     def handle_incoming_message(self, incoming_msg: str) -> None:
-        if self._supervisor is None:
+        if self._clients is None:
             return super().handle_incoming_message(incoming_msg)
         message, allowed = (
-            self._parse(incoming_msg),
+            framing.parse(incoming_msg, is_v1=self._binary),
             self.multi_kernel_manager.allowed_message_types,
         )
         if allowed and message.msg_type not in (*allowed, FOLLOW, PING):
@@ -101,7 +94,7 @@ class RelayedConnection(StockConnection):
                 "Received message of type %r, which is not allowed. Ignoring.", message.msg_type
             )
         elif self._client:
-            self._supervisor.clients.submit(self._client, message)
+            self._clients.submit(self._client, message)
         return None
 
     def write(self, message: Message, number: int) -> bool:
@@ -113,7 +106,8 @@ class RelayedConnection(StockConnection):
         parts, handler = list(message.parts), self.websocket_handler
         with contextlib.suppress(WebSocketClosedError):
             self.censor(message.channel, message.header, parts)
-            data, ping = self._serialize(message, parts), _PING + b"%d" % number
+            data = framing.serialize(message, parts, is_v1=self._binary)
+            ping = _PING + b"%d" % number
             if len(data) <= _SMALL:
                 handler.ping(ping)
             sent = handler.write_message(data, binary=isinstance(data, bytes))
@@ -136,27 +130,6 @@ class RelayedConnection(StockConnection):
     def _read_much(self) -> None:
         if self._client:
             self._client.saw_upload()
-
-    def _parse(self, data: Any) -> Message:
-        if self._binary:
-            channel, parts = deserialize_msg_from_ws_v1(data)
-            return Message(channel, parts)
-        fields = deserialize_binary_message(data) if isinstance(data, bytes) else json.loads(data)
-        frames = [json.dumps(fields.get(name) or {}, default=json_default) for name in FRAMES]
-        buffers = fields.get("buffers") if isinstance(data, bytes) else ()
-        return Message(fields.get("channel") or "shell", [*map(str.encode, frames), *buffers])
-
-    def _serialize(self, message: Message, parts: list[bytes]) -> str | bytes:
-        if self._binary:
-            return bytes(serialize_msg_to_ws_v1(parts, message.channel))
-        about = {"msg_id": message.msg_id, "msg_type": message.msg_type, "channel": message.channel}
-        frames = dict(zip(FRAMES, (part.decode(errors="replace") for part in parts), strict=False))
-        if len(parts) > len(FRAMES):
-            fields = {name: json.loads(frame) for name, frame in frames.items()}
-            return bytes(serialize_binary_message({**fields, **about, "buffers": parts[4:]}))
-        # The frames are JSON already, and may be large.
-        spliced = "".join(f'"{name}": {frame}, ' for name, frame in frames.items())
-        return f'{{{spliced}"buffers": [], {json.dumps(about)[1:]}'
 
 
 def _follow_reads(stream: IOStream, on_much: Callable[[], None]) -> None:

@@ -6,6 +6,7 @@ from jupyter_server.utils import url_path_join
 from traitlets import TraitError
 
 from ..settings.options import KernelRecovery
+from .gateway.far_routes import FAR_ROUTES
 from .handlers import ROUTES
 from .mode import install_outer_manager
 from .operations import PREFIX
@@ -33,7 +34,8 @@ class KernelRecoveryExtension(ExtensionApp):
             raise SystemExit(1) from None
         self.service = service = RecoveryService(app, settings)
         base = url_path_join(app.base_url, PREFIX)
-        routes = [(f"{base}/{path}", kind, {"service": service}) for path, kind in ROUTES.items()]
+        kinds = {**ROUTES, **FAR_ROUTES}
+        routes = [(f"{base}/{path}", kind, {"service": service}) for path, kind in kinds.items()]
         app.web_app.add_handlers(".*$", routes)
         # Tells the Lab extension to take over from the stock dialogs.
         page_config = app.web_app.settings.setdefault("page_config_data", {})

@@ -5,14 +5,13 @@ import contextlib
 import json
 import re
 from collections.abc import Iterator
-from typing import Any, NoReturn, TypeVar
 
 from jupyter_server.auth.decorator import authorized
 from tornado import web
 
 from ..core.incident import Incident
 from ..core.message import Message
-from ..core.wire import from_json, to_json
+from ..core.wire import to_json
 from ..relay.returns import Report
 from ..supervision.errors import CannotDo, NoSuchSnapshot
 from ..supervision.supervisor import Supervisor
@@ -35,26 +34,14 @@ from .bodies import (
     SnapshotList,
     Status,
 )
-from .operations import LIMIT, OUTPUTS, SAVED, Query
+from .json_handler import JsonHandler, refuse
+from .operations import LIMIT, OUTPUTS, SAVED
 from .service import RecoveryService
-from .upstream import QuietHandler, censored_error
-
-T = TypeVar("T")
+from .upstream import censored_error
 
 #: Seconds. A kernel whose start hangs can be restarted too.
 _START_WAIT = 10.0
 _NO_CLIENT = "No client has that session id."
-
-
-class _Refusal(web.HTTPError):
-    def __init__(self, status: int, words: str) -> None:
-        # Tornado takes the message for a format string, and the words may quote a path.
-        super().__init__(status, "%s", words)
-        self.words = words
-
-
-def _refuse(status: int, words: str) -> NoReturn:
-    raise _Refusal(status, words)
 
 
 @contextlib.contextmanager
@@ -62,52 +49,19 @@ def _refusals() -> Iterator[None]:
     try:
         yield
     except CannotDo as why:
-        _refuse(404 if isinstance(why, NoSuchSnapshot) else 409, str(why))
+        refuse(404 if isinstance(why, NoSuchSnapshot) else 409, str(why))
 
 
-class _Handler(QuietHandler):
-    auth_resource = "kernels"
+class _Handler(JsonHandler):
     #: The path of its operations. Each subclass is served.
     route: str
 
     def initialize(self, service: RecoveryService) -> None:
         self.service = service
 
-    def reply(self, value: Any) -> None:
-        self.finish(json.dumps(to_json(value)))
-
-    def write_error(self, status_code: int, **kwargs: Any) -> None:
-        if status_code == 405:
-            own = [name for name in self.SUPPORTED_METHODS if name.lower() in vars(type(self))]
-            self.set_header("Allow", ", ".join([*own, "OPTIONS"]))
-        if isinstance(error := kwargs.get("exc_info", (None, None))[1], _Refusal):
-            self.finish(json.dumps({"message": error.words, "reason": None}))
-        else:
-            super().write_error(status_code, **kwargs)
-
-    def body(self, kind: type[T]) -> T:
-        fields = ", ".join(kind.__annotations__)
-        try:
-            data = json.loads(self.request.body)
-            if not isinstance(data, dict) or data.keys() - kind.__annotations__.keys():
-                _refuse(400, f"The body must be a JSON object with no fields but: {fields}.")
-            return from_json(kind, data)
-        except (json.JSONDecodeError, UnicodeDecodeError, RecursionError):
-            _refuse(400, "The body is not JSON.")
-        except ValueError as error:
-            _refuse(
-                400, f"In the body, {re.sub(' cannot be .*', ' has the wrong type', str(error))}."
-            )
-
-    def number(self, query: Query) -> int:
-        text, most = self.get_query_argument(query.name, "") or str(query.default), query.maximum
-        if not re.fullmatch("[0-9]{1,10}", text) or int(text) > (most or 0):
-            _refuse(400, f"{query.name} must be a whole number, from 0 to {most}.")
-        return int(text)
-
     def supervisor(self, kernel_id: str) -> Supervisor:
         found = self.service.kernels.listed().get(kernel_id)
-        return found or _refuse(404, "No supervised kernel has that id.")
+        return found or refuse(404, "No supervised kernel has that id.")
 
     async def with_timeline(self, kernel_id: str) -> Supervisor:
         """Its notebook is known only once it has started."""
@@ -122,7 +76,7 @@ class _Handler(QuietHandler):
 
     async def incident(self, incident_id: str) -> Incident:
         found = await self.service.incidents.find(incident_id)
-        return found or _refuse(404, "No incident has that id.")
+        return found or refuse(404, "No incident has that id.")
 
 
 class KernelsHandler(_Handler):
@@ -179,8 +133,7 @@ class RestoreHandler(_Handler):
     async def delete(self, kernel_id: str) -> None:
         with contextlib.suppress(CannotDo):
             await self.supervisor(kernel_id).decline_snapshot()
-        self.set_status(204)
-        self.finish()
+        self.done()
 
 
 class SnapshotsHandler(_Handler):
@@ -227,7 +180,7 @@ class PlanHandler(_Handler):
     async def post(self, kernel_id: str) -> None:
         cells = self.body(Page).cells
         if len(cells) > MOST_PAGE_CELLS:
-            _refuse(400, f"cells may list {MOST_PAGE_CELLS} cells at most.")
+            refuse(400, f"cells may list {MOST_PAGE_CELLS} cells at most.")
         supervisor = await self.with_timeline(kernel_id)
         self.reply(await supervisor.plan(cells))
 
@@ -235,8 +188,7 @@ class PlanHandler(_Handler):
     @authorized
     def delete(self, kernel_id: str) -> None:
         self.supervisor(kernel_id).leave_out_cells()
-        self.set_status(204)
-        self.finish()
+        self.done()
 
 
 class StackHandler(_Handler):
@@ -278,10 +230,9 @@ class CellsHandler(_Handler):
     def patch(self, kernel_id: str) -> None:
         body = self.body(SavedCells)
         if max(len(body.saved), len(body.saved_in_part)) > MOST_PAGE_CELLS:
-            _refuse(400, f"Each list may have {MOST_PAGE_CELLS} cells at most.")
+            refuse(400, f"Each list may have {MOST_PAGE_CELLS} cells at most.")
         self.supervisor(kernel_id).clients.cells_saved(body.saved, body.saved_in_part)
-        self.set_status(204)
-        self.finish()
+        self.done()
 
 
 class ClientHandler(_Handler):
@@ -291,21 +242,20 @@ class ClientHandler(_Handler):
     @authorized
     def get(self, kernel_id: str, session_id: str) -> None:
         is_crossing = self.supervisor(kernel_id).clients.is_crossing(session_id)
-        self.reply(_refuse(404, _NO_CLIENT) if is_crossing is None else Crossing(is_crossing))
+        self.reply(refuse(404, _NO_CLIENT) if is_crossing is None else Crossing(is_crossing))
 
     @web.authenticated
     @authorized(action="execute")
     def put(self, kernel_id: str, session_id: str) -> None:
         resume = self.body(Resume)
         if len(resume.unanswered) > MOST_UNANSWERED:
-            _refuse(400, f"unanswered may list {MOST_UNANSWERED} requests at most.")
+            refuse(400, f"unanswered may list {MOST_UNANSWERED} requests at most.")
         headers = ({**to_json(header), "session": session_id} for header in resume.unanswered)
         requests = [Message("shell", [json.dumps(h).encode(), *[b"{}"] * 3]) for h in headers]
         report = Report(resume.last_seen, requests, resume.notebook)
         if not self.supervisor(kernel_id).clients.resume(session_id, report):
-            _refuse(404, _NO_CLIENT)
-        self.set_status(204)
-        self.finish()
+            refuse(404, _NO_CLIENT)
+        self.done()
 
 
 class IncidentsHandler(_Handler):

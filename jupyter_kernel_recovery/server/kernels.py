@@ -10,6 +10,7 @@ from jupyter_server.serverapp import ServerApp
 from ..error_log import ErrorLog
 from ..supervision.supervisor import Supervisor
 from .bodies import Culled
+from .gateway.guests import Guest
 
 #: JupyterLab opens a session under a random path, and gives it the real one a moment later.
 _PLACEHOLDER = re.compile(r"(^|/)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
@@ -22,6 +23,8 @@ class Kernels:
         self._supervisors: dict[str, Supervisor] = {}
         #: Of the kernels that serve only consoles, as of the last `sessions`.
         self.titles: dict[str, str] = {}
+        #: Those that a near server started, with this one as its gateway.
+        self.guests: dict[str, Guest] = {}
         self.culled: deque[Culled] = deque(maxlen=_MOST_GONE)
         self.shut_down: deque[str] = deque(maxlen=_MOST_GONE)
 
@@ -31,6 +34,7 @@ class Kernels:
     def remove(self, supervisor: Supervisor) -> None:
         if self._supervisors.get(supervisor.kernel_id) is supervisor:
             del self._supervisors[supervisor.kernel_id]
+            self.guests.pop(supervisor.kernel_id, None)
 
     def find(self, kernel_id: str) -> Supervisor | None:
         return self._supervisors.get(kernel_id)
@@ -55,6 +59,11 @@ class Kernels:
                 kernel_id, path = session["kernel"]["id"], session.get("path")
                 real = (path,) if path and not _PLACEHOLDER.search(path) else ()
                 paths[kernel_id] = (*paths.get(kernel_id, ()), *real)
+        for kernel_id, guest in self.guests.items():
+            if guest.notebook or guest.start.path:
+                paths[kernel_id] = guest.notebook.paths if guest.notebook else ()
+            if guest.notebook and guest.notebook.title:
+                self.titles[kernel_id] = guest.notebook.title
         return paths
 
     async def paths(self, kernel_id: str) -> tuple[str, ...]:

@@ -15,6 +15,7 @@ from ..store.snapshots import Line
 from ..supervision.services import Services
 from ..supervision.supervisor import Supervisor
 from ..tasks import Tasks, happens
+from .gateway.guests import is_guests_file
 from .incidents import Incidents
 from .kernels import Kernels
 
@@ -51,8 +52,10 @@ class Notebooks:
         await happens(self._was_read, _FIRST_READING)
         self._was_read.set()
 
-    def at(self, session_name: str) -> str | None:
+    def at(self, kernel_id: str, session_name: str) -> str | None:
         """Of a JPY_SESSION_NAME, which is relative for a session that has no name."""
+        if guest := self._kernels.guests.get(kernel_id):
+            return guest.start.path and self._absolute(guest.start.path)
         path, root = self._root_as_given / session_name, self._root_as_given
         return self._absolute(str(path.relative_to(root))) if root in path.parents else None
 
@@ -79,6 +82,13 @@ class Notebooks:
             self.notice(supervisor)
             if (task := self._known[supervisor].introduction) and not task.done():
                 await asyncio.wait([task], timeout=patience)
+
+    def introduce_anew(self, supervisor: Supervisor) -> None:
+        """A near server has said which notebook the kernel serves."""
+        if (kernel := self._known.get(supervisor)) and not supervisor.state.closing:
+            if kernel.introduction and kernel.introduction.done():
+                kernel.introduction = None
+            self.notice(supervisor)
 
     def forget(self, supervisor: Supervisor) -> None:
         self._known.pop(supervisor, None)
@@ -132,10 +142,16 @@ class Notebooks:
         if not kernel.paths:
             return
         absolute = tuple(map(self._absolute, kernel.paths))
-        kernel.file = file = await self._disk.run(lambda: _read(absolute))
+        guest = self._kernels.guests.get(supervisor.kernel_id)
+        if guest and (told := guest.notebook):
+            kernel.file = file = Notebook(absolute, told.cell_ids, told.is_blank)
+        else:
+            kernel.file = file = await self._disk.run(lambda: read_notebook(absolute))
         self._identify(supervisor, kernel)
         await self._catalog.refresh()
-        await self._follow_moves(file)
+        if not guest:
+            # Another user of the gateway may have a copy of the notebook.
+            await self._follow_moves(file)
         supervisor.introduce(await self._lost_server(kernel.paths[0]))
 
     async def _lost_server(self, path: str) -> Incident | None:
@@ -165,7 +181,7 @@ class Notebooks:
         return os.path.normpath(os.path.join(self._root, path.strip("/")))
 
 
-def _read(paths: tuple[str, ...]) -> Notebook:
+def read_notebook(paths: tuple[str, ...]) -> Notebook:
     """Blocks. A console, or a file that cannot be read, is known by its path alone."""
     cell_ids, blanks = [], []
     for path in paths:
@@ -180,7 +196,10 @@ def _read(paths: tuple[str, ...]) -> Notebook:
 
 def _is_in_place(line: Line) -> bool:
     saved = line.owner.notebook
-    return any(os.path.exists(path) and is_same(saved, _read((path,))) for path in saved.paths)
+    return any(
+        is_guests_file(path) or (os.path.exists(path) and is_same(saved, read_notebook((path,))))
+        for path in saved.paths
+    )
 
 
 def _moved(paths: tuple[str, ...], old: str, new: str | None, separator: str) -> tuple[str, ...]:

@@ -44,10 +44,10 @@ class RecoveryService(Application):
         self.secrets, self.server_id = tuple(filter(None, tokens)), records.id
         self.services = services = Services(settings, app.log, self)
         self._tasks = Tasks(services.errors)
-        self._emitter = Emitter(app.event_logger, services.errors)
+        self.emitter = Emitter(app.event_logger, services.errors)
         self.kernels = kernels = Kernels(app, services.errors)
         journal = Journal(state_dir, disk)
-        self.incidents = Incidents(journal, self._root, kernels, self._emitter, app.log)
+        self.incidents = Incidents(journal, self._root, kernels, self.emitter, app.log)
         self.notebooks = Notebooks(app.root_dir, kernels, self.incidents, services, self._tasks)
         self._records = KernelRecords(records, disk, self.notebooks)
         self._lost = LostServers(records, disk, self.incidents, self.notebooks, self._tasks)
@@ -79,6 +79,9 @@ class RecoveryService(Application):
         return self._disk.problem and f"{self._disk.problem}, {cost}."
 
     def name_of(self, kernel_id: str) -> str:
+        if kernel_id in self.kernels.guests:
+            # These words may go to another user of the gateway.
+            return super().name_of(kernel_id)
         if title := self.title_of(kernel_id):
             return f"the console {one_line(title, 120)}"
         paths = self.notebooks.paths_of(kernel_id)
@@ -87,8 +90,8 @@ class RecoveryService(Application):
     async def read_catalog(self) -> None:
         await self.notebooks.first_reading()
 
-    def notebook_at(self, session_name: str) -> str | None:
-        return self.notebooks.at(session_name)
+    def notebook_at(self, kernel_id: str, session_name: str) -> str | None:
+        return self.notebooks.at(kernel_id, session_name)
 
     def restart_route(self, kernel_id: str) -> str | None:
         return f"{PREFIX}/kernels/{kernel_id}/restart"
@@ -106,7 +109,7 @@ class RecoveryService(Application):
             case events.Activity():
                 self._records.note(supervisor, urgent=False)
             case events.HealthChanged(health):
-                self._emitter.health(health)
+                self.emitter.health(health)
                 self.notebooks.notice(supervisor)
                 self._records.note(supervisor, urgent=True)
             case events.IncidentChanged(incident, is_new):

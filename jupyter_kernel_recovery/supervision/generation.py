@@ -196,7 +196,8 @@ class Generation:
         self.agent = self._backend.make_agent(self._on_report, snapshots=self._wiring.snapshots)
         if self.agent.limitation:
             self._services.errors.warn("temp folder", self.agent.limitation)
-        notebook = self._services.application.notebook_at(environment.get("JPY_SESSION_NAME", ""))
+        session_name = environment.get("JPY_SESSION_NAME", "")
+        notebook = self._services.application.notebook_at(self._backend.facts.id, session_name)
         seed = self._wiring.hash_seed(notebook)
         return self.agent.environment(environment, seed if self._wiring.snapshots else None)
 

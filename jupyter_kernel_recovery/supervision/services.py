@@ -70,7 +70,7 @@ class Application:
     async def read_catalog(self) -> None:
         """Return once what earlier kernels left is known, or is taking too long."""
 
-    def notebook_at(self, session_name: str) -> str | None:
+    def notebook_at(self, kernel_id: str, session_name: str) -> str | None:
         """The path that snapshots have for the notebook of a kernel's JPY_SESSION_NAME."""
         return None
 

@@ -8,7 +8,7 @@ import pytest
 PACKAGE = "jupyter_kernel_recovery"
 INKERNEL = f"{PACKAGE}.agents.python.inkernel"
 #: All of `supervision` that the server, headless use and the command line may see.
-FACADE = {"supervisor", "events", "view", "errors", "services", "manager"}
+FACADE = {"supervisor", "clients", "events", "view", "errors", "services", "manager"}
 
 
 @pytest.fixture(scope="module")
