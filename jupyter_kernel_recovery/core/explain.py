@@ -58,6 +58,10 @@ def on_offer(offer: SnapshotInfo) -> str:
     return f"A snapshot with {count}, as of cell [{offer.as_of}], is on offer."
 
 
+def refused(why: str) -> str:
+    return f"A snapshot is kept, but cannot be restored as it is: {why}."
+
+
 def progress_on_offer(offer: PartialOffer) -> str:
     seconds = offer.seconds_before
     when = "" if seconds is None else f", {max(1, round(seconds))} s before the end"

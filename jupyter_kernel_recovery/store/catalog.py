@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from ..core import explain
 from ..core.notebook import Notebook, is_same
 from ..core.timeline import Snapshot, Standing
 from . import housekeeping
@@ -36,6 +37,7 @@ class Catalog:
         self._past: list[Line] = []
         self._stamps: dict[str, object] = {}
         self._watchers: set[Callable[[], None]] = set()
+        self._logged_commands: set[str] = set()
 
     def watch(self, watcher: Callable[[], None]) -> None:
         """It is called when a line that has ended changes."""
@@ -173,12 +175,20 @@ class Catalog:
                 del self._ended[name]
             if line:
                 self._on_disk[name] = line
+                self._log_refusal(line)
             else:
                 self._on_disk.pop(name, None)
                 self._ours -= {name} - claims.living - self._living
         if self._discarded:
             self._discarded &= {s.id for line in self._on_disk.values() for s in line.snapshots}
         self._mark(read)
+
+    def _log_refusal(self, line: Line) -> None:
+        """Once for each command, which ends the refusal and may mend many lines."""
+        why = next(filter(None, (snapshot.refusal for snapshot in line.snapshots)), None)
+        if why and (command := why.partition("`")[2] or why) not in self._logged_commands:
+            self._logged_commands.add(command)
+            self._rules.log.warning("jupyter_kernel_recovery: %s", explain.refused(why))
 
     def _mark(self, names: Iterable[str]) -> None:
         claims, before = self._claims(), self._past

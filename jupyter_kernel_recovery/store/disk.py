@@ -33,12 +33,17 @@ def make_private(folder: Path) -> None:
 
 def make_root(folder: Path) -> None:
     """A setting may name a folder that has other uses, such as /tmp. That one keeps its mode."""
-    with contextlib.suppress(FileNotFoundError):
-        if folder.stat().st_mode & stat.S_ISVTX or not all(
-            map(_OUR_NAMES.fullmatch, os.listdir(folder))
-        ):
-            return
-    make_private(folder)
+    if not folder.exists():
+        make_private(folder)
+    elif is_only_ours(folder):
+        # The top of a volume belongs to root.
+        with contextlib.suppress(PermissionError):
+            make_private(folder)
+
+
+def is_only_ours(root: Path) -> bool:
+    is_shared = root.stat().st_mode & stat.S_ISVTX
+    return not is_shared and all(map(_OUR_NAMES.fullmatch, os.listdir(root)))
 
 
 def write_record(path: Path, record: object) -> None:

@@ -10,6 +10,7 @@ from ..core.health import Partial, SnapshotInfo, Unprotected
 from ..core.message import Json, timestamp
 from ..core.timeline import Snapshot
 from ..core.wire import from_json
+from .refusals import refusal_of
 
 _MOST_NAMED = 200
 _COMPARED = ("place", "outline")
@@ -47,7 +48,7 @@ class Manifests:
                 self._folder.name,
                 manifest.number_of(name),
                 runtime=parsed.runtime,
-                refusal=self._refusal(name),
+                refusal=refusal_of(self._folder, name),
                 names=parsed.names,
                 missing=parsed.missing,
                 own_bytes=parsed.size + own,
@@ -81,13 +82,6 @@ class Manifests:
             return _summary(manifest.read(str(self._folder), name, to_load=False), identity, size)
         except (manifest.Refused, ValueError, KeyError, TypeError):
             return _Parsed(SnapshotInfo(identity, 0, timestamp(modified), 0, 0), size)
-
-    def _refusal(self, name: str) -> str | None:
-        try:
-            manifest.check_place(str(self._folder), name)
-        except (manifest.Refused, OSError) as refusal:
-            return str(refusal)
-        return None
 
 
 def _summary(body: Json, identity: str, size: int) -> _Parsed:

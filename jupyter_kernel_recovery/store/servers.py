@@ -10,13 +10,13 @@ import os
 import time
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
 import psutil
 
-from ..agents.python.inkernel.manifest import remove_file
+from ..agents.python.inkernel.manifest import Refused, check_private, remove_file
 from ..core.incident import CellRef, FinishedCell, MemoryUse
 from ..host import processes
 from ..host.system import HOST
@@ -180,10 +180,19 @@ class ServerRecords:
                 return None
             beat = os.fstat(file.fileno()).st_mtime
             if (locked and record.boot and record.boot == self.record.boot) or now - beat > STALE:
-                kernels = (self._disk.read(KernelRecord, p) for p in folder.glob("kernel-*"))
+                kernels = map(self._read_kernel, folder.glob("kernel-*"))
                 cleanly = (folder / _STOPPING).exists()
                 return DeadServer(folder.name, record, beat, cleanly, tuple(filter(None, kernels)))
         return None
+
+    def _read_kernel(self, path: Path) -> KernelRecord | None:
+        """One that others could have written names nothing to kill or to remove."""
+        record = self._disk.read(KernelRecord, path)
+        try:
+            check_private(str(path))
+        except (Refused, OSError):
+            return record and replace(record, processes=(), link_folder=None)
+        return record
 
     def clear(self, server_id: str) -> None:
         folder = self._servers / server_id

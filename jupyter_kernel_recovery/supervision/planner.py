@@ -60,6 +60,12 @@ class RestorePlanner:
         return offered.info if offered else None
 
     @property
+    def refusal(self) -> str | None:
+        """Why the newest of the timeline that may not be loaded is refused, and how to mend it."""
+        refused = timeline.newest_first(s for s in self._taker.timeline if s.refusal)
+        return explain.refused(refused[0].refusal or "") if refused else None
+
+    @property
     def has_variables(self) -> bool:
         """In a snapshot that a death would bring back."""
         own = self._own
@@ -209,6 +215,9 @@ class RestorePlanner:
         if not tried:
             return restoration.given_up() if restoration.skipped else nothing_restored(None)
         self._chosen = chosen = chosen or tried[0]
+        if not restoration.automatic and all(snapshot.refusal for snapshot in tried):
+            # The kernel would name only the first file that is wrong.
+            return nothing_restored(f"A snapshot was refused: {tried[0].refusal}.")
         if plan.is_hopeless and not restoration.skipped:
             return nothing_restored("The restore kept ending the kernel, and was given up.")
         order = Restore(

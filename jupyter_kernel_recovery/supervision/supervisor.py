@@ -132,7 +132,8 @@ class Supervisor:
     def health(self) -> Health:
         (verdict, detail), generation = self._stages.verdict, self._stages.generation
         present = verdict is not Verdict.EXITED
-        limitations = (generation.agent.limitation, self._services.application.limitation())
+        application = self._services.application
+        limitations = (generation.agent.limitation, application.limitation(), self._planner.refusal)
         return Health(
             kernel_id=self.kernel_id,
             verdict=verdict,

@@ -1,6 +1,8 @@
 """state_dir and snapshot_dir."""
 
+import contextlib
 import os
+import stat
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,14 +10,21 @@ from pathlib import Path
 from ...agents.python.inkernel import manifest
 from ...core.sizes import format_size
 from ...settings.options import KernelRecovery
+from ...store.refusals import refusal_in
 from ...store.snapshots import is_short_of_room
 from ...supervision.services import why_no_snapshots
 from .check import Check
+
+_FS_GROUP = (
+    "These are the modes that Kubernetes gives for fsGroup at each start of a pod. To stop that, "
+    "set fsGroupChangePolicy to OnRootMismatch in the pod's security context."
+)
 
 
 def checks(settings: KernelRecovery) -> Iterator[Check]:
     yield _state(settings)
     yield _snapshots(settings)
+    yield from _refused(Path(settings.snapshot_dir))
 
 
 def _unwritable(folder: Path) -> str | None:
@@ -58,3 +67,22 @@ def _snapshots(settings: KernelRecovery) -> Check:
     return Check(
         "snapshot_dir", "ok", f"{folder}, with a quota of {format_size(settings.snapshot_quota)}"
     )
+
+
+def _refused(root: Path) -> Iterator[Check]:
+    by_command: dict[str, list[tuple[Path, str]]] = {}
+    for line in sorted({file.parent for file in root.glob("*/*.snapshot")}):
+        if why := refusal_in(line):
+            fault, _, command = why.partition(". If ")
+            by_command.setdefault(f"If {command}.", []).append((line, fault))
+    for fix, lines in by_command.items():
+        (line, fault), count = lines[0], len(lines)
+        detail = f"those of {count} kernel{'s' * (count > 1)} are kept, but refused: {fault}"
+        yield Check("snapshots", "problem", detail, fix + f" {_FS_GROUP}" * _has_fs_group(line))
+
+
+def _has_fs_group(folder: Path) -> bool:
+    marks = stat.S_ISGID | stat.S_IRWXG
+    with contextlib.suppress(OSError):
+        return folder.stat().st_mode & marks == marks
+    return False

@@ -50,8 +50,11 @@ class Refused(Exception):
     """The snapshot is damaged, foreign or unsafe to load. The message names the file."""
 
 
-def check_private(path: str, status: os.stat_result | None = None) -> None:
-    """Loading a pickle runs code, so only this user may have been able to write it."""
+def check_private(path: str, status: os.stat_result | None = None, *, tree: str = "") -> None:
+    """Loading a pickle runs code, so only this user may have been able to write it.
+
+    `tree` is a folder above it, all of which the refusal's command is to mend, where one can.
+    """
     status = status or os.lstat(path)
     name = os.path.basename(path)
     if sys.platform == "win32":
@@ -64,6 +67,9 @@ def check_private(path: str, status: os.stat_result | None = None) -> None:
         is_foreign = status.st_uid != os.geteuid()
         is_open = stat.S_ISLNK(status.st_mode) or bool(status.st_mode & 0o022)
         own, close = f"chown {os.geteuid()} {shlex.quote(path)}", f"chmod go-w {shlex.quote(path)}"
+        if tree:
+            own = f"chown -R {os.geteuid()} {shlex.quote(tree)}"
+            close = f"chmod -R go-rwx {shlex.quote(tree)}"
     if is_foreign:
         raise Refused(f"{name} belongs to another user. If you trust it, run `{own}`")
     if is_open:
