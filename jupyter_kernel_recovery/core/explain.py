@@ -83,6 +83,11 @@ def restart_notice(incident: Incident, language: str, variables: str) -> str:
     )
 
 
+def notice_of_next_server(summary: str) -> str:
+    """Whether a snapshot is on offer is not known until the notebook has a kernel again."""
+    return f"{summary} This is a new kernel. {describe_variables(Variables(), has_offer=True)}"
+
+
 def recycled(used: int, ceiling: int) -> str:
     return (
         f"The kernel was restarted while idle, because it held {format_size(used)}, more than "

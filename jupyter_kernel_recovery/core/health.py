@@ -129,7 +129,7 @@ class Health:
     incident_id: str | None
     #: News of a restart that was not a death, until the next cell runs.
     notice: str | None
-    #: What is off because the temp folder or state_dir cannot be written.
+    #: What is off because the temp folder or state_dir cannot be written, or a snapshot is refused.
     limitations: tuple[str, ...] = ()
     outstanding: Outstanding = Outstanding()
     trouble: Trouble | None = None

@@ -25,8 +25,8 @@ class Cells:
     may_have_run: tuple[CellRef, ...] = ()
     not_run: tuple[CellRef, ...] = ()
     handed_over: tuple[CellRef, ...] = ()
-    #: Only for a lost server: the count of the last cell that it saw finish, and the cells that
-    #: had finished since the newest snapshot.
+    #: Only if the server ended too: the count of the last cell that it saw finish, and the cells
+    #: that had finished since the newest snapshot.
     as_of: int | None = None
     unsaved: tuple[FinishedCell, ...] = ()
 

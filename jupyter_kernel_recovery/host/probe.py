@@ -19,12 +19,11 @@ from ..core.evidence import Limits
 from ..core.pressure import WARN_CLEARS_AT, stop_line
 from .cgroup import Cgroup, Limit, Use, find_cgroup, freezer_files, is_frozen
 from .limits import read_limits
-from .processes import Family, title_of
+from .processes import Family, is_dying, title_of
 from .system import HOST
 
 #: Limits change seldom, and shared pages are costly to count, so both are kept this long.
 _FRESH = 1.0
-_SIGKILL_BIT = 1 << 8
 #: Less than this in freed pages is not worth the count, which walks every page of a process.
 _FEW_FREED = 16 * 2**20
 _GROWTH = 4 * 2**20
@@ -167,6 +166,11 @@ class Probe:
         own = None if self._kills is None else sum(seen[1] or 0 for seen in near)
         return own, sum(seen[2] or 0 for seen in near)
 
+    def follows_oom_kill(self) -> bool:
+        """Some process of its cgroup was killed for memory just now."""
+        unseen = _rise(self._kills, self._cgroup.oom_kills()) if self._cgroup else None
+        return bool(unseen or self.oom_kills_around(time.monotonic())[0])
+
     def limits(self) -> Limits:
         pid = self.process.pid
         *_, cgroup = _locate(read_text(f"/proc/{pid}/cgroup"))
@@ -189,7 +193,7 @@ class Probe:
         if cgroup == self._cgroup and self._kills is not None:
             # Linux counts a kill just before it sends the signal.
             time.sleep(0.002)
-        if not _is_dying(self.process.pid):
+        if not is_dying(self.process):
             if cgroup == self._cgroup:
                 rises = _rise(self._kills, seen[1]), _rise(self._host_kills, seen[2])
                 self._outlived.append((time.monotonic(), *rises))
@@ -254,12 +258,6 @@ def _counted_twice(pid: int) -> int:
     rollup = read_counters(f"/proc/{pid}/smaps_rollup")
     anonymous = rollup.get("Anonymous", 0)
     return max(0, anonymous - rollup.get("Pss_Anon", rollup.get("Pss", anonymous))) * 1024
-
-
-def _is_dying(pid: int) -> bool:
-    status = read_text(f"/proc/{pid}/status")
-    pending = re.findall(r"^(?:SigPnd|ShdPnd):\s*([0-9a-f]+)$", status, re.MULTILINE)
-    return "VmRSS" not in status or any(int(mask, 16) & _SIGKILL_BIT for mask in pending)
 
 
 def _rise(before: int | None, after: int | None) -> int | None:

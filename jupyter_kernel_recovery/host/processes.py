@@ -5,6 +5,7 @@ Processes are held as psutil.Process, which refuses to signal a pid that has bee
 
 import asyncio
 import contextlib
+import re
 import signal
 import threading
 import time
@@ -21,6 +22,7 @@ from .system import HOST
 
 KILL = HOST.kill_signal
 _GRACE = 1.0
+_SIGKILL_BIT = 1 << 8
 #: Enough for the system to choose a kernel before the server, without making a small kernel a
 #: better victim than a huge process of another kind.
 _OOM_PENALTY = 200
@@ -43,6 +45,15 @@ def is_alive(process: psutil.Process) -> bool:
         return False
     except psutil.Error:
         return True
+
+
+def is_dying(process: psutil.Process) -> bool:
+    """Or dead. Only Linux shows a fatal signal before the exit, which can take seconds."""
+    status = read_text(f"/proc/{process.pid}/status")
+    if not status:
+        return not is_alive(process)
+    pending = re.findall(r"^(?:SigPnd|ShdPnd):\s*([0-9a-f]+)$", status, re.MULTILINE)
+    return "VmRSS" not in status or any(int(mask, 16) & _SIGKILL_BIT for mask in pending)
 
 
 def send_signal(processes: Iterable[psutil.Process], number: int) -> None:

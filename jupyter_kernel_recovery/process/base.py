@@ -63,6 +63,11 @@ class KernelProcess(ABC):
             return self.interpreter.pid
         return self.family.root.pid if self.family and not self.is_remote else None
 
+    @property
+    def is_dying(self) -> bool:
+        """The host has yet to report its exit, but will."""
+        return not self.exited and bool(self.interpreter and processes.is_dying(self.interpreter))
+
     @abstractmethod
     async def identify(self, reported_pid: int | None) -> "KernelProcess":
         """The kernel has answered. Returns this, or the kind that it has turned out to be."""

@@ -2,14 +2,15 @@
 
 import os
 import uuid
+from dataclasses import replace
 from pathlib import Path
 
 from ..agents.python.folder import FOLDER_PREFIX, remove_folder
-from ..core.classify import classify_lost_server
+from ..core import explain
+from ..core.classify import Diagnosis, classify_lost_server
 from ..core.enums import RecoveryState
-from ..core.explain import describe_variables
 from ..core.health import CellMarks
-from ..core.incident import Cells, Incident, Orphans, Recovery, Variables
+from ..core.incident import Cells, Incident, Orphans, Recovery
 from ..core.message import timestamp
 from ..host import processes
 from ..store.disk import Disk
@@ -19,6 +20,7 @@ from .incidents import Incidents
 from .notebooks import Notebooks
 
 _SERVER_GONE = Recovery(RecoveryState.STOPPED, "The server ended.")
+SERVER_STOPPED = Recovery(RecoveryState.STOPPED, explain.SERVER_STOPPED)
 
 
 class LostServers:
@@ -60,38 +62,44 @@ class LostServers:
         for incident in known.values():
             is_open = incident.recovery.state is RecoveryState.RESTARTING
             if is_open and incident.kernel_id in kernels:
-                await self._incidents.amend(incident.id, recovery=_SERVER_GONE)
+                recovery = SERVER_STOPPED if server.stopped_cleanly else _SERVER_GONE
+                await self._incidents.amend(incident.id, recovery=recovery)
         self._tasks.spawn("retiring a lost server's kernels", processes.retire(doomed))
         self._tasks.spawn("releasing a lost server's snapshots", self._notebooks.release(server.id))
         self._disk.later("state_dir", lambda: self._records.clear(server.id))
 
 
 def _incident(server: DeadServer, kernel: KernelRecord, orphans: Orphans) -> Incident:
-    diagnosis = classify_lost_server(kernel.memory, near_limit=kernel.near_limit)
+    diagnosis = classify_lost_server(
+        kernel.memory, near_limit=kernel.near_limit, after_oom_kill=server.after_oom_kill
+    )
+    time = max(kernel.time, timestamp(server.last_heartbeat))
+    return replace(incident_of(server.id, kernel, diagnosis), time=time, orphans=orphans)
+
+
+def incident_of(server_id: str, kernel: KernelRecord, diagnosis: Diagnosis) -> Incident:
+    """For a kernel that ended with its server."""
     died = kernel.running.cell_id if kernel.running else None
     not_run = {cell.cell_id for cell in kernel.queued} - {died}
-    # Whether a snapshot is on offer is not known until the notebook has a kernel again.
-    cost = describe_variables(Variables(), has_offer=True)
     return Incident(
         # The same for any server that finds these records, so that one death is one incident.
-        id=str(uuid.uuid5(uuid.NAMESPACE_OID, f"{server.id} {kernel.kernel_id}")),
+        id=str(uuid.uuid5(uuid.NAMESPACE_OID, f"{server_id} {kernel.kernel_id}")),
         kernel_id=kernel.kernel_id,
         kernel_name=kernel.kernel_name,
         paths=kernel.paths,
         generation=kernel.generation,
         pid=kernel.pid,
-        time=max(kernel.time, timestamp(server.last_heartbeat)),
+        time=kernel.time,
         cause=diagnosis.cause,
         certainty=diagnosis.certainty,
         summary=diagnosis.summary,
         advice=diagnosis.advice,
         evidence=diagnosis.evidence,
-        notice=f"{diagnosis.summary} This is a new kernel. {cost}",
+        notice=explain.notice_of_next_server(diagnosis.summary),
         memory=kernel.memory,
         cells=Cells(
             kernel.running, not_run=kernel.queued, as_of=kernel.as_of, unsaved=kernel.unsaved
         ),
         marks=CellMarks((died,) if died else (), tuple(sorted(filter(None, not_run)))),
-        orphans=orphans,
         recovery=_SERVER_GONE,
     )

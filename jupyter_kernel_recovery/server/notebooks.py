@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..core.enums import Cause
+from ..core.explain import SERVER_STOPPED
 from ..core.incident import CellRef, Incident
 from ..core.notebook import Notebook, has_same_cells, is_same
 from ..core.timeline import Standing
@@ -152,12 +153,15 @@ class Notebooks:
         if not guest:
             # Another user of the gateway may have a copy of the notebook.
             await self._follow_moves(file)
-        supervisor.introduce(await self._lost_server(kernel.paths[0]))
+        supervisor.introduce(await self._left_unexplained(kernel.paths[0]))
 
-    async def _lost_server(self, path: str) -> Incident | None:
+    async def _left_unexplained(self, path: str) -> Incident | None:
+        """One whose server ended before a new kernel could tell of it."""
         for incident in await self._incidents.matching(None, path):
             if incident.cause is Cause.SERVER_LOST and not incident.acknowledged:
                 return None if incident.recovery.reason is None else incident
+            if incident.recovery.reason == SERVER_STOPPED and not incident.acknowledged:
+                return incident
         return None
 
     async def _follow_moves(self, file: Notebook) -> None:

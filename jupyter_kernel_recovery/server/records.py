@@ -10,6 +10,7 @@ from ..core.message import timestamp
 from ..store.disk import Disk
 from ..store.servers import KernelRecord, ProcessRecord, ServerRecords
 from ..supervision.supervisor import Supervisor
+from ..supervision.view import Footprint
 from .notebooks import Notebooks
 
 #: Seconds by which a record may lag behind a stream of cells or readings.
@@ -35,6 +36,11 @@ class KernelRecords:
                 0 if urgent else wait, self._write, supervisor
             )
 
+    def record_of(self, supervisor: Supervisor) -> KernelRecord:
+        """As of now, and without its processes."""
+        record = self._gist_of(supervisor, supervisor.footprint())
+        return replace(record, time=timestamp(), memory=supervisor.memory_use())
+
     def forget(self, supervisor: Supervisor) -> None:
         self._cancel(supervisor.kernel_id)
         self._written.pop(supervisor.kernel_id, None)
@@ -57,14 +63,10 @@ class KernelRecords:
         if self._records.heartbeat():
             self._written.clear()
 
-    def _write(self, supervisor: Supervisor) -> None:
-        kernel_id, view, footprint = supervisor.kernel_id, supervisor.view(), supervisor.footprint()
-        self._timers.pop(kernel_id, None)
-        if view.state.stage in (Stage.STOPPED, Stage.CLOSED):
-            return self.forget(supervisor)
-        self._notebooks.saw_cell(supervisor, view.running_cell)
+    def _gist_of(self, supervisor: Supervisor, footprint: Footprint) -> KernelRecord:
+        kernel_id, view = supervisor.kernel_id, supervisor.view()
         cells = supervisor.cells_at_stake()
-        record = KernelRecord(
+        return KernelRecord(
             kernel_id=kernel_id,
             kernel_name=supervisor.facts.name,
             generation=view.state.generation,
@@ -79,7 +81,14 @@ class KernelRecords:
             as_of=cells.as_of,
             unsaved=cells.unsaved,
         )
-        memory = footprint.memory
+
+    def _write(self, supervisor: Supervisor) -> None:
+        kernel_id, footprint = supervisor.kernel_id, supervisor.footprint()
+        self._timers.pop(kernel_id, None)
+        if supervisor.state.stage in (Stage.STOPPED, Stage.CLOSED):
+            return self.forget(supervisor)
+        record, memory = self._gist_of(supervisor, footprint), footprint.memory
+        self._notebooks.saw_cell(supervisor, record.running)
         gist = record, footprint.processes, memory and memory.used_bytes * 100 // memory.limit_bytes
         if gist == self._written.get(kernel_id, (0.0, None))[1]:
             return None

@@ -9,7 +9,6 @@ from typing import Any
 from jupyter_server.serverapp import ServerApp
 from tornado.ioloop import IOLoop
 
-from ..core.lifecycle import StopRequest
 from ..core.message import timestamp
 from ..core.text import one_line
 from ..settings.options import KernelRecovery
@@ -30,6 +29,7 @@ from .mode import install_supervision
 from .notebooks import Notebooks
 from .operations import PREFIX
 from .records import KernelRecords
+from .stop import ServerStop
 
 _CONTENTS_EVENT = "https://events.jupyter.org/jupyter_server/contents_service/v1"
 
@@ -51,6 +51,9 @@ class RecoveryService(Application):
         self.notebooks = Notebooks(app.root_dir, kernels, self.incidents, services, self._tasks)
         self._records = KernelRecords(records, disk, self.notebooks)
         self._lost = LostServers(records, disk, self.incidents, self.notebooks, self._tasks)
+        self._stop = ServerStop(
+            records.id, self._root, self._records, self.incidents, services.errors
+        )
         app.event_logger.add_listener(schema_id=_CONTENTS_EVENT, listener=self._on_contents)
         metrics.SNAPSHOT_BYTES.set_function(self._snapshot_bytes)
         IOLoop.current().add_callback(self._start)
@@ -66,8 +69,7 @@ class RecoveryService(Application):
         await self._records.mark_stopping()
         await self._tasks.close()
         # Before the services go. The server's own shutdown of them then finds nothing left to do.
-        stop = StopRequest(keep_snapshot=True)
-        await asyncio.gather(*(each.shutdown(stop) for each in self.kernels.all()))
+        await self._stop.shut_down(list(self.kernels.all()))
         await self.services.close()
         self._records.close()
         await self._disk.close()
@@ -114,6 +116,8 @@ class RecoveryService(Application):
                 self._records.note(supervisor, urgent=True)
             case events.IncidentChanged(incident, is_new):
                 self.incidents.file(incident, self._root, is_new=is_new)
+                if is_new:
+                    self._stop.note_death(supervisor, incident)
                 if is_new and not incident.paths and incident.generation == 1:
                     work = self.incidents.add_paths(incident)
                     self._tasks.spawn("finding an incident's notebook", work)

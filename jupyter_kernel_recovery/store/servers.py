@@ -19,11 +19,14 @@ import psutil
 from ..agents.python.inkernel.manifest import Refused, check_private, remove_file
 from ..core.incident import CellRef, FinishedCell, MemoryUse
 from ..host import processes
+from ..host.oom_counts import OomCount, own_oom_counts
 from ..host.system import HOST
 from .disk import Disk, make_private, make_root, write_record
 
 #: Seconds between heartbeats, and the silence after which another host's server is dead.
 HEARTBEAT, STALE = 10.0, 45.0
+#: Seconds after a server's last heartbeat in which an OOM kill is taken for its own.
+_SAME_EVENT = 120.0
 _SERVER, _LOCK, _STOPPING = "server.json", "lock", "stopping"
 
 
@@ -33,6 +36,8 @@ class ServerRecord:
     #: The same boot and pid namespace mean that the record's pids are ours to look up.
     pid_space: str
     root: str
+    #: As of its last heartbeat, its own cgroup's first.
+    oom_counts: tuple[OomCount, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -99,6 +104,8 @@ class DeadServer:
     last_heartbeat: float
     stopped_cleanly: bool
     kernels: tuple[KernelRecord, ...]
+    #: The system has killed for memory since its last heartbeat, in its cgroup or beside it.
+    after_oom_kill: bool = False
 
 
 def this_server(root: str) -> ServerRecord:
@@ -145,6 +152,8 @@ class ServerRecords:
                 make_private(folder)
             self._held = open(self._folder / _LOCK, "ab")  # noqa: SIM115
             _lock(self._held)
+        if (counts := own_oom_counts()) != self.record.oom_counts or missing:
+            self.record = replace(self.record, oom_counts=counts)
             write_record(self._folder / _SERVER, self.record)
         os.utime(self._folder / _LOCK)
         return missing
@@ -180,9 +189,12 @@ class ServerRecords:
                 return None
             beat = os.fstat(file.fileno()).st_mtime
             if (locked and record.boot and record.boot == self.record.boot) or now - beat > STALE:
-                kernels = map(self._read_kernel, folder.glob("kernel-*"))
+                kernels = tuple(filter(None, map(self._read_kernel, folder.glob("kernel-*"))))
                 cleanly = (folder / _STOPPING).exists()
-                return DeadServer(folder.name, record, beat, cleanly, tuple(filter(None, kernels)))
+                is_fresh = record.boot == self.record.boot and now - beat < _SAME_EVENT
+                rises = (count.rise() for count in record.oom_counts if is_fresh)
+                rise = next((rise for rise in rises if rise is not None), 0)
+                return DeadServer(folder.name, record, beat, cleanly, kernels, rise > 0)
         return None
 
     def _read_kernel(self, path: Path) -> KernelRecord | None:

@@ -104,12 +104,14 @@ class IncidentTracker:
             self.update(latest.id, **revise_for_stopped_server(latest))
 
     def inherit(self, incident: Incident) -> None:
-        """Take on a lost server's incident for the same notebook, so that the next cell hears."""
+        """Take on an earlier server's incident of this notebook, so that the next cell hears."""
         if not self._incidents and not self._relay.progress.first_count:
-            self._cells.inherit(incident.cells, is_to_blame=incident.certainty is Certainty.LIKELY)
+            is_bystander = incident.cause in (Cause.SERVER_LOST, Cause.KILLED)
+            is_to_blame = incident.certainty is Certainty.LIKELY or not is_bystander
+            self._cells.inherit(incident.cells, is_to_blame=is_to_blame)
             self._remember(incident)
             self._behind_state = [incident.id]
-            self._sessions.post_notice("restart", incident.notice)
+            self._sessions.post_notice("restart", explain.notice_of_next_server(incident.summary))
 
     def restart_clean(self, line: str | None, *, running: bool) -> None:
         self.abort_waiting()

@@ -9,6 +9,7 @@ from collections.abc import Awaitable
 from typing import TypeVar
 
 from ..core import explain, lifecycle
+from ..core.causes.server_stopped import is_no_part_of_a_stop
 from ..core.classify import port_was_taken
 from ..core.enums import Cause
 from ..core.incident import Incident
@@ -101,7 +102,8 @@ class Flow:
     def _judge(self, incident: Incident, findings: Findings) -> Finding:
         if self._services.stopping:
             self._stages.apply(lifecycle.Shutdown(StopRequest(keep_snapshot=True)))
-            return Finding.ASKED_FOR
+            is_death = self._services.server_stops and is_no_part_of_a_stop(incident)
+            return Finding.DIED if is_death else Finding.ASKED_FOR
         if self._relay.progress.asked_to_shut_down and not incident.signal:
             return Finding.ASKED_FOR
         if self._planner.blame_restore(incident):

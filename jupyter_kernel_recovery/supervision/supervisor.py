@@ -49,6 +49,9 @@ from .stages import Parts, Stages
 from .troubles import Troubles
 from .view import Footprint, KernelView
 
+#: Seconds that a stopping server waits for a kernel that is already on its way out.
+_EXIT_WAIT = 10.0
+
 
 class Supervisor:
     def __init__(self, backend: Backend, services: Services, options: Options = Options()) -> None:  # noqa: B008
@@ -163,6 +166,11 @@ class Supervisor:
     def footprint(self) -> Footprint:
         return self._stages.generation.footprint()
 
+    def follows_oom_kill(self) -> bool:
+        """Some process of the kernel's cgroup was killed for memory just now."""
+        process = self._stages.generation.process
+        return bool(process.probe and not process.is_remote and process.probe.follows_oom_kill())
+
     def cells_at_stake(self) -> Cells:
         return self._carrying_on.at_stake()
 
@@ -226,6 +234,9 @@ class Supervisor:
         return self._incidents.variables
 
     async def shutdown(self, stop: StopRequest) -> None:
+        if self._services.server_stops and (process := self._stages.generation.process).is_dying:
+            # Its death came first, and must be read first.
+            await self._changes.within(_EXIT_WAIT, lambda: process.exited)
         self._mailbox.post(lifecycle.Shutdown(stop))
         if self._life and self._life.cancelled():
             # asyncio.run cancels every task when it is interrupted, and the caller then clears up.

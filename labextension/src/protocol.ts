@@ -118,7 +118,9 @@ export interface Health {
   incident_id: string | null;
   /** News of a restart that was not a death, until the next cell runs. */
   notice: string | null;
-  /** What is off because the temp folder or state_dir cannot be written. */
+  /**
+   * What is off because the temp folder or state_dir cannot be written, or a snapshot is refused.
+   */
   limitations: string[];
   outstanding: Outstanding;
   trouble: Trouble | null;
@@ -406,8 +408,8 @@ export interface Cells {
   not_run: Cell[];
   handed_over: Cell[];
   /**
-   * Only for a lost server: the count of the last cell that it saw finish, and the cells that had
-   * finished since the newest snapshot.
+   * Only if the server ended too: the count of the last cell that it saw finish, and the cells that
+   * had finished since the newest snapshot.
    */
   as_of: number | null;
   unsaved: FinishedCell[];
