@@ -61,6 +61,7 @@ LONGEST = (
     "tests/test_continuation.py",
     "ui-tests/test_continue.py",
     "ui-tests/test_protection.py",
+    "ui-tests/test_shared_notebooks.py",
 )
 #: On a kernel's path, it saves a third of the time that the kernel takes to start and to stop.
 LEAN_KERNELS = str(Path(__file__).parent / "tests" / "lean")
@@ -183,9 +184,15 @@ def shared_servers(tmp_path_factory, template):
 
 
 @pytest.fixture
-def server(shared_servers, kernel_path, snapshot_method):
+def shared_config():
+    """A module may add to the config of `server`."""
+    return ""
+
+
+@pytest.fixture
+def server(shared_servers, kernel_path, snapshot_method, shared_config):
     """A server with no settings. Each test's kernels are shut down after it."""
-    shared_server = shared_servers(lean_config(kernel_path, snapshot_method))
+    shared_server = shared_servers(lean_config(kernel_path, snapshot_method) + shared_config)
     before = len(shared_server.log)
     yield shared_server
     for model in shared_server.api.call("GET", "api/kernels"):

@@ -2,11 +2,7 @@
 
 import os
 import signal
-import subprocess
-import sys
-from importlib.metadata import distributions
 
-import pytest
 from playwright.sync_api import expect
 from scenes import IPYKERNEL, kill
 
@@ -171,32 +167,6 @@ def test_notebook_7(own_lab, open_tab, inspect):
     tab.answer("Run ticked cells")
     expect(tab.banner).to_have_attribute("data-tone", "success")
     assert tab.value("next(g)") == "7"
-
-
-@pytest.mark.timeout(300)
-def test_with_jupyter_collaboration(own_lab, open_tab, tmp_path):
-    prefix = tmp_path / "collaboration"
-    # Even with --prefix, pip removes from this environment whatever it upgrades.
-    pins = tmp_path / "pins.txt"
-    pins.write_text("".join(f"{d.name}=={d.version}\n" for d in distributions()))
-    install = ["install", "--quiet", "--no-compile", f"--prefix={prefix}", f"--constraint={pins}"]
-    subprocess.run([sys.executable, "-m", "pip", *install, "jupyter-collaboration"], check=True)
-    places = {
-        "PYTHONPATH": "lib/*/site-packages",
-        "JUPYTER_PATH": "share/jupyter",
-        "JUPYTER_CONFIG_PATH": "etc/jupyter",
-    }
-    env = {name: str(next(prefix.glob(place))) for name, place in places.items()}
-    env["PYTHONPATH"] += os.pathsep + os.environ["PYTHONPATH"]
-    server = own_lab(env=env)
-    assert "jupyter_server_ydoc | extension was successfully loaded" in server.log
-    tab = open_tab(server, "import time; time.sleep(1); x = 41", "import os; os.abort()", "x + 1")
-    tab.command("notebook:run-all-cells")
-    tab.shows("recovered")
-    expect(tab.output(1)).to_contain_text("KernelDied")
-    tab.plan()
-    tab.answer("Run ticked cells")
-    expect(tab.output(2)).to_contain_text("42")
 
 
 def test_widgets_work_before_a_death_and_after(open_notebook):

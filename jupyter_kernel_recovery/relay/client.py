@@ -52,6 +52,8 @@ class Client:
         self.has_ui = False
         #: As a page has reported it: its notebook's session, or "" if it takes up no cells.
         self.notebook: str | None = None
+        #: No page can take up the cells of a client inside the server, so none is kept for that.
+        self.has_transcripts = True
         #: What its next cell is to be told, by kind.
         self.notices: dict[str, str] = {}
         #: Requests that we have told it never arrived. They must not run if they still do.

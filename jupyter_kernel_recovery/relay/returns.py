@@ -54,7 +54,8 @@ class Returns:
             self._transcripts.forget(earlier)
         cell_id = request.ref.cell_id
         is_clear = request.message.msg_id and (earlier is None or earlier.is_over)
-        if cell_id and is_clear and request.message.is_users_cell and client.notebook != "":
+        is_wanted = client.has_transcripts and client.notebook != ""
+        if cell_id and is_clear and request.message.is_users_cell and is_wanted:
             self._transcripts.begin(request.message, cell_id, client.id, client.notebook)
 
     def resume(self, client: Client, report: Report, open_ids: set[str]) -> None:

@@ -7,7 +7,7 @@ import asyncio
 import contextlib
 import functools
 import uuid
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import zmq
@@ -22,6 +22,7 @@ from ..relay.client import AWAY, STALLED, Client
 from ..relay.sessions import ESSENTIAL
 from ..supervision.clients import Clients
 from ..tasks import now
+from .shared_cells import lacks_cell_id
 
 #: Messages that each end of a socket holds. The rest wait in a backlog, which counts bytes.
 _IN_SOCKET = 32
@@ -31,6 +32,11 @@ _BATCH = 64
 _PATIENCE = 5.0
 #: Some kernels never go idle on some requests.
 _MOST_OPEN = 1024
+#: Seconds for which a cell may wait for its id.
+_LABEL_WAIT = 1.0
+
+#: Gives a request the id of its cell.
+Label = Callable[[Message], Awaitable[Message]]
 
 
 @functools.cache
@@ -72,16 +78,23 @@ class _End:
         self.backlog, self.read_at = Backlog(), now()
         #: Taken from the backlog, and refused by the socket.
         self.next: Message | None = None
-        self.is_due = False
+        self.is_due = self.is_abandoned = False
+        #: While a request waits for its label, none is read.
+        self.labelling: asyncio.Task[None] | None = None
 
 
 class Door:
     """For one client. `open` and `shut` may be called from any thread."""
 
     def __init__(
-        self, clients: Clients, session: Session, loop: asyncio.AbstractEventLoop, errors: ErrorLog
+        self,
+        clients: Clients,
+        session: Session,
+        loop: asyncio.AbstractEventLoop,
+        errors: ErrorLog,
+        label: Label | None,
     ) -> None:
-        self._clients, self._loop, self._errors = clients, loop, errors
+        self._clients, self._loop, self._errors, self._label = clients, loop, errors, label
         # The client's own would keep it, and so its sockets, from ever being collected.
         self._session = Session(key=session.key, signature_scheme=session.signature_scheme)
         self._ends: list[_End] = []
@@ -98,7 +111,7 @@ class Door:
         if channel == "iopub":
             socket.subscribe(b"")
         socket.connect(end.address)
-        socket.on_close = functools.partial(self._soon, self._drop, end)
+        socket.on_close = functools.partial(self._soon, self._abandon, end)
         self._soon(self._adopt, end)
         return socket
 
@@ -113,7 +126,7 @@ class Door:
         asked = str(message.parent.get("msg_id"))
         is_own = asked in self._open
         is_essential = message.channel != "iopub" or (is_own and message.msg_type in ESSENTIAL)
-        for end in (end for end in self._ends if end.channel == message.channel):
+        for end in (e for e in self._ends if e.channel == message.channel and not e.is_abandoned):
             is_reading = now() - end.read_at < _PATIENCE
             bound = None if is_reading else STALLED if self._open else AWAY
             end.backlog.append(Entry(message, is_essential, is_own), bound)
@@ -132,14 +145,18 @@ class Door:
     def _adopt(self, end: _End) -> None:
         self._ends.append(end)
         self._client = self._client or self._clients.attach(uuid.uuid4().hex, self)
+        self._client.has_transcripts = False
         IOLoop.current().add_handler(end.socket.fileno(), lambda *_: self._serve(end), IOLoop.READ)
         # It takes in the subscription.
         end.socket.get(zmq.EVENTS)
         self._serve_soon(end)
 
+    def _abandon(self, end: _End) -> None:
+        """What the client sent before it closed the socket is still run."""
+        end.is_abandoned = True
+        self._serve(end)
+
     def _drop(self, end: _End) -> None:
-        while self._read(end):
-            pass
         self._ends.remove(end)
         IOLoop.current().remove_handler(end.socket.fileno())
         end.socket.close(linger=0)
@@ -159,21 +176,41 @@ class Door:
         is_drained = not all(self._read(end) for _ in range(_BATCH))
         if self._flush(end) or not is_drained:
             self._serve_soon(end)
+        elif end.is_abandoned and not end.labelling:
+            self._drop(end)
 
     def _read(self, end: _End) -> bool:
-        if not int(end.socket.get(zmq.EVENTS)) & zmq.POLLIN:
+        if end.labelling or not int(end.socket.get(zmq.EVENTS)) & zmq.POLLIN:
             return False
         frames = end.socket.recv_multipart()
         parts = frames[frames.index(DELIM) + 2 :] if DELIM in frames else []
-        if len(parts) >= 4 and self._client:
+        if len(parts) >= 4:
             message = Message(end.channel, parts)
-            if message.msg_type.endswith("_request"):
-                self._open[message.msg_id] = None
-                if len(self._open) > _MOST_OPEN:
-                    del self._open[next(iter(self._open))]
-            with self._errors.contained("passing on a request"):
-                self._clients.submit(self._client, message)
+            if self._label and lacks_cell_id(message):
+                end.labelling = self._loop.create_task(self._label_and_submit(end, message))
+            else:
+                self._submit(message)
         return True
+
+    async def _label_and_submit(self, end: _End, message: Message) -> None:
+        assert self._label
+        with (
+            self._errors.contained("finding a cell's id"),
+            contextlib.suppress(asyncio.TimeoutError),
+        ):
+            message = await asyncio.wait_for(self._label(message), _LABEL_WAIT)
+        self._submit(message)
+        end.labelling = None
+        self._serve_soon(end)
+
+    def _submit(self, message: Message) -> None:
+        assert self._client
+        if message.msg_type.endswith("_request"):
+            self._open[message.msg_id] = None
+            if len(self._open) > _MOST_OPEN:
+                del self._open[next(iter(self._open))]
+        with self._errors.contained("passing on a request"):
+            self._clients.submit(self._client, message)
 
     def _flush(self, end: _End) -> bool:
         """True if anything was sent."""

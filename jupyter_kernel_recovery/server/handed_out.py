@@ -23,7 +23,7 @@ from ..relay.zeromq import connect_to_kernel
 from ..supervision.manager import SupervisedKernelManager
 from ..supervision.supervisor import Supervisor
 from .direct import DirectClient
-from .door import Door, context
+from .door import Door, Label, context
 
 #: Milliseconds for which a client that changes over waits for its subscription.
 _CONNECT_WAIT = 1000
@@ -40,6 +40,10 @@ class HandsOutClients(SupervisedKernelManager):
         for name in ("client_factory", "blocking_class"):
             setattr(self, name, _relayed(getattr(self, name)))
             self.observe(lambda change: setattr(self, change.name, _relayed(change.new)), name)
+
+    @property
+    def label(self) -> Label | None:
+        return None
 
     async def on_start(self, arguments: dict[str, Any]) -> None:
         self.home = asyncio.get_running_loop(), threading.current_thread()
@@ -76,7 +80,7 @@ class _Route:
             is_ours = (client.ip, client.shell_port) == (manager.ip, manager.shell_port)
             if is_ours and manager.supervisor and manager.home:
                 clients, errors = manager.supervisor.clients, manager.services.errors
-                self._door = Door(clients, client.session, manager.home[0], errors)
+                self._door = Door(clients, client.session, manager.home[0], errors, manager.label)
         if self._door is None:
             self._stays_direct = True
             return stock(identity)

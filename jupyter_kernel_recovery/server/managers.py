@@ -15,7 +15,9 @@ from ..core.message import Message
 from ..supervision import events
 from ..supervision.services import Services
 from ..supervision.supervisor import Supervisor
+from .door import Label
 from .handed_out import HandsOutClients
+from .shared_cells import DOCUMENTS, with_cell_id
 
 #: The attribute of the outer manager through which each kernel finds its server's `Supervising`.
 SERVICE = "kernel_recovery_service"
@@ -62,6 +64,16 @@ class SupervisedServerKernelManager(ServerKernelManager, HandsOutClients):
     def traceback_replacement_message(self) -> str:
         """Stock's connection looks for this setting here, though the outer manager has it."""
         return str(getattr(self.parent, "traceback_replacement_message", ""))
+
+    @property
+    def label(self) -> Label | None:
+        async def label(request: Message) -> Message:
+            paths = await self.services.application.paths(self.kernel_id)
+            return await with_cell_id(request, documents, paths)
+
+        outer: Any = self.parent
+        documents = outer.parent.web_app.settings.get(DOCUMENTS)
+        return label if documents else None
 
     async def is_alive(self) -> bool:  # type: ignore[override]
         """Whoever polls would have found the kernel dead on stock, and so is told once."""

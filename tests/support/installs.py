@@ -3,8 +3,11 @@
 import ast
 import functools
 import os
+import re
 import subprocess
 import sys
+from importlib.metadata import distributions
+from pathlib import Path
 
 #: pip's settings, and the variables that mean the same to uv.
 _MEANS = {
@@ -36,3 +39,24 @@ def uv_settings(python: str = sys.executable) -> dict[str, str]:
 def uv(*arguments: object, **env: str) -> None:
     command = [sys.executable, "-m", "uv", "--quiet", *map(str, arguments)]
     subprocess.run(command, env={**os.environ, **uv_settings(), **env}, check=True)
+
+
+def install_beside(prefix: Path, *packages: str) -> dict[str, str]:
+    """For extensions that would change every other test's server. Returns what turns them on."""
+    prefix.mkdir(parents=True, exist_ok=True)
+    wanted, pins, resolved = (prefix / name for name in ("wanted.txt", "pins.txt", "resolved.txt"))
+    have = {re.sub(r"[-_.]+", "-", d.name).lower(): d.version for d in distributions()}
+    wanted.write_text("\n".join(packages))
+    pins.write_text("".join(f"{name}=={version}\n" for name, version in have.items()))
+    plain = ["--python", sys.executable, "--no-header", "--no-annotate"]
+    uv("pip", "compile", wanted, "--constraint", pins, "--output-file", resolved, *plain)
+    new = [line for line in resolved.read_text().split() if line.partition("==")[0] not in have]
+    uv("pip", "install", "--python", sys.executable, "--no-deps", "--prefix", prefix, *new)
+    places = {
+        "PYTHONPATH": "lib/*/site-packages",
+        "JUPYTER_PATH": "share/jupyter",
+        "JUPYTER_CONFIG_PATH": "etc/jupyter",
+    }
+    env = {name: str(next(prefix.glob(place))) for name, place in places.items()}
+    env["PYTHONPATH"] = os.pathsep.join(filter(None, [env["PYTHONPATH"], os.getenv("PYTHONPATH")]))
+    return env
