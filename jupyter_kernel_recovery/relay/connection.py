@@ -13,6 +13,10 @@ class KernelConnection:
         self.transport = transport
         self._session = f"kernel-recovery-{uuid.uuid4().hex}"
         self._heard = {"shell": asyncio.Event(), "iopub": asyncio.Event()}
+        self._evaluated = asyncio.Event()
+        self._values: Json = {}
+        #: As the kernel gave it in the handshake, such as "ipython".
+        self.implementation: object = None
 
     def send_own(self, channel: str, msg_type: str, content: Json) -> None:
         """No client sees the answer."""
@@ -26,7 +30,28 @@ class KernelConnection:
         is_own = message.parent.get("session") == self._session
         if is_own and message.channel in self._heard:
             self._heard[message.channel].set()
+        if is_own and message.msg_type == "kernel_info_reply":
+            self.implementation = message.content.get("implementation")
+        elif is_own and message.msg_type == "execute_reply":
+            self._values = message.content.get("user_expressions") or {}
+            self._evaluated.set()
         return is_own
+
+    async def evaluate(self, expression: str, seconds: float) -> str | None:
+        """Its value as text, or None if it fails. It is no cell, and takes no execution count."""
+        self._evaluated.clear()
+        quiet = {
+            "silent": True,
+            "store_history": False,
+            "allow_stdin": False,
+            "stop_on_error": False,
+        }
+        content = {"code": "", "user_expressions": {"value": expression}, **quiet}
+        self.send_own("shell", "execute_request", content)
+        if not await happens(self._evaluated, seconds):
+            return None
+        text = self._values.get("value", {}).get("data", {}).get("text/plain")
+        return text if isinstance(text, str) else None
 
     async def shake_hands(self) -> None:
         """Return once shell, iopub and stdin all work. A subscription takes a moment to start."""
