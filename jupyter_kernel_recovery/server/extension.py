@@ -7,8 +7,9 @@ from traitlets import TraitError
 
 from ..settings.options import KernelRecovery
 from .gateway.far_routes import FAR_ROUTES
+from .gateway.install import install_gateway
 from .handlers import ROUTES
-from .mode import install_outer_manager
+from .mode import install_outer_manager, uses_gateway
 from .operations import PREFIX
 from .service import RecoveryService
 from .upstream import missing_names
@@ -34,12 +35,18 @@ class KernelRecoveryExtension(ExtensionApp):
             raise SystemExit(1) from None
         self.service = service = RecoveryService(app, settings)
         base = url_path_join(app.base_url, PREFIX)
-        kinds = {**ROUTES, **FAR_ROUTES}
-        routes = [(f"{base}/{path}", kind, {"service": service}) for path, kind in kinds.items()]
+        is_near = uses_gateway(app) and service.mode.mode != "stock"
+        parts: dict[str, object] = {"service": service}
+        if is_near:
+            parts["gateway"] = install_gateway(app, service)
+        kinds = ROUTES if uses_gateway(app) else {**ROUTES, **FAR_ROUTES}
+        routes = [(f"{base}/{path}", kind, parts) for path, kind in kinds.items()]
         app.web_app.add_handlers(".*$", routes)
         # Tells the Lab extension to take over from the stock dialogs.
         page_config = app.web_app.settings.setdefault("page_config_data", {})
         page_config["kernelRecoveryMode"] = service.mode.mode
+        if is_near:
+            page_config["kernelRecoveryGateway"] = True
         log = app.log.warning if missing_names() else app.log.info
         log("jupyter_kernel_recovery | %s mode: %s.", service.mode.mode, service.mode.detail)
 

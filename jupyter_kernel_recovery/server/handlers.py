@@ -2,9 +2,12 @@
 
 import asyncio
 import contextlib
+import functools
+import inspect
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from jupyter_server.auth.decorator import authorized
 from tornado import web
@@ -34,6 +37,10 @@ from .bodies import (
     SnapshotList,
     Status,
 )
+from .gateway import near_routes
+from .gateway.far import Unreachable
+from .gateway.service import GatewayService
+from .gateway.watched import WatchedKernel
 from .json_handler import JsonHandler, refuse
 from .operations import LIMIT, OUTPUTS, SAVED
 from .service import RecoveryService
@@ -52,12 +59,40 @@ def _refusals() -> Iterator[None]:
         refuse(404 if isinstance(why, NoSuchSnapshot) else 409, str(why))
 
 
+def _operation(action: str | None = None) -> Callable[[Callable[..., Any]], Any]:
+    """Authorized here, for `action` or that of its method, wherever the kernel runs."""
+
+    def decorate(method: Callable[..., Any]) -> Any:
+        @functools.wraps(method)
+        async def serve(self: "_Handler", *ids: str) -> None:
+            try:
+                if self.gateway and await near_routes.answer(self.gateway, self, self.route, *ids):
+                    return
+                if inspect.isawaitable(rest := method(self, *ids)):
+                    await rest
+            except Unreachable as why:
+                refuse(503, str(why))
+
+        return web.authenticated(authorized(action=action)(serve))
+
+    return decorate
+
+
 class _Handler(JsonHandler):
     #: The path of its operations. Each subclass is served.
     route: str
 
-    def initialize(self, service: RecoveryService) -> None:
-        self.service = service
+    def initialize(self, service: RecoveryService, gateway: GatewayService | None = None) -> None:
+        self.service, self.gateway = service, gateway
+        self.incidents = gateway.incidents if gateway else service.incidents
+
+    def watched(self, kernel_id: str) -> WatchedKernel | None:
+        found = self.gateway.kernels.find(kernel_id) if self.gateway else None
+        return found if isinstance(found, WatchedKernel) else None
+
+    def relayed(self, kernel_id: str) -> Supervisor | WatchedKernel:
+        """Its relay is in this server."""
+        return self.watched(kernel_id) or self.supervisor(kernel_id)
 
     def supervisor(self, kernel_id: str) -> Supervisor:
         found = self.service.kernels.listed().get(kernel_id)
@@ -75,15 +110,14 @@ class _Handler(JsonHandler):
         return supervisor
 
     async def incident(self, incident_id: str) -> Incident:
-        found = await self.service.incidents.find(incident_id)
+        found = await self.incidents.find(incident_id)
         return found or refuse(404, "No incident has that id.")
 
 
 class KernelsHandler(_Handler):
     route = "kernels"
 
-    @web.authenticated
-    @authorized
+    @_operation()
     def get(self) -> None:
         self.reply(KernelList(tuple(s.health() for s in self.service.kernels.listed().values())))
 
@@ -91,8 +125,7 @@ class KernelsHandler(_Handler):
 class CulledHandler(_Handler):
     route = "culled"
 
-    @web.authenticated
-    @authorized
+    @_operation()
     def get(self) -> None:
         self.reply(CulledList(tuple(self.service.kernels.culled)))
 
@@ -100,8 +133,7 @@ class CulledHandler(_Handler):
 class ShutDownHandler(_Handler):
     route = "shut-down"
 
-    @web.authenticated
-    @authorized
+    @_operation()
     def get(self) -> None:
         self.reply(ShutDownList(tuple(self.service.kernels.shut_down)))
 
@@ -109,8 +141,7 @@ class ShutDownHandler(_Handler):
 class KernelHandler(_Handler):
     route = "kernels/{id}"
 
-    @web.authenticated
-    @authorized
+    @_operation()
     async def get(self, kernel_id: str) -> None:
         supervisor = self.supervisor(kernel_id)
         await self.service.notebooks.introduce(supervisor, patience=1)
@@ -120,16 +151,14 @@ class KernelHandler(_Handler):
 class RestoreHandler(_Handler):
     route = "kernels/{id}/restore"
 
-    @web.authenticated
-    @authorized
+    @_operation()
     async def post(self, kernel_id: str) -> None:
         await self.supervisor(kernel_id).settled()
         supervisor = await self.with_timeline(kernel_id)
         with _refusals():
             self.reply(Restored(await supervisor.restore_offer()))
 
-    @web.authenticated
-    @authorized
+    @_operation()
     async def delete(self, kernel_id: str) -> None:
         with contextlib.suppress(CannotDo):
             await self.supervisor(kernel_id).decline_snapshot()
@@ -139,14 +168,12 @@ class RestoreHandler(_Handler):
 class SnapshotsHandler(_Handler):
     route = "kernels/{id}/snapshots"
 
-    @web.authenticated
-    @authorized
+    @_operation()
     async def get(self, kernel_id: str) -> None:
         supervisor = await self.with_timeline(kernel_id)
         self.reply(SnapshotList(tuple(await supervisor.snapshots()), supervisor.before_restart))
 
-    @web.authenticated
-    @authorized
+    @_operation()
     async def post(self, kernel_id: str) -> None:
         with _refusals():
             self.reply(await self.supervisor(kernel_id).save())
@@ -155,8 +182,7 @@ class SnapshotsHandler(_Handler):
 class RestartHandler(_Handler):
     route = "kernels/{id}/restart"
 
-    @web.authenticated
-    @authorized
+    @_operation()
     async def post(self, kernel_id: str) -> None:
         which = self.body(Restart).restore
         supervisor = await self.with_timeline(kernel_id)
@@ -169,33 +195,29 @@ class PlanHandler(_Handler):
 
     route = "kernels/{id}/plan"
 
-    @web.authenticated
-    @authorized(action="execute")
+    @_operation("execute")
     async def get(self, kernel_id: str) -> None:
-        supervisor = await self.with_timeline(kernel_id)
-        self.reply(await supervisor.plan())
+        kernel = self.watched(kernel_id) or await self.with_timeline(kernel_id)
+        self.reply(await kernel.plan())
 
-    @web.authenticated
-    @authorized(action="execute")
+    @_operation("execute")
     async def post(self, kernel_id: str) -> None:
         cells = self.body(Page).cells
         if len(cells) > MOST_PAGE_CELLS:
             refuse(400, f"cells may list {MOST_PAGE_CELLS} cells at most.")
-        supervisor = await self.with_timeline(kernel_id)
-        self.reply(await supervisor.plan(cells))
+        kernel = self.watched(kernel_id) or await self.with_timeline(kernel_id)
+        self.reply(await kernel.plan(cells))
 
-    @web.authenticated
-    @authorized
+    @_operation()
     def delete(self, kernel_id: str) -> None:
-        self.supervisor(kernel_id).leave_out_cells()
+        self.relayed(kernel_id).leave_out_cells()
         self.done()
 
 
 class StackHandler(_Handler):
     route = "kernels/{id}/stack"
 
-    @web.authenticated
-    @authorized
+    @_operation()
     async def get(self, kernel_id: str) -> None:
         self.reply(await self.supervisor(kernel_id).stack())
 
@@ -203,8 +225,7 @@ class StackHandler(_Handler):
 class VariablesHandler(_Handler):
     route = "kernels/{id}/variables"
 
-    @web.authenticated
-    @authorized
+    @_operation()
     async def get(self, kernel_id: str) -> None:
         self.reply(Largest(await self.supervisor(kernel_id).largest()))
 
@@ -214,10 +235,9 @@ class CellsHandler(_Handler):
 
     route = "kernels/{id}/cells"
 
-    @web.authenticated
-    @authorized(action="execute")
+    @_operation("execute")
     def get(self, kernel_id: str) -> None:
-        found = self.supervisor(kernel_id).clients.cells(
+        found = self.relayed(kernel_id).clients.cells(
             with_outputs=bool(self.number(OUTPUTS)), with_saved=bool(self.number(SAVED))
         )
         hidden = censored_error(self.kernel_manager)
@@ -225,27 +245,24 @@ class CellsHandler(_Handler):
             output.update(hidden if output["output_type"] == "error" else {})
         self.reply(found)
 
-    @web.authenticated
-    @authorized(action="execute")
+    @_operation("execute")
     def patch(self, kernel_id: str) -> None:
         body = self.body(SavedCells)
         if max(len(body.saved), len(body.saved_in_part)) > MOST_PAGE_CELLS:
             refuse(400, f"Each list may have {MOST_PAGE_CELLS} cells at most.")
-        self.supervisor(kernel_id).clients.cells_saved(body.saved, body.saved_in_part)
+        self.relayed(kernel_id).clients.cells_saved(body.saved, body.saved_in_part)
         self.done()
 
 
 class ClientHandler(_Handler):
     route = "kernels/{id}/clients/{session_id}"
 
-    @web.authenticated
-    @authorized
+    @_operation()
     def get(self, kernel_id: str, session_id: str) -> None:
-        is_crossing = self.supervisor(kernel_id).clients.is_crossing(session_id)
+        is_crossing = self.relayed(kernel_id).clients.is_crossing(session_id)
         self.reply(refuse(404, _NO_CLIENT) if is_crossing is None else Crossing(is_crossing))
 
-    @web.authenticated
-    @authorized(action="execute")
+    @_operation("execute")
     def put(self, kernel_id: str, session_id: str) -> None:
         resume = self.body(Resume)
         if len(resume.unanswered) > MOST_UNANSWERED:
@@ -253,7 +270,7 @@ class ClientHandler(_Handler):
         headers = ({**to_json(header), "session": session_id} for header in resume.unanswered)
         requests = [Message("shell", [json.dumps(h).encode(), *[b"{}"] * 3]) for h in headers]
         report = Report(resume.last_seen, requests, resume.notebook)
-        if not self.supervisor(kernel_id).clients.resume(session_id, report):
+        if not self.relayed(kernel_id).clients.resume(session_id, report):
             refuse(404, _NO_CLIENT)
         self.done()
 
@@ -261,48 +278,46 @@ class ClientHandler(_Handler):
 class IncidentsHandler(_Handler):
     route = "incidents"
 
-    @web.authenticated
-    @authorized
+    @_operation()
     async def get(self) -> None:
         limit = self.number(LIMIT)
         kernel_id = self.get_query_argument("kernel_id", "")
         path = self.get_query_argument("path", "", strip=False)
-        incidents = await self.service.incidents.matching(kernel_id or None, path or None)
+        incidents = await self.incidents.matching(kernel_id or None, path or None)
         self.reply(IncidentList(tuple(incidents[:limit])))
 
 
 class IncidentHandler(_Handler):
     route = "incidents/{id}"
 
-    @web.authenticated
-    @authorized
+    @_operation()
     async def get(self, incident_id: str) -> None:
         self.reply(await self.incident(incident_id))
 
-    @web.authenticated
-    @authorized
+    @_operation()
     async def patch(self, incident_id: str) -> None:
         acknowledged = self.body(Acknowledgement).acknowledged
         await self.incident(incident_id)
-        await self.service.incidents.amend(incident_id, acknowledged=acknowledged)
+        await self.incidents.amend(incident_id, acknowledged=acknowledged)
         self.reply(await self.incident(incident_id))
 
 
 class StatusHandler(_Handler):
     route = "status"
 
-    @web.authenticated
-    @authorized
-    def get(self) -> None:
-        mode, settings = self.service.mode, self.service.services.settings
-        self.reply(Status(mode.mode, mode.detail, tuple(settings.warnings)))
+    @_operation()
+    async def get(self) -> None:
+        mode, warnings = self.service.mode, tuple(self.service.services.settings.warnings)
+        if self.gateway:
+            offer = await self.gateway.offer()
+            return self.reply(Status(offer.mode, offer.detail, warnings, offer.features))
+        return self.reply(Status(mode.mode, mode.detail, warnings))
 
 
 class OpenApiHandler(_Handler):
     route = "openapi.json"
 
-    @web.authenticated
-    @authorized
+    @_operation()
     def get(self) -> None:
         self.reply(openapi())
 

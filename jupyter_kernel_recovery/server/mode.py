@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+from jupyter_server.gateway.connections import GatewayWebSocketConnection
 from jupyter_server.gateway.gateway_client import GatewayClient
+from jupyter_server.gateway.managers import GatewayMappingKernelManager
 from jupyter_server.serverapp import ServerApp
 from jupyter_server.services.kernels.connection.channels import ZMQChannelsWebsocketConnection
 
@@ -17,7 +19,8 @@ from .managers import (
 from .upstream import missing_names
 
 _STOCK_KERNEL = "jupyter_server.services.kernels.kernelmanager.ServerKernelManager"
-_CONNECTION = "kernel_websocket_connection_class"
+_STOCK_GATEWAY_KERNEL = "jupyter_server.gateway.managers.GatewayKernelManager"
+CONNECTION = "kernel_websocket_connection_class"
 
 
 @dataclass(frozen=True)
@@ -26,14 +29,28 @@ class Mode:
     detail: str
 
 
-def _uses_gateway(app: ServerApp) -> bool:
+def uses_gateway(app: ServerApp) -> bool:
     # A fresh object: the singleton does not exist yet when extensions are linked.
     return bool(GatewayClient(parent=app).gateway_enabled)
 
 
+def _mode_with_gateway(app: ServerApp) -> Mode:
+    """Until the gateway has been asked. `gateway.install` follows, unless this is stock."""
+    outer, connection = app.kernel_manager, app.web_app.settings[CONNECTION]
+    if not isinstance(outer, GatewayMappingKernelManager):
+        theirs = type(outer).__name__
+    elif outer.kernel_manager_class != _STOCK_GATEWAY_KERNEL:
+        theirs = outer.kernel_manager_class
+    elif connection is not GatewayWebSocketConnection:
+        theirs = connection.__name__
+    else:
+        return Mode("partial", "kernels run behind a gateway, and what works depends on it")
+    return Mode("stock", f"kernels run behind a gateway, by way of {theirs}, so none is supervised")
+
+
 def install_outer_manager(app: ServerApp) -> None:
     """Call while extensions are linked. One that links later and sets its own still wins."""
-    if not (app.trait_has_value("kernel_manager_class") or _uses_gateway(app) or missing_names()):
+    if not (app.trait_has_value("kernel_manager_class") or uses_gateway(app) or missing_names()):
         app.kernel_manager_class = RecoveringMappingKernelManager
 
 
@@ -44,8 +61,8 @@ def install_supervision(app: ServerApp, service: Supervising) -> Mode:
         return Mode(
             "stock", f"this version of Jupyter lacks {', '.join(missing)}; upgrade this package"
         )
-    if _uses_gateway(app):
-        return Mode("stock", "kernels run behind a gateway, so none is supervised")
+    if uses_gateway(app):
+        return _mode_with_gateway(app)
     if (inner := outer.kernel_manager_class) != _STOCK_KERNEL:
         return Mode("stock", f"kernels are managed by {inner}, so none is supervised")
     if any("restarter_class" in s for s in app.config.values() if isinstance(s, dict)):
@@ -54,10 +71,10 @@ def install_supervision(app: ServerApp, service: Supervising) -> Mode:
     setattr(outer, SERVICE, service)
     ours = SupervisedServerKernelManager
     outer.kernel_manager_class = f"{ours.__module__}.{ours.__name__}"
-    if (connection := app.web_app.settings[_CONNECTION]) is not ZMQChannelsWebsocketConnection:
+    if (connection := app.web_app.settings[CONNECTION]) is not ZMQChannelsWebsocketConnection:
         words = "deaths are noticed, explained and repaired, but cells are not answered"
         return Mode("partial", f"WebSockets are served by {connection.__name__}; {words}")
-    app.web_app.settings[_CONNECTION] = RelayedConnection
+    app.web_app.settings[CONNECTION] = RelayedConnection
     if not isinstance(outer, RecoveringMappingKernelManager):
         words = "kernels are supervised, but a stopped one is culled at once"
         return Mode("partial", f"the kernel manager is {type(outer).__name__}; {words}")

@@ -45,8 +45,8 @@ class Operation:
     #: None stands for 204, with no body.
     response: type | None = None
     body: type | None = None
-    #: Besides 403, which any operation may give.
-    errors: tuple[int, ...] = (400, 404)
+    #: Besides 403, which any operation may give. 503 is for a gateway that cannot be reached.
+    errors: tuple[int, ...] = (400, 404, 503)
     query: tuple[Query, ...] = ()
 
 
@@ -62,7 +62,7 @@ OPERATIONS = (
         "kernels/{id}/restore",
         "Restore the snapshot on offer. Names that the kernel has are kept.",
         Restored,
-        errors=(400, 404, 409),
+        errors=(400, 404, 409, 503),
     ),
     Operation(
         "DELETE",
@@ -75,7 +75,7 @@ OPERATIONS = (
         "kernels/{id}/snapshots",
         "Save now. Answers once the snapshot is on disk.",
         SnapshotInfo,
-        errors=(400, 404, 409),
+        errors=(400, 404, 409, 503),
     ),
     Operation(
         "POST",
@@ -83,7 +83,7 @@ OPERATIONS = (
         "Replace the kernel, even one that hangs. Answers once the new one is ready.",
         Restored,
         body=Restart,
-        errors=(400, 404, 409),
+        errors=(400, 404, 409, 503),
     ),
     Operation(
         "GET",
@@ -102,7 +102,11 @@ OPERATIONS = (
         "DELETE", "kernels/{id}/plan", "Forget the cells that were rolled back or never finished"
     ),
     Operation(
-        "GET", "kernels/{id}/stack", "What the kernel is doing. Asking does not disturb it.", Stack
+        "GET",
+        "kernels/{id}/stack",
+        "What the kernel is doing. Asking does not disturb it.",
+        Stack,
+        errors=(400, 404, 409, 503),
     ),
     Operation("GET", "kernels/{id}/variables", "The largest variables now", Largest),
     Operation(

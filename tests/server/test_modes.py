@@ -111,16 +111,18 @@ def test_we_stand_down(serve, config, words):
     assert server.api.call("GET", f"{RECOVERY}/kernels") == {"kernels": []}
 
 
-def test_gateway_is_left_alone(serve, tmp_path):
-    gateway = serve(home=tmp_path / "gateway")
-    server = serve(
-        f"--gateway-url={gateway.api.url}",
-        f"--GatewayClient.auth_token={gateway.token}",
+def test_operators_class_for_a_gateway_is_left_alone(server, serve):
+    near = serve(
+        f"--gateway-url={server.api.url}",
+        f"--GatewayClient.auth_token={server.token}",
         "--GatewayClient.auth_scheme=token",
+        config="from jupyter_server.gateway.connections import GatewayWebSocketConnection\n"
+        "class Socket(GatewayWebSocketConnection): pass\n"
+        "c.ServerApp.kernel_websocket_connection_class = Socket",
     )
-    assert "gateway" in mode(server)
-    kernel = server.api.start_kernel()
-    assert [model["id"] for model in gateway.api.call("GET", "api/kernels")] == [kernel.id]
+    assert mode(near).startswith("stock: kernels run behind a gateway, by way of Socket")
+    kernel = near.api.start_kernel()
+    assert [model["id"] for model in server.api.call("GET", "api/kernels")] == [kernel.id]
 
 
 @pytest.mark.parametrize(

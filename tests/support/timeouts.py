@@ -15,6 +15,7 @@ SHORTER = {
     "reply after a cell's end": ("supervision.suspicions._REPLY_WAIT", 1.0),
     "start that never ends": ("core.trouble.AFTER_LAUNCH", 5.0),
     "silence": ("core.health.SILENCE", 5.0),
+    "gateway poll": ("server.gateway.service._POLL", 0.3),
     "client that stops reading": ("relay.client._TICK", 0.01),
     "interrupt that is ignored": ("headless.kernel._INTERRUPT_WAIT", 1.0),
 }
