@@ -1,9 +1,12 @@
-"""Runs the soak. Exits with 1 if a promise was broken or the server leaked."""
+"""Runs the soak. Exits with 1 if a promise was broken or a server leaked."""
 
 import argparse
 import contextlib
+import itertools
 import random
 import re
+import shutil
+import subprocess
 import sys
 import time
 import traceback
@@ -19,10 +22,13 @@ from tests.support.server import Server
 
 from ..figures import scratch
 from . import faults
+from .languages import PYTHON, R
 from .subject import Broken, Subject
 
 #: What the server may hold beyond its warm-up. Its journal keeps up to 500 incidents in memory.
 SLACK = {"descriptors": 0, "threads": 0, "children": 0, "MiB": 25}
+#: Kernels are of these kinds in turn. Each snapshot method has a server, and R always forks.
+KINDS = [("fork", PYTHON), ("inline", PYTHON), ("fork", R), ("fork", PYTHON), ("inline", PYTHON)]
 #: For the server, so that the end of each thread's name can be read from outside.
 NAMED_THREADS = """
 import pathlib, threading
@@ -58,6 +64,11 @@ def torment(subject: Subject, menu: list[faults.Fault], count: int, phase: str) 
         done[fault.__name__] += phase == "soak"
 
 
+def has_r() -> bool:
+    look = ["Rscript", "-e", 'quit(status = !nzchar(system.file(package = "IRkernel")))']
+    return bool(shutil.which("Rscript")) and subprocess.call(look) == 0
+
+
 def threads(pid: int) -> int:
     """Less one in each place of a pool, such as `look_3`: a pool fills those as work overlaps."""
     names = []
@@ -90,31 +101,53 @@ with contextlib.ExitStack() as stack:
     except Unavailable as why:
         cgroups = [None] * options.kernels
         print(f"No real OOM: {why}.")
+    if not has_r():
+        print("No R: IRkernel is not installed.")
+        KINDS.remove(("fork", R))
+    kinds = list(itertools.islice(itertools.cycle(KINDS), options.kernels))
+    # They share their folders, as two servers of one user do.
     folders = [
         f"--KernelRecovery.{name}_dir={disk.folder / name}" for name in ("state", "snapshot")
     ]
-    server = stack.enter_context(Server(home, *folders, stock=options.stock, config=NAMED_THREADS))
+    servers = {
+        method: stack.enter_context(
+            Server(
+                home,
+                *folders,
+                f"--KernelRecovery.snapshot_method={method}",
+                stock=options.stock,
+                config=NAMED_THREADS,
+            )
+        )
+        for method in dict(kinds)
+    }
     subjects = [
-        Subject(server, f"k{n}", cgroup, options.patience) for n, cgroup in enumerate(cgroups)
+        Subject(servers[method], f"k{n}", language, cgroup, options.patience)
+        for n, ((method, language), cgroup) in enumerate(zip(kinds, cgroups, strict=True))
     ]
 
-    def run(total: int, phase: str) -> dict[str, int]:
+    def run(total: int, phase: str) -> dict[str, dict[str, int]]:
         with ThreadPoolExecutor(len(subjects)) as pool:
             for n, subject in enumerate(subjects):
                 pool.submit(torment, subject, menu, len(range(n, total, len(subjects))), phase)
-        return holdings(server)
+        with ThreadPoolExecutor() as pool:
+            return dict(zip(servers, pool.map(holdings, servers.values()), strict=True))
 
     warm, after = run(3 * options.kernels, "warm-up"), run(options.faults, "soak")
-    if not broken:
-        broken += [
-            f"the server leaked {name}" for name in SLACK if after[name] > warm[name] + SLACK[name]
-        ]
-    if "failed while" in server.log:
-        broken.append(server.log[server.log.index("failed while") :][:3000])
-    broken += [f"pid {process.pid} outlived the server" for process in server.stop()]
+    was_cut_short = bool(broken)
+    for method, server in servers.items():
+        leaked = [n for n in SLACK if after[method][n] > warm[method][n] + SLACK[n]]
+        broken += [f"the {method} server leaked {name}" for name in leaked if not was_cut_short]
+        if "failed while" in server.log:
+            broken.append(server.log[server.log.index("failed while") :][:3000])
+        broken += [f"pid {process.pid} outlived the server" for process in server.stop()]
 
 print(f"{done.total()} faults: {dict(done)}\nafter warm-up: {warm}\nat the end:    {after}")
-fresh = [is_fresh for subject in subjects for is_fresh in subject.was_fresh.values()]
-print(f"The last finished cell was back after {sum(fresh)} of {len(fresh)} deaths.")
+for kind in dict.fromkeys(kinds):
+    alike = (subject for subject, its in zip(subjects, kinds, strict=True) if its == kind)
+    fresh = [is_fresh for subject in alike for is_fresh in subject.was_fresh.values()]
+    print(
+        f"{kind[1].name}, {kind[0]}: the last finished cell was back after {sum(fresh)} of {len(fresh)} ends."
+    )
 print("\n".join(f"BROKEN: {words}" for words in broken) or "No promise was broken.")
 sys.exit(bool(broken))

@@ -11,10 +11,11 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from jupyter_kernel_recovery.cli.client import Answer
 from tests.support.client import eventually
 from tests.support.faults import stopped
 
-from .subject import Subject
+from .subject import Broken, Subject
 
 Fault = Callable[[Subject, random.Random], None]
 
@@ -69,13 +70,7 @@ def kill_in_a_start_or_restore(subject: Subject, chance: random.Random) -> None:
 
 
 def crash(subject: Subject, chance: random.Random) -> None:
-    code, cause = chance.choice(
-        [
-            ("os.abort()", "crashed"),
-            ("__import__('ctypes').string_at(0)", "crashed"),
-            ("os._exit(3)", "quit"),
-        ]
-    )
+    code, cause = chance.choice(subject.language.crashes)
     subject.doomed[subject.pid] = (cause,)
     token = subject.submit(middle=code, stop=chance.random() < 0.5)
     subject.begun(token)
@@ -84,7 +79,7 @@ def crash(subject: Subject, chance: random.Random) -> None:
 
 def run_out_of_memory(subject: Subject, chance: random.Random) -> None:
     subject.doomed[subject.pid] = ("out_of_memory",)
-    subject.submit(middle="b'x' * 2**30")
+    subject.submit(middle=subject.language.too_much)
 
 
 def freeze(subject: Subject, chance: random.Random) -> None:
@@ -101,6 +96,58 @@ def drop_a_connection(subject: Subject, chance: random.Random) -> None:
         _kill(subject, chance)
     time.sleep(chance.uniform(0, 0.3))
     client.reconnect()
+
+
+def _force_stop(subject: Subject) -> None:
+    pid = subject.pid
+    subject.kept[pid] = subject.kernel.route("POST", "restart", {"restore": "latest"})["variables"]
+
+
+def hang(subject: Subject, chance: random.Random) -> None:
+    """Nothing but the user's word may end it."""
+    pid, code = subject.pid, chance.choice(subject.language.hangs)
+    (hung := subject.folder / "hung").unlink(missing_ok=True)
+    subject.begun(subject.submit(middle=code, stop=chance.random() < 0.5))
+    _queue(subject, chance)
+    if chance.random() < 0.5:
+        eventually(hung.exists, "the hang", subject.patience)
+        subject.kernel.action("interrupt")
+        subject.kernel.until(lambda health: health["trouble"])
+    if (subject.pid, bool(subject.process)) != (pid, True):
+        raise Broken("a kernel that hung was ended unasked")
+    _force_stop(subject)
+
+
+def force_stop(subject: Subject, chance: random.Random) -> None:
+    """Of a kernel that is idle, or in a cell, or frozen."""
+    if chance.random() < 0.5:
+        subject.begun(subject.submit(pause=30))
+        if chance.random() < 0.5 and subject.process:
+            subject.process.suspend()
+    _force_stop(subject)
+
+
+def reload(subject: Subject, chance: random.Random) -> None:
+    """The page that ran a cell goes for good. Another takes the cell up, with its output."""
+    pause = chance.choice([0, 0.1])
+    token = subject.submit(0, pause, subject.language.shows, cell_id=f"cell-{chance.random()}")
+    subject.begun(token)
+    gone, msg_id = subject.sent[token]
+    gone.close()
+    if chance.random() < 0.3:
+        _kill(subject, chance)
+    time.sleep(chance.uniform(0, 0.3))
+    with contextlib.closing(subject.kernel.connect()) as page:
+        subject.kernel.route("PUT", f"clients/{page.session_id}", {"notebook": subject.name})
+        page.send("kernel_recovery_follow", {}, header={"msg_id": msg_id})
+        subject.sent[token] = page, msg_id
+        answer = subject.answer(token)
+    kinds = [message["msg_type"] for message in answer.messages]
+    since_replay = Answer(answer.messages[kinds.index("clear_output") :])
+    is_whole = answer.status == "ok" and "missing" not in answer.stream("stderr")
+    if is_whole and (shown := since_replay.stream()) != "shown\n":
+        raise Broken(f"after a reload, cell {token} shows {shown!r}")
+    subject.clients[0] = subject.kernel.connect()
 
 
 def restart(subject: Subject, chance: random.Random) -> None:
@@ -160,5 +207,5 @@ class Disk:
 ANYWHERE: list[Fault] = [
     kill_while_idle, kill_among_cells, kill_among_cells, kill_in_a_snapshot,
     kill_in_a_start_or_restore, crash, freeze, drop_a_connection, drop_a_connection, restart,
-    shut_down,
+    shut_down, hang, force_stop, reload,
 ]  # fmt: skip

@@ -16,6 +16,8 @@ from tests.support.client import Connection, eventually
 from tests.support.faults import entering
 from tests.support.server import Server, add_kernelspec
 
+from .languages import Language
+
 #: Becomes the kernel, holding a lock for as long as the process lives.
 LAUNCHER = """
 import fcntl, os, sys
@@ -23,13 +25,8 @@ lock = os.open("lock", os.O_CREAT | os.O_RDWR); os.set_inheritable(lock, True)
 try: fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
 except OSError: open("overlap", "w")
 print(os.getpid(), file=open("pids", "a"), flush=True)
-os.execv(sys.executable, [sys.executable, "-m", "ipykernel_launcher", "-f", sys.argv[1]])
+os.execvp(sys.argv[1], sys.argv[1:])
 """
-#: Notes what it found, then changes two variables with a gap between, so that a tear would show.
-CELL = """import json, os, time
-print(json.dumps([{token}, os.getpid(), len(In) - 1, globals().get("token"), globals().get("data", [None])[-1]]), file=open("ran", "a"), flush=True)
-token = {token}; time.sleep({pause}); {middle}
-data = [{token}] * 2000"""
 
 
 class Broken(Exception):
@@ -37,15 +34,16 @@ class Broken(Exception):
 
 
 class Subject:
-    def __init__(self, server: Server, name: str, cgroup: Path | None, patience: float) -> None:
+    def __init__(
+        self, server: Server, name: str, language: Language, cgroup: Path | None, patience: float
+    ) -> None:
         self.server, self.name, self.patience = server, name, patience
-        self.limited = cgroup is not None
+        self.language = language
         self.folder = server.root / name
         self.folder.mkdir()
         prefix = entering(cgroup) if cgroup else []
-        add_kernelspec(
-            server.home, name, [*prefix, sys.executable, "-c", LAUNCHER, "{connection_file}"]
-        )
+        argv = [*prefix, sys.executable, "-c", LAUNCHER, *language.argv]
+        add_kernelspec(server.home, name, argv, language=language.name)
         self._tokens = 0
         #: By the pid of each kernel that died: the next had the values of its last finished cell.
         self.was_fresh: dict[int, bool] = {}
@@ -60,16 +58,24 @@ class Subject:
         self.excused: set[int] = set()
         self.restarted_before: set[int] = set()
         self.reported: dict[str, dict] = {}
+        #: By the pid of each kernel that was stopped by force: what the answer said was back.
+        self.kept: dict[int, dict] = {}
         (self.folder / "ran").write_text("")
         self.settle()
 
     def submit(
-        self, side: int = 0, pause: float = 0, middle: str = "pass", stop: bool = True
+        self,
+        side: int = 0,
+        pause: float = 0,
+        middle: str = "",
+        stop: bool = True,
+        cell_id: str | None = None,
     ) -> int:
         self._tokens = token = self._tokens + 1
         client = self.clients[side]
-        code = CELL.format(token=token, pause=pause, middle=middle)
-        self.sent[token] = client, client.submit(code, stop_on_error=stop)
+        middle = middle or self.language.nothing
+        code = self.language.cell.format(token=token, pause=pause, middle=middle)
+        self.sent[token] = client, client.submit(code, cell_id, stop_on_error=stop)
         return token
 
     def lines(self) -> list[list]:
@@ -111,6 +117,9 @@ class Subject:
         if (self.folder / "overlap").exists():
             raise Broken("two interpreters lived at once")
         lines = self.lines()
+        for line in (line for line in lines if line[2] is None):
+            # R does not tell a cell its own count.
+            line[2] = self.answer(line[0]).replies[0].get("execution_count")
         runs = Counter(line[0] for line in lines)
         for token in self.sent:
             answer = self.answer(token)
@@ -154,6 +163,7 @@ class Subject:
     def _check_state(self, lines: list[list]) -> None:
         counts = {token: count for token, _, count, _, _ in lines}
         restored = {incident["variables"]["as_of"] for incident in self.reported.values()}
+        restored |= {variables["as_of"] for variables in self.kept.values()}
         for (before, old_pid, *_), (token, pid, _, found, data) in itertools.pairwise(lines):
             if pid == old_pid:
                 if found != before:
@@ -162,6 +172,8 @@ class Subject:
                 raise Broken(f"cell {token} found a torn state: {found} and {data}")
             elif found is not None and counts[found] not in restored:
                 raise Broken(f"the state of cell {found} came back, which no incident says")
+            elif old_pid in self.kept:
+                self._check_freshness([line for line in lines if line[1] == old_pid], found)
             elif old_pid in self.doomed and old_pid not in self.restarted_before:
                 answer = self.answer(token)
                 if answer.status == "ok" and "was restarted" not in answer.stream("stderr"):
@@ -169,18 +181,27 @@ class Subject:
                 self._check_freshness([line for line in lines if line[1] == old_pid], found)
 
     def _check_freshness(self, lines: list[list], found: int | None) -> None:
-        """`lines` are those of a kernel that died, and `found` is whose values the next one had."""
+        """`lines` are those of a kernel that ended, and `found` is whose values the next one had."""
         tokens, pid = [line[0] for line in lines], lines[0][1]
         later = lines[tokens.index(found) + 1 :] if found in tokens else lines
         missing = {line[2] for line in later if self.answer(line[0]).status == "ok"}
-        (incident,) = (i for i in self.reported.values() if i["pid"] == pid)
-        variables = incident["variables"]
+        incident = next((i for i in self.reported.values() if i["pid"] == pid), None)
+        # If the next kernel died before any cell, the restore may be that death's.
+        pids = {line[1] for line in self.lines()}
+        by_generation = {i["generation"]: i for i in self.reported.values()}
+        while incident and (after := by_generation.get(incident["generation"] + 1)):
+            if after["pid"] in pids or incident["variables"]["as_of"] is not None:
+                break
+            incident = after
+        variables = incident["variables"] if incident else self.kept[pid]
         if variables["as_of"] is None:
-            is_named = found is None and "Every global is lost" in incident["notice"]
+            is_named = found is None and (
+                not incident or "Every global is lost" in incident["notice"]
+            )
         else:
             is_named = found is not None and missing <= set(variables["later_cells"])
         if missing and not is_named:
-            raise Broken(f"cells {missing} are missing, and the notice is: {incident['notice']}")
+            raise Broken(f"cells {missing} are missing, and all that is said is: {variables}")
         self.was_fresh[pid] = not missing
 
     def shut_down(self) -> None:
