@@ -7,6 +7,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from jupyter_kernel_recovery.cli.client import RECOVERY
 from tests.support.client import eventually
 from tests.support.installs import install_beside
 
@@ -34,6 +35,8 @@ def test_with_jupyter_collaboration(own_lab, open_tab, tmp_path):
 )
 def test_with_execution_on_the_server(own_lab, open_tab, tmp_path, packages):
     server = own_lab(env=install_beside(tmp_path / "beside", *packages), faulty=True)
+    features = server.api.call("GET", f"{RECOVERY}/status")["features"]
+    assert {each["name"] for each in features if not each["works"]} <= {"guard"}
     tab = open_tab(server, "x, g = 41, (i for i in [1])", "import os; os.abort()", "x + next(g)")
     tab.run(0)
     expect(tab.prompt(0)).to_have_text("[1]:")

@@ -37,6 +37,7 @@ from .bodies import (
     SnapshotList,
     Status,
 )
+from .features import features, lacking_on_this_host
 from .gateway import near_routes
 from .gateway.far import Unreachable
 from .gateway.service import GatewayService
@@ -307,11 +308,14 @@ class StatusHandler(_Handler):
 
     @_operation()
     async def get(self) -> None:
-        mode, warnings = self.service.mode, tuple(self.service.services.settings.warnings)
+        mode, services = self.service.mode, self.service.services
+        warnings = tuple(services.settings.warnings)
         if self.gateway:
             offer = await self.gateway.offer()
             return self.reply(Status(offer.mode, offer.detail, warnings, offer.features))
-        return self.reply(Status(mode.mode, mode.detail, warnings))
+        lacking = await services.look(lambda: lacking_on_this_host(services.settings))
+        found = features({**lacking, **mode.lacking})
+        return self.reply(Status(mode.mode, mode.detail, warnings, found))
 
 
 class OpenApiHandler(_Handler):

@@ -1,6 +1,7 @@
 """Puts our classes in place, wherever that replaces nothing of the operator's."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from jupyter_server.gateway.connections import GatewayWebSocketConnection
 from jupyter_server.gateway.gateway_client import GatewayClient
@@ -8,8 +9,9 @@ from jupyter_server.gateway.managers import GatewayMappingKernelManager
 from jupyter_server.serverapp import ServerApp
 from jupyter_server.services.kernels.connection.channels import ZMQChannelsWebsocketConnection
 
-from .bodies import ModeName
+from .bodies import FeatureName, ModeName
 from .connection import RelayedConnection
+from .features import FEATURES
 from .managers import (
     SERVICE,
     RecoveringMappingKernelManager,
@@ -21,12 +23,21 @@ from .upstream import missing_names
 _STOCK_KERNEL = "jupyter_server.services.kernels.kernelmanager.ServerKernelManager"
 _STOCK_GATEWAY_KERNEL = "jupyter_server.gateway.managers.GatewayKernelManager"
 CONNECTION = "kernel_websocket_connection_class"
+#: WebSocket classes that talk to a kernel by its manager's `client()`, and so by the relay.
+_BY_CLIENT = ("jupyter_server_documents.websocket_connection.KernelWebsocketConnection",)
 
 
 @dataclass(frozen=True)
 class Mode:
     mode: ModeName
     detail: str
+    #: In the mode `partial`: what the operator's classes cost, and why.
+    costs: Mapping[FeatureName, str] = field(default_factory=dict)
+
+    @property
+    def lacking(self) -> Mapping[FeatureName, str]:
+        why = f"{self.detail[:1].upper()}{self.detail[1:]}."
+        return dict.fromkeys(FEATURES, why) if self.mode == "stock" else self.costs
 
 
 def uses_gateway(app: ServerApp) -> bool:
@@ -46,6 +57,16 @@ def _mode_with_gateway(app: ServerApp) -> Mode:
     else:
         return Mode("partial", "kernels run behind a gateway, and what works depends on it")
     return Mode("stock", f"kernels run behind a gateway, by way of {theirs}, so none is supervised")
+
+
+def _mode_with_connection(connection: type) -> Mode:
+    theirs = f"WebSockets are served by {connection.__name__}"
+    if f"{connection.__module__}.{connection.__name__}" in _BY_CLIENT:
+        words = "every kernel is supervised, but nothing is kept for a WebSocket that has closed"
+        return Mode("partial", f"{theirs}; {words}")
+    words = "deaths are noticed, explained and repaired, but cells are not answered"
+    why = f"{theirs}, whose cells get no answer unless it uses the kernel manager's client()."
+    return Mode("partial", f"{theirs}; {words}", {"answers": why})
 
 
 def install_outer_manager(app: ServerApp) -> None:
@@ -72,8 +93,7 @@ def install_supervision(app: ServerApp, service: Supervising) -> Mode:
     ours = SupervisedServerKernelManager
     outer.kernel_manager_class = f"{ours.__module__}.{ours.__name__}"
     if (connection := app.web_app.settings[CONNECTION]) is not ZMQChannelsWebsocketConnection:
-        words = "deaths are noticed, explained and repaired, but cells are not answered"
-        return Mode("partial", f"WebSockets are served by {connection.__name__}; {words}")
+        return _mode_with_connection(connection)
     app.web_app.settings[CONNECTION] = RelayedConnection
     if not isinstance(outer, RecoveringMappingKernelManager):
         words = "kernels are supervised, but a stopped one is culled at once"

@@ -1,5 +1,6 @@
 """We replace nothing of the operator's, and say which mode that leaves."""
 
+import shutil
 import subprocess
 import sys
 
@@ -27,6 +28,24 @@ def mode(server):
     status = server.api.call("GET", f"{RECOVERY}/status")
     assert f"{status['mode']} mode: {status['detail']}" in line
     return f"{status['mode']}: {status['detail']}"
+
+
+def lacking(server):
+    features = server.api.call("GET", f"{RECOVERY}/status")["features"]
+    assert [each["works"] for each in features] == [not each["reason"] for each in features]
+    return {each["name"]: each["reason"] for each in features if not each["works"]}
+
+
+def test_status_says_what_does_not_work_and_why(serve, tmp_path):
+    server = serve(settings={"memory_limit": "1G", "snapshot_dir": tmp_path / "some" / "where"})
+    assert lacking(server) == {}
+    shutil.rmtree(tmp_path / "some", ignore_errors=True)
+    (tmp_path / "some").touch()
+    assert list(lacking(server)) == ["restore"]
+    assert "cannot be written" in lacking(server)["restore"]
+    off = lacking(serve(settings={"snapshots": False, "memory_guard": "warn"}))
+    assert list(off) == ["restore", "guard"]
+    assert "KernelRecovery.snapshots" in off["restore"] and "'warn'" in off["guard"]
 
 
 def test_private_names_that_we_rely_on_are_there():
@@ -80,6 +99,7 @@ def test_operators_outer_manager_keeps_supervision(serve):
 def test_operators_websocket_class_is_told_through_stock_callbacks(serve):
     server = serve(config=THEIRS + "c.ServerApp.kernel_websocket_connection_class = Socket")
     assert mode(server).startswith("partial: WebSockets are served by Socket")
+    assert set(lacking(server)) - {"guard"} == {"answers"}
     kernel = server.api.start_kernel()
     client = kernel.connect()
     for _ in range(2):
@@ -107,6 +127,7 @@ def test_we_stand_down(serve, config, words):
     server = serve(config=config)
     assert mode(server).startswith("stock")
     assert words in mode(server)
+    assert [words in why for why in lacking(server).values()] == [True] * 5
     assert server.api.start_kernel().connect().run("1 + 1").text == "2"
     assert server.api.call("GET", f"{RECOVERY}/kernels") == {"kernels": []}
 

@@ -1,17 +1,14 @@
 """state_dir and snapshot_dir."""
 
 import contextlib
-import os
 import stat
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...agents.python.inkernel import manifest
 from ...core.sizes import format_size
 from ...settings.options import KernelRecovery
 from ...store.refusals import refusal_in
-from ...store.snapshots import is_short_of_room
+from ...store.usable import why_unfit_for_snapshots, why_unwritable
 from ...supervision.services import why_no_snapshots
 from .check import Check
 
@@ -27,17 +24,8 @@ def checks(settings: KernelRecovery) -> Iterator[Check]:
     yield from _refused(Path(settings.snapshot_dir))
 
 
-def _unwritable(folder: Path) -> str | None:
-    """Makes nothing: a folder that is not there yet is judged by the nearest that is."""
-    try:
-        with tempfile.TemporaryFile(dir=next(p for p in (folder, *folder.parents) if p.exists())):
-            return None
-    except OSError as error:
-        return f"{folder} cannot be written ({error.strerror})"
-
-
 def _state(settings: KernelRecovery) -> Check:
-    if problem := _unwritable(Path(settings.state_dir)):
+    if problem := why_unwritable(Path(settings.state_dir)):
         return Check(
             "state_dir",
             "problem",
@@ -54,15 +42,7 @@ def _snapshots(settings: KernelRecovery) -> Check:
         return Check(
             "snapshot_dir", "limited", why, fix if settings.snapshots else "Turn that setting on."
         )
-    problem = _unwritable(folder)
-    if not problem and is_short_of_room(next(p for p in (folder, *folder.parents) if p.exists())):
-        problem = f"the disk of {folder} has less than 2 GiB free"
-    try:
-        if not problem and folder.exists():
-            manifest.check_private(os.path.realpath(folder))
-    except manifest.Refused as refusal:
-        problem = str(refusal)
-    if problem:
+    if problem := why_unfit_for_snapshots(folder):
         return Check("snapshot_dir", "problem", problem, fix)
     return Check(
         "snapshot_dir", "ok", f"{folder}, with a quota of {format_size(settings.snapshot_quota)}"
