@@ -1,7 +1,7 @@
 """The contract of an agent: what a supervisor can ask of a kernel beyond Jupyter's protocol."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..core.health import VariableSize
@@ -9,6 +9,9 @@ from ..core.ledger import Proof
 from ..core.stack import Call, WorkerPids
 from ..tasks import OffLoop
 from .protocol import Order
+
+#: Given an expression and the seconds to wait, gives its value in the kernel as text, or None.
+Evaluate = Callable[[str, float], Awaitable[str | None]]
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,9 @@ class Agent(ABC):
     @abstractmethod
     def environment(self, theirs: Mapping[str, str], hash_seed: int | None) -> dict[str, str]:
         """What to add to the kernel's environment, in order to get in."""
+
+    async def get_in_late(self, implementation: object, evaluate: Evaluate) -> None:  # noqa: B027
+        """The kernel has answered, and the environment did not get us in."""
 
     @abstractmethod
     def send(self, order: Order) -> None:

@@ -91,6 +91,9 @@ class Generation:
         await (self._connection.shake_hands() if self._connection else asyncio.Event().wait())
         self._services.starts.end(self)
         self.agent.catch_up()
+        if self.agent.runtime is None and (connection := self._connection):
+            with self._services.errors.contained("getting into a kernel"):
+                await self.agent.get_in_late(connection.implementation, connection.evaluate)
         with self._services.errors.contained("finding the interpreter"):
             self.process = await self.process.identify(self.agent.pid)
         self.readings.follow(self.process)

@@ -10,7 +10,7 @@ from ...core.ledger import Proof
 from ...core.stack import WorkerPids
 from ...host.system import HOST
 from ...tasks import OffLoop
-from ..base import Remains, SentSignal, Stacks
+from ..base import Evaluate, Remains, SentSignal, Stacks
 from ..none import NoAgent
 from ..protocol import (
     AskCalls,
@@ -35,6 +35,16 @@ Answer = TypeVar("Answer", bound=Report)
 #: moves; and for which we go on waiting if its memory cannot be read.
 _GIL_WAIT, _LAST_WAIT = 0.25, 1.5
 _STARTUP = Path(layout.__file__).with_name("startup") / "kernel_recovery_startup.py"
+#: Seconds. Our part is imported in that time, perhaps from a slow disk.
+_LATE_ENTRY_WAIT = 30.0
+_ELSEWHERE = (
+    "This one did not get the environment that it was started with: it runs elsewhere, or a "
+    f"wrapper drops {layout.FOLDER_VARIABLE}."
+)
+_NOT_LOADED = (
+    "Snapshots are off: the extension's part could not be loaded in this kernel. It needs "
+    "ipykernel 6 or later, and to be able to read the extension's files."
+)
 
 
 class PythonAgent(NoAgent):
@@ -50,11 +60,12 @@ class PythonAgent(NoAgent):
         self._proof_is_void = self._loop_stopped = False
         #: Otherwise a pid that the kernel reports would be some other process here.
         self._shares_our_pids = True
+        self._why_not_in: str | None = None
 
     @property
     def why_no_snapshots(self) -> str | None:
         if self.runtime is None:
-            return super().why_no_snapshots
+            return self._why_not_in or super().why_no_snapshots
         words = "Snapshots are off: the kernel runs in a pid namespace of its own."
         return None if self._shares_our_pids else words
 
@@ -68,6 +79,20 @@ class PythonAgent(NoAgent):
         if hash_seed and (their_seed := theirs.get("PYTHONHASHSEED", "")) in ("", "random"):
             ours.update({"PYTHONHASHSEED": str(hash_seed), layout.SEED_VARIABLE: f"={their_seed}"})
         return ours
+
+    async def get_in_late(self, implementation: object, evaluate: Evaluate) -> None:
+        """IPython skips PYTHONSTARTUP under four settings. The user may have rebound any name."""
+        if implementation != "ipython":
+            return
+        is_here = f"__import__('os').environ.get({layout.FOLDER_VARIABLE!r}) == {self.folder!r}"
+        names = "{'get_ipython': __import__('IPython').get_ipython, '_kernel_recovery_is_late': 1}"
+        enter = f"__import__('runpy').run_path({str(_STARTUP)!r}, {names}) and 'ran'"
+        answer = await evaluate(f"({enter}) if {is_here} else 'elsewhere'", _LATE_ENTRY_WAIT)
+        self.catch_up()
+        is_elsewhere = "elsewhere" in (answer or "")
+        self._why_not_in = (
+            f"{super().why_no_snapshots} {_ELSEWHERE}" if is_elsewhere else _NOT_LOADED
+        )
 
     def send(self, order: Order) -> None:
         self._channel.send(order)

@@ -1,13 +1,19 @@
 # IPython runs this file, as PYTHONSTARTUP, in the user's namespace. So it has no docstring, which
-# would become the user's __doc__, and it removes the one name that it makes.
+# would become the user's __doc__, and it removes the one name that it makes. Where IPython
+# skips it, the server has it run late, in a namespace of its own.
 def _kernel_recovery_startup(here):  # type: ignore[no-untyped-def]
     import os
     import sys
 
+    name, is_late = "_jupyter_kernel_recovery", "_kernel_recovery_is_late" in globals()
+    if is_late and name in sys.modules:
+        return
     theirs = os.environ.pop("JUPYTER_KERNEL_RECOVERY_STARTUP", "")
-    os.environ.pop("PYTHONSTARTUP", None)
-    if theirs:
-        os.environ["PYTHONSTARTUP"] = theirs
+    # A wrapper may have set its own.
+    if not is_late or os.environ.get("PYTHONSTARTUP") == here:
+        os.environ.pop("PYTHONSTARTUP", None)
+        if theirs:
+            os.environ["PYTHONSTARTUP"] = theirs
 
     path = sys.path[:]
     try:
@@ -15,7 +21,7 @@ def _kernel_recovery_startup(here):  # type: ignore[no-untyped-def]
         sys.path[:] = [entry for entry in path if os.path.abspath(entry) != os.getcwd()]
         from importlib import import_module, util
 
-        name, package = "_jupyter_kernel_recovery", os.path.dirname(os.path.dirname(here))
+        package = os.path.dirname(os.path.dirname(here))
         spec = util.spec_from_file_location(name, os.path.join(package, "__init__.py"))
         sys.modules[name] = util.module_from_spec(spec)  # type: ignore[arg-type]
         import_module(f"{name}.agent").install(globals()["get_ipython"]())
@@ -25,7 +31,7 @@ def _kernel_recovery_startup(here):  # type: ignore[no-untyped-def]
     finally:
         sys.path[:] = path
 
-    if theirs and "get_ipython" in globals():
+    if theirs and not is_late and "get_ipython" in globals():
         # As IPython would have run it. It takes back `__file__` and sys.argv afterwards.
         sys.path[:] = [entry for entry in path if entry != os.path.dirname(here)]
         shell = globals()["get_ipython"]()
