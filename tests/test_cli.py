@@ -32,9 +32,11 @@ def test_help_and_bad_usage(cli):
 def test_doctor_names_each_problem_with_its_fix(cli, serve, tmp_path):
     serve()
     checks = {check["name"]: check for check in cli("doctor", "--json")["checks"]}
-    assert list(checks) == [
+    of_some_hosts = ("oom_group", "oom_score", "systemd")
+    assert [name for name in checks if name not in of_some_hosts] == [
         "extension",
         "server",
+        "features",
         "exits",
         "memory",
         "oom",

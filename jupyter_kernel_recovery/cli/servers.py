@@ -6,6 +6,7 @@ from pathlib import Path
 from jupyter_core.paths import jupyter_runtime_dir
 from jupyter_server.serverapp import list_running_servers
 
+from ..agents.python.inkernel.procfs import read_text
 from ..core.message import Json
 from .client import RECOVERY, Api, HttpError
 
@@ -17,6 +18,13 @@ def running_servers() -> dict[int, Api]:
     token = os.environ.get("JUPYTERHUB_API_TOKEN", "")
     infos = (info for info in list_running_servers() if not info.get("sock"))
     return {info["port"]: Api(info["url"], info.get("token") or token) for info in infos}
+
+
+def pids_to_examine() -> list[int]:
+    """A server's for each cgroup that has one, since this command may run outside it. Or ours."""
+    infos = list_running_servers() if Path(jupyter_runtime_dir()).is_dir() else ()
+    pids = {read_text(f"/proc/{info['pid']}/cgroup"): info["pid"] for info in infos}
+    return [pid for membership, pid in pids.items() if membership] or [os.getpid()]
 
 
 def mode_of(api: Api) -> Json:

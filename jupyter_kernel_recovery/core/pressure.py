@@ -20,6 +20,12 @@ _GRACE = 1.0
 _STOP_TAKES, _KILL_TAKES, _PACE_OVER = 0.1, 0.01, 0.05
 #: From this share of an enforced limit, the steps of a growing loop are watched.
 WATCH_STEPS_AT = 0.70
+#: Of memory.high. Here Linux has every process sleep for 0.6 s for each MiB that it takes.
+THROTTLED_TOO_FAR = 1.05
+#: Seconds that a stopped cell gets to unwind while it is slowed like that.
+_THROTTLED_GRACE = 10.0
+#: Seconds that a killed writer's memory may take to come back.
+WRITER_GOES = 0.1
 
 
 def stop_line(limit: int) -> int:
@@ -59,6 +65,18 @@ def next_look(total: int, limit: int, *, active: bool, growing: bool) -> float:
     return max(FASTEST if growing else _STEADY, min(SLOWEST, lasts))
 
 
+def writers_must_go(total: int, limit: int, pace: float, *, are_first_choice: bool) -> bool:
+    """If the OOM killer would take something else, their memory has to be back before it comes."""
+    if are_first_choice:
+        return total >= critical_line(limit)
+    return total >= watch_line(limit) or total + pace * WRITER_GOES >= critical_line(limit)
+
+
+def next_look_at_writers(total: int, limit: int) -> float:
+    """For those that are not its first choice. Their copies grow while no kernel seems to."""
+    return max(FASTEST, (watch_line(limit) - total) / _FAST_GROWTH / 2)
+
+
 def is_starved(free: int, total: int, used: int) -> bool:
     """A kill is blamed on the machine's memory. earlyoom acts as that falls past 10% free."""
     return free < total * (0.12 if used > total / 10 else 0.05)
@@ -80,6 +98,8 @@ class Enforcer(Enum):
     SYSTEM = auto()
     #: The system, and the server too. The guard kills first.
     SYSTEM_WITH_SERVER = auto()
+    #: Nobody: it is memory.high. There is no race to win, so nothing is stopped below it.
+    THROTTLE = auto()
 
 
 @dataclass(frozen=True)
@@ -89,6 +109,29 @@ class Usage:
     cell: object
     #: False where a stop is an interrupt: a second one ends R while it is answering the first.
     bears_two_stops: bool = True
+
+
+@dataclass
+class Pace:
+    """Growth over the last moments, in bytes a second."""
+
+    _readings: deque[tuple[float, int]] = field(default_factory=deque)
+
+    def note(self, total: int, now: float) -> None:
+        readings = self._readings
+        while len(readings) > 1 and now - readings[1][0] > _PACE_OVER:
+            readings.popleft()
+        readings.append((now, total))
+
+    @property
+    def fastest(self) -> float:
+        now, total = self._readings[-1]
+        return max((total - then) / max(now - at, FASTEST) for at, then in self._readings)
+
+    @property
+    def sustained(self) -> float:
+        (began, first), (now, total) = self._readings[0], self._readings[-1]
+        return max(0, total - first) / max(now - began, _PACE_OVER)
 
 
 @dataclass
@@ -109,14 +152,16 @@ class Ladder:
 
     enforcer: Enforcer
     _baselines: dict[str, _Baseline] = field(default_factory=dict)
-    _readings: deque[tuple[float, int]] = field(default_factory=deque)
+    _pace: Pace = field(default_factory=Pace)
 
     def judge(
         self, total: int, limit: int, kernels: Mapping[str, Usage], now: float
     ) -> tuple[str, Measure] | None:
         self._follow(total, limit, kernels)
-        pace, room = self._pace(total, now), limit - total
-        if room > room_needed(limit, pace) or not kernels:
+        self._pace.note(total, now)
+        pace, room = self._pace.fastest, limit - total
+        needed = 0 if self.enforcer is Enforcer.THROTTLE else room_needed(limit, pace)
+        if room > needed or not kernels:
             return None
         name = max(kernels, key=lambda k: kernels[k].used - self._baselines[k].used)
         usage, baseline = kernels[name], self._baselines[name]
@@ -143,19 +188,15 @@ class Ladder:
         return None
 
     def _must_kill(self, total: int, limit: int, baseline: _Baseline, now: float) -> bool:
+        if self.enforcer is Enforcer.THROTTLE:
+            # It would never end, and all that shares the limit would crawl with it.
+            waited = baseline.stopped_at is None or now - baseline.stopped_at >= _THROTTLED_GRACE
+            return waited and total >= limit * THROTTLED_TOO_FAR
         if self.enforcer is not Enforcer.GUARD:
             at_stake = self.enforcer is Enforcer.SYSTEM_WITH_SERVER
             return at_stake and limit - total < room_needed(limit, 0) * 0.8
         waited = baseline.stopped_at is None or now - baseline.stopped_at >= _GRACE
         return total >= limit * (1 if waited else 1.25)
-
-    def _pace(self, total: int, now: float) -> float:
-        readings = self._readings
-        while len(readings) > 1 and now - readings[1][0] > _PACE_OVER:
-            readings.popleft()
-        paces = [(total - then) / max(now - at, FASTEST) for at, then in readings]
-        readings.append((now, total))
-        return max([0.0, *paces])
 
     def _follow(self, total: int, limit: int, kernels: Mapping[str, Usage]) -> None:
         calm = total < watch_line(limit)

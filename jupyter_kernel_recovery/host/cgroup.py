@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from ..agents.python.inkernel.procfs import read_counters, read_text
-from ..agents.python.inkernel.room import held, maybe_freed
+from ..agents.python.inkernel.room import held, maybe_freed, usage
+from ..core.pressure import THROTTLED_TOO_FAR
 
 #: v1 spells "no limit" as a huge number.
 _UNLIMITED = 2**60
 _LIMIT_FILE = {1: "memory.limit_in_bytes", 2: "memory.max"}
+_SWAPPINESS = Path("/proc/sys/vm/swappiness")
 
 
 def _read_number(path: Path) -> int | None:
@@ -26,6 +28,8 @@ class Use:
     most: int
     #: Given back but not yet reclaimed. It is no part of the total.
     freed: int
+    #: There is no memory.stat, as under gVisor, so the total may be mostly page cache.
+    is_upper_bound: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,16 +43,21 @@ class Limit:
     swap: int
     #: An OOM kill takes every process in the cgroup.
     oom_group: bool
+    #: It is memory.high. Above it processes are slowed, more and more, and none is killed.
+    throttles: bool = False
+    #: False at a swappiness of 0, where only the whole machine's shortage sends pages to swap.
+    swaps: bool = True
 
-    def use(self, swap_free: int) -> Use | None:
+    def use(self, swap_free: int) -> Use:
         stat = read_counters(str(self.folder / "memory.stat"))
         in_memory = held(stat, self.version)
         if in_memory is None:
-            return None
+            total = usage(str(self.folder), self.version)
+            return Use(_UNLIMITED if total is None else total, self.memory, 0, is_upper_bound=True)
         swapped = stat.get("total_swap", 0)
         if self.version == 2 and self.swap:
             swapped = _read_number(self.folder / "memory.swap.current") or 0
-        most = self.memory + min(self.swap, swapped + swap_free)
+        most = self.memory + min(self.swap, swapped + swap_free * self.swaps)
         return Use(in_memory + swapped, most, maybe_freed(stat, self.version))
 
 
@@ -65,13 +74,21 @@ class Cgroup:
             # A container cannot see the cgroups above its own, but it is told their limit.
             stat = read_counters(str(self.folders[0] / "memory.stat"))
             limits.append((stat.get("hierarchical_memory_limit"), self.folders[-1]))
-        real = [(size, folder) for size, folder in limits if size and size < _UNLIMITED]
+        real = [(size, folder, False) for size, folder in limits if size and size < _UNLIMITED]
+        if self.version == 2:
+            highs = ((_read_number(f / "memory.high"), f) for f in reversed(self.folders))
+            real += [(size, folder, True) for size, folder in highs if size]
         if not real:
             return None
-        size, folder = min(real, key=lambda pair: pair[0])
+        # Throttling leaves time only if the kill is some way above it.
+        size, folder, throttles = min(real, key=lambda x: x[0] * (THROTTLED_TOO_FAR if x[2] else 1))
         below = self.folders[: self.folders.index(folder) + 1]
         oom_group = any(_read_number(f / "memory.oom.group") for f in below)
-        return Limit(self.version, folder, size, self._swap(size, folder), oom_group)
+        swaps = (
+            _read_number(folder / "memory.swappiness" if self.version == 1 else _SWAPPINESS) != 0
+        )
+        swap = self._swap(size, folder)
+        return Limit(self.version, folder, size, swap, oom_group, throttles, swaps)
 
     def dies_with(self, other: "Cgroup", limit: Limit) -> bool:
         """An OOM kill in `other`, at that limit, would take our processes too."""
@@ -89,10 +106,9 @@ class Cgroup:
 
     def _swap(self, memory: int, folder: Path) -> int:
         if self.version == 2:
-            limits = [_read_number(f / "memory.swap.max") for f in self.folders]
+            names = ("memory.swap.max", "memory.swap.high")
+            limits = [_read_number(f / name) for f in self.folders for name in names]
             return min((size for size in limits if size is not None), default=_UNLIMITED)
-        if _read_number(folder / "memory.swappiness") == 0:
-            return 0
         return max(0, (_read_number(folder / "memory.memsw.limit_in_bytes") or _UNLIMITED) - memory)
 
 

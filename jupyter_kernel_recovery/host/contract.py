@@ -88,6 +88,9 @@ class Host(ABC):
         """The seconds of processor time at which it is killed."""
         return None
 
+    def release_memory(self, pid: int) -> None:  # noqa: B027
+        """Begin to take back the memory of a process that has been killed. Never waits."""
+
     def make_pipe(self, path: Path) -> int:
         """Only with `has_unix_sockets`. Returns its reading end, which never waits."""
         raise NotImplementedError

@@ -5,6 +5,7 @@ import ctypes
 import os
 import socket
 import struct
+import threading
 import time
 
 import psutil
@@ -13,7 +14,7 @@ from ..agents.python.inkernel.procfs import read_text
 from .contract import Boot, ScratchFile
 from .posix import Posix, with_appender
 
-_CLOSE_ON_EXEC = 1
+_CLOSE_ON_EXEC, _PROCESS_MRELEASE = 1, 448
 _CREDENTIALS = struct.Struct("3i")
 
 
@@ -35,6 +36,17 @@ class Linux(Posix):
             return claimed
         peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
         return _CREDENTIALS.unpack(peer)[0] or None
+
+    def release_memory(self, pid: int) -> None:
+        def release() -> None:
+            # Linux 5.15 and later. It refuses a process that is not dying.
+            with contextlib.suppress(OSError, AttributeError):
+                process = os.pidfd_open(pid)
+                ctypes.CDLL(None).syscall(_PROCESS_MRELEASE, process, 0)
+                os.close(process)
+
+        with contextlib.suppress(RuntimeError):
+            threading.Thread(target=release, name="kernel-recovery-release", daemon=True).start()
 
     def boot(self) -> Boot:
         boot, namespace = read_text("/proc/sys/kernel/random/boot_id").strip(), ""

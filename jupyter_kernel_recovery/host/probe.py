@@ -19,7 +19,7 @@ from ..core.evidence import Limits
 from ..core.pressure import WARN_CLEARS_AT, stop_line
 from .cgroup import Cgroup, Limit, Use, find_cgroup, freezer_files, is_frozen
 from .limits import read_limits
-from .processes import Family, is_dying, title_of
+from .processes import Family, is_dying, leaves_room_for_a_victim, title_of
 from .system import HOST
 
 #: Limits change seldom, and shared pages are costly to count, so both are kept this long.
@@ -53,6 +53,10 @@ class Reading:
     cgroup_use: Use | None
     #: An OOM kill at that limit would take this process too.
     takes_us_along: bool
+    #: What this process holds of that limit. It is read only if the use is an upper bound.
+    our_share: int = 0
+    #: If the kernel has a snapshot writer, the OOM killer would take that, and nothing else.
+    writer_goes_first: bool = True
 
 
 def read_machine() -> Machine:
@@ -86,6 +90,12 @@ def _locate(membership: str) -> tuple[Cgroup | None, list[Path], Cgroup | None]:
 
 def cgroup_of(pid: int) -> Cgroup | None:
     return _locate(read_text(f"/proc/{pid}/cgroup"))[0]
+
+
+def _our_share(limit: Limit) -> int:
+    ours = cgroup_of(os.getpid())
+    is_shared = ours and limit.folder in ours.folders
+    return sum(_private_memory([psutil.Process()]).values()) if is_shared else 0
 
 
 def _takes_us_along(cgroup: Cgroup, limit: Limit) -> bool:
@@ -153,7 +163,11 @@ class Probe:
             self.limits()
         cpu, frozen = times.user + times.system, is_frozen(freezers)
         along = bool(cgroup and limit and survey.takes_us_along(cgroup, limit))
-        return Reading(used, cpu, cpu_limit, status, frozen, survey.machine, limit, use, along)
+        ours = _our_share(limit) if limit and use and use.is_upper_bound else 0
+        first = self._writer_goes_first(limit)
+        return Reading(
+            used, cpu, cpu_limit, status, frozen, survey.machine, limit, use, along, ours, first
+        )
 
     def new_oom_kills(self, machine: Machine) -> tuple[int | None, int | None]:
         """Kills that the kernel did not outlive: in its cgroup, and on the machine."""
@@ -184,6 +198,13 @@ class Probe:
             return times.user + times.system, HOST.cpu_limit(self.process)
         except (psutil.Error, OSError):
             return None
+
+    def _writer_goes_first(self, limit: Limit | None) -> bool:
+        if not (limit and self._family.writers):
+            return True
+        return not (limit.oom_group or limit.throttles) and leaves_room_for_a_victim(
+            self.process.pid
+        )
 
     def _account_for_kills(self, cgroup: Cgroup | None, survey: Survey) -> None:
         """A kill that the kernel outlived was of another process, and says nothing about it."""

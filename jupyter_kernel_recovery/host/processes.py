@@ -111,6 +111,20 @@ def prefer_as_oom_victim(pid: int) -> None:
         theirs.write_text(str(max(int(theirs.read_text()), min(999, ours + _OOM_PENALTY))))
 
 
+def leaves_room_for_a_victim(pid: int) -> bool:
+    """Its score is low enough that a fork with the highest would be killed before it."""
+    score = read_text(f"/proc/{pid}/oom_score_adj").strip()
+    return not score.isdigit() or int(score) <= 1000 - _OOM_PENALTY
+
+
+def kill_for_memory(processes: list[psutil.Process]) -> None:
+    """Their memory comes back even if they wait long for a core to exit on."""
+    living = [process for process in processes if not is_dying(process)]
+    send_signal(living, KILL)
+    for process in living:
+        HOST.release_memory(process.pid)
+
+
 async def wait_until_gone(processes: Iterable[psutil.Process], seconds: float) -> bool:
     deadline, left = time.monotonic() + seconds, list(processes)
     while (left := list(filter(is_alive, left))) and time.monotonic() < deadline:

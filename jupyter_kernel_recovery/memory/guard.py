@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from ..core.health import Memory
 from ..core.pressure import Enforcer, Measure
 from ..core.sizes import format_size, parse_size
 from ..host import processes
+from ..host.cgroup import Limit
 from ..settings.options import KernelRecovery
 from ..tasks import Tasks
 from . import measures
@@ -21,8 +23,6 @@ _LEVELS = list(Level)
 _BYSTANDER = 0.1
 #: Of our own limit: what a kernel may hold between the end of a stopped cell and its reply.
 _OVERRUN = 1.25
-#: Seconds that a killed writer's memory may take to come back.
-_WRITER_GOES = 0.1
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,9 @@ class Guard:
         self, settings: KernelRecovery, tasks: Tasks, name_of: Callable[[str], str]
     ) -> None:
         self._settings, self._tasks, self._name_of = settings, tasks, name_of
-        self._writers_killed_at = -_WRITER_GOES
+        self._writers_killed_at = -pressure.WRITER_GOES
         self._ladders: dict[object, pressure.Ladder] = {}
+        self._paces: dict[object, pressure.Pace] = {}
         self._pools: dict[KernelReadings, list[Pool]] = {}
         self._hub_limit: int | None = None
         with contextlib.suppress(ValueError):
@@ -65,40 +66,55 @@ class Guard:
         self._pools.pop(kernel, None)
         keys = {pool.key for pools in self._pools.values() for pool in pools}
         self._ladders = {key: ladder for key, ladder in self._ladders.items() if key in keys}
+        self._paces = {key: pace for key, pace in self._paces.items() if key in keys}
 
     def next_look(self, kernel: KernelReadings) -> float:
         pools = self._pools.get(kernel, ())
-        looks = (
+        looks = [
             pressure.next_look(
                 p.total, p.limit, active=kernel.active, growing=kernel.has_grown_lately
             )
             for p in pools
             if p.actionable
-        )
+        ]
+        if kernel.reading and not kernel.reading.writer_goes_first:
+            cgroups = (pool for pool in pools if pool.source is LimitSource.CGROUP)
+            looks += [pressure.next_look_at_writers(p.total + p.freed, p.limit) for p in cgroups]
         return min(looks, default=pressure.SLOWEST)
 
     def consider(self, fresh: list[KernelReadings], now: float) -> None:
-        everyone = {*self._pools, *fresh}
-        held = sum(v.reading.used for v in everyone if v.reading) if self._hub_limit else 0
+        held: Counter[Limit | None] = Counter()
+        for reading in filter(None, (kernel.reading for kernel in {*self._pools, *fresh})):
+            held[reading.limit] += reading.used
         for kernel in fresh:
             self._pools[kernel] = self._pools_of(kernel, held)
             self._gauge(kernel)
-        if self._settings.memory_guard == "protect":
-            pools = {p.key: p for kernel in fresh for p in self._pools[kernel] if p.actionable}
-            for pool in pools.values():
+        pools = {p.key: p for kernel in fresh for p in self._pools[kernel] if p.actionable}
+        for pool in pools.values():
+            makes_way = pool.source is LimitSource.CGROUP and self._makes_way(pool, now)
+            if self._settings.memory_guard == "protect" and not makes_way:
                 self._protect(pool, now)
 
-    def _pools_of(self, kernel: KernelReadings, held_by_all: int) -> list[Pool]:
+    def _pools_of(self, kernel: KernelReadings, held: Counter[Limit | None]) -> list[Pool]:
+        """`held` is by all kernels, under each limit."""
         reading = kernel.reading
         if reading is None:
             return []
         machine, pools = reading.machine, []
-        if reading.limit and (use := reading.cgroup_use) and reading.limit.memory < machine.total:
+        # gVisor and lxcfs show the limit as the machine's size.
+        if (
+            (limit := reading.limit)
+            and (use := reading.cgroup_use)
+            and limit.memory <= machine.total
+        ):
             who = Enforcer.SYSTEM_WITH_SERVER if reading.takes_us_along else Enforcer.SYSTEM
-            key = reading.limit.folder
-            pools.append(Pool(LimitSource.CGROUP, key, use.total, use.most, who, use.freed))
+            who = Enforcer.THROTTLE if limit.throttles else who
+            total = (
+                min(use.total, held[limit] + reading.our_share) if use.is_upper_bound else use.total
+            )
+            pools.append(Pool(LimitSource.CGROUP, limit.folder, total, use.most, who, use.freed))
         elif self._hub_limit:
-            pools.append(Pool(LimitSource.HUB, "hub", held_by_all, self._hub_limit))
+            pools.append(Pool(LimitSource.HUB, "hub", held.total(), self._hub_limit))
         if ceiling := self._settings.memory_limit:
             pools.append(Pool(LimitSource.SETTING, kernel, reading.used, ceiling, Enforcer.GUARD))
         in_use, most = machine.total - machine.available, machine.total + machine.swap_free
@@ -140,10 +156,7 @@ class Guard:
 
     def _protect(self, pool: Pool, now: float) -> None:
         assert pool.enforcer
-        sharing = self._sharing(pool)
-        if pool.source is LimitSource.CGROUP and self._makes_way(pool, sharing, now):
-            return
-        kernels = {str(id(v)): v for v in sharing if v.process.interpreter}
+        kernels = {str(id(v)): v for v in self._sharing(pool) if v.process.interpreter}
         ladder = self._ladders.setdefault(pool.key, pressure.Ladder(pool.enforcer))
         ladder.enforcer = pool.enforcer
         usages = {name: kernel.usage for name, kernel in kernels.items()}
@@ -162,21 +175,28 @@ class Guard:
             for kernel in kernels.values():
                 _watch_if_growing(kernel, pool)
 
-    def _makes_way(self, pool: Pool, sharing: list[KernelReadings], now: float) -> bool:
-        """A snapshot's memory goes before anyone's cell does."""
-        if pool.total + pool.freed >= pressure.critical_line(pool.limit):
+    def _makes_way(self, pool: Pool, now: float) -> bool:
+        """A snapshot's memory goes before anyone's cell does, whatever `memory_guard` is."""
+        sharing, total = self._sharing(pool), pool.total + pool.freed
+        pace = self._paces.setdefault(pool.key, pressure.Pace())
+        pace.note(total, now)
+        first = all(kernel.reading.writer_goes_first for kernel in sharing if kernel.reading)
+        if pressure.writers_must_go(total, pool.limit, pace.sustained, are_first_choice=first):
             families = filter(None, (kernel.process.family for kernel in sharing))
             if writers := [process for family in families for process in family.writer_processes()]:
-                processes.send_signal(writers, processes.KILL)
+                processes.kill_for_memory(writers)
                 self._writers_killed_at = now
-        return now - self._writers_killed_at < _WRITER_GOES
+        return now - self._writers_killed_at < pressure.WRITER_GOES
 
 
 def _watch_if_growing(kernel: KernelReadings, pool: Pool) -> None:
-    limit = kernel.reading.limit if kernel.reading else None
+    reading = kernel.reading
+    if not (reading and reading.limit and reading.cgroup_use) or reading.cgroup_use.is_upper_bound:
+        return
     # With swap, a step that does not fit in memory is only slow.
     is_near = (
-        limit and limit.memory == pool.limit and pool.total > pressure.WATCH_STEPS_AT * pool.limit
+        reading.limit.memory == pool.limit and pool.total > pressure.WATCH_STEPS_AT * pool.limit
     )
     if is_near and kernel.is_at_new_high():
-        measures.watch_steps(kernel, pool.total, pool.limit, pressure.stop_line(pool.limit))
+        line = pool.limit if reading.limit.throttles else pressure.stop_line(pool.limit)
+        measures.watch_steps(kernel, pool.total, pool.limit, line)

@@ -9,9 +9,11 @@ from jupyter_kernel_recovery.core.pressure import (
     Enforcer,
     Ladder,
     Measure,
+    Pace,
     Usage,
     is_starved,
     level_of,
+    writers_must_go,
 )
 
 MiB, LIMIT = 2**20, 1000 * 2**20
@@ -106,3 +108,30 @@ def test_large_kernel_last_seen_just_above_earlyooms_line_was_starved():
     assert is_starved(105 * MiB, LIMIT, used=800 * MiB)
     assert not is_starved(105 * MiB, LIMIT, used=50 * MiB)
     assert not is_starved(200 * MiB, LIMIT, used=700 * MiB)
+
+
+def test_under_memory_high_a_cell_is_stopped_only_past_it_and_killed_only_if_it_never_ends():
+    ladder, limit = Ladder(Enforcer.THROTTLE), 1000 * MiB
+
+    def judge(used, now):
+        verdict = ladder.judge(used * MiB, limit, {"a": Usage(used * MiB, "cell")}, now)
+        return verdict and verdict[1]
+
+    assert [judge(500, 0), judge(999, 0.1), judge(1001, 0.2)] == [None, None, Measure.STOP_CELL]
+    assert [judge(1051, 5), judge(1040, 60)] == [Measure.STOP_AGAIN, None]
+    assert judge(1052, 61) is Measure.KILL
+
+
+def test_one_small_step_is_no_sustained_pace():
+    pace = Pace()
+    pace.note(0, 0)
+    pace.note(10 * MiB, 0.003)
+    assert pace.fastest > 3000 * MiB and pace.sustained <= 200 * MiB
+
+
+@pytest.mark.parametrize(("used", "pace"), [(870, 0), (750, 2000)])
+def test_writer_that_the_oom_killer_would_spare_goes_sooner(used, pace):
+    def must_go(**choice):
+        return writers_must_go(used * MiB, 1000 * MiB, pace * MiB, **choice)
+
+    assert (must_go(are_first_choice=True), must_go(are_first_choice=False)) == (False, True)

@@ -4,6 +4,7 @@ import pytest
 
 from jupyter_kernel_recovery.agents.python.inkernel.protocol import Cgroup
 from jupyter_kernel_recovery.agents.python.inkernel.room import spare
+from jupyter_kernel_recovery.host import cgroup as cgroups
 from jupyter_kernel_recovery.host.cgroup import Use, find_cgroup, freezer_files, is_frozen
 
 GiB = 2**30
@@ -98,3 +99,46 @@ def test_what_cannot_be_read_is_unknown(tree, version):
     cgroup = tree(version, membership, {"a/memory.max/x": "", "a/memory.limit_in_bytes": "\x00?"})
     assert (cgroup.limit(), cgroup.oom_kills()) == (None, None)
     assert tree(version, membership, {}, root="/elsewhere") is None
+
+
+@pytest.mark.parametrize(
+    ("high", "throttles"), [(2 * GiB, True), (4 * GiB - 4096, False), ("max", False)]
+)
+def test_memory_high_above_is_the_limit_unless_the_kill_comes_as_soon(tree, high, throttles):
+    files = {"a/memory.high": high, "a/b/memory.max": 4 * GiB, "a/b/memory.high": "max"}
+    limit = tree(2, "0::/a/b\n", files).limit()
+    expected = ("a", 2 * GiB) if throttles else ("b", 4 * GiB)
+    assert (limit.throttles, limit.folder.name, limit.memory) == (throttles, *expected)
+
+
+@pytest.mark.parametrize(
+    ("swappiness", "files", "most"),
+    [
+        (60, {}, 6 * GiB),
+        (0, {}, 2 * GiB),
+        (60, {"memory.swap.max": 0}, 2 * GiB),
+        (60, {"memory.swap.high": GiB}, 3 * GiB),
+    ],
+)
+def test_v2_swap_counts_only_if_it_would_be_used(
+    tree, monkeypatch, tmp_path, swappiness, files, most
+):
+    (tmp_path / "swappiness").write_text(f"{swappiness}\n")
+    monkeypatch.setattr(cgroups, "_SWAPPINESS", tmp_path / "swappiness")
+    limit = tree(2, "0::/a\n", {"a/memory.max": 2 * GiB, "a/memory.stat": V2_STAT, **files}).limit()
+    assert (limit.use(swap_free=4 * GiB).most, limit.use(swap_free=0).most) == (most, 2 * GiB)
+
+
+def test_v1_pages_that_the_machine_swapped_out_leave_room_under_the_limit(tree):
+    stat = "total_rss 500\ntotal_swap 200"
+    files = {"memory.limit_in_bytes": GiB, "memory.stat": stat, "memory.swappiness": 0}
+    assert tree(1, "4:memory:/\n", files).limit().use(swap_free=GiB) == Use(700, GiB + 200, 0)
+
+
+def test_limit_with_no_memory_stat_has_a_bound_on_its_use(tree):
+    files = {"memory.limit_in_bytes": GiB, "memory.usage_in_bytes": GiB - 4096}
+    limit = tree(1, "4:memory:/\n", files).limit()
+    assert limit.use(swap_free=0) == Use(GiB - 4096, GiB, 0, is_upper_bound=True)
+    assert spare(Cgroup(1, str(limit.folder), GiB, oom_group=False)) < 0
+    (limit.folder / "cgroup.procs").write_text("0\n")
+    assert spare(Cgroup(1, str(limit.folder), GiB, oom_group=False)) > 0, "it is all page cache"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from ...core.wire import to_json
 from ...settings.options import KernelRecovery
 from ..report import Report
-from . import exits, extension, folders, memory
+from . import exits, extension, folders, memory, startup, systemd
 from .check import Check
 
 __all__ = ["Check", "run"]
@@ -15,6 +15,8 @@ AREAS: tuple[Callable[[KernelRecovery], Iterable[Check]], ...] = (
     extension.checks,
     exits.checks,
     memory.checks,
+    systemd.checks,
+    startup.checks,
     folders.checks,
 )
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 import sys
 
-from .procfs import read_counters
+from .procfs import read_counters, read_text
 from .protocol import Cgroup
 
 _HELD = {
     1: ("total_rss", "total_shmem"),
     2: ("anon", "shmem", "kernel_stack", "pagetables", "slab_unreclaimable", "sock"),
 }
+_USAGE = {1: "memory.usage_in_bytes", 2: "memory.current"}
 _DIRTY = {1: ("total_dirty", "total_writeback"), 2: ("file_dirty", "file_writeback")}
 
 
@@ -34,6 +36,12 @@ def maybe_freed(stat: dict[str, int], version: int) -> int:
     return 0 if None in lists else max(0, counted - sum(filter(None, lists)))
 
 
+def usage(folder: str, version: int) -> int | None:
+    """All that a cgroup is charged for, page cache too."""
+    text = read_text(os.path.join(folder, _USAGE[version])).strip()
+    return int(text) if text.isascii() and text.isdigit() and len(text) <= 20 else None
+
+
 def spare(cgroup: Cgroup | None) -> int:
     """Bytes that a snapshot may still use, counting dirty pages and leaving a margin.
 
@@ -52,7 +60,8 @@ def spare(cgroup: Cgroup | None) -> int:
         version, limit = cgroup.version, cgroup.limit
         stat = read_counters(os.path.join(cgroup.folder, "memory.stat"))
         dirty = sum(stat.get(name, 0) for name in _DIRTY[version])
-        taken = (held(stat, version) or 0) + maybe_freed(stat, version) + dirty
+        taken = held(stat, version)
+        taken = _most_held(cgroup) if taken is None else taken + maybe_freed(stat, version) + dirty
         rooms.append(limit - _margin(limit) - taken)
     return min(rooms)
 
@@ -61,6 +70,15 @@ def may_fork(cgroup: Cgroup | None, own: int) -> bool:
     """Where an OOM kill takes the whole cgroup, there must be room to copy every page."""
     whole_group = bool(cgroup and cgroup.oom_group)
     return spare(cgroup) > (own if whole_group else own // 100) + 16 * 2**20
+
+
+def _most_held(cgroup: Cgroup) -> int:
+    """With no memory.stat. One bound counts page cache, and the other counts shared pages twice."""
+    bounds = [usage(cgroup.folder, cgroup.version)]
+    if pids := read_text(os.path.join(cgroup.folder, "cgroup.procs")).split():
+        sizes = (read_text(f"/proc/{pid}/statm").split() for pid in pids)
+        bounds.append(sum(int(size[1]) - int(size[2]) for size in sizes if size) * mmap.PAGESIZE)
+    return min((bound for bound in bounds if bound is not None), default=0)
 
 
 def _margin(limit: int) -> int:
