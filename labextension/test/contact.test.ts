@@ -223,3 +223,15 @@ test('each outage is called what it was', () => {
   assert.equal(says(['end']), 'started-over');
   assert.equal(says(['end'], [], true), 'shut-down');
 });
+
+test('a kernel that its gateway has lost is told of, though this page saw no gap', () => {
+  const says = (changes: Partial<Sight>) => {
+    const sight: Sight = { ...FIRST_CONTACT.sight, generation: 1, isRunning: true, line: 'up' };
+    const gone = { ...sight, generation: null, isRunning: false, ...changes };
+    const events: ContactEvent[] = [sight, gone, gone].map(sight => ({ type: 'seen', sight }));
+    return events.reduce(follow, FIRST_CONTACT).says;
+  };
+  assert.equal(says({ isBehindGateway: true }), 'vanished');
+  assert.equal(says({ isBehindGateway: true, wasShutDown: true }), 'fine');
+  assert.equal(says({}), 'fine');
+});

@@ -27,8 +27,10 @@ def near_config(url: str, token: str) -> str:
 class KernelGateway:
     """The real one, from PyPI's jupyter-kernel-gateway."""
 
-    def __init__(self, home: Path, config: str, kernel_path: str) -> None:
-        self.port, self.token = free_port(), secrets.token_hex(16)
+    def __init__(
+        self, home: Path, config: str, kernel_path: str, port: int = 0, token: str = ""
+    ) -> None:
+        self.port, self.token = port or free_port(), token or secrets.token_hex(16)
         (home / "config").mkdir(parents=True)
         (home / "config" / "jupyter_kernel_gateway_config.py").write_text(config)
         flags = [

@@ -1,5 +1,7 @@
 """What a gateway offers, found by asking it."""
 
+import asyncio
+from collections.abc import Awaitable
 from dataclasses import dataclass
 
 from ...core.message import Json
@@ -24,6 +26,15 @@ class Offer:
 def unknown_offer(why: str) -> Offer:
     detail = f"kernels run behind a gateway, and what works there is not known. {why}"
     return Offer("partial", detail.rstrip("."), features(dict.fromkeys(FEATURES, why)), None)
+
+
+async def offer_within(seconds: float, asking: Awaitable[Offer]) -> Offer:
+    try:
+        return await asyncio.wait_for(asking, seconds)
+    except asyncio.TimeoutError:
+        return unknown_offer(f"The gateway has not answered for {seconds:.0f} s.")
+    except Unreachable as why:
+        return unknown_offer(str(why))
 
 
 async def ask_for_offer(far: Far) -> Offer:

@@ -22,7 +22,7 @@ from .incidents import GatewayIncidents
 from .introductions import Introductions
 from .kept_socket import Reach
 from .kernels import GatewayKernels, Kernel
-from .offer import Offer, ask_for_offer, unknown_offer
+from .offer import Offer, ask_for_offer, offer_within, unknown_offer
 from .passed import PassedKernel
 from .watched import Facts, WatchedKernel, Watching
 
@@ -56,12 +56,7 @@ class GatewayService:
 
     async def offer(self) -> Offer:
         """As it is now: the gateway may have been replaced since the last time."""
-        try:
-            return await asyncio.wait_for(self._ask(), _STATUS_WAIT)
-        except asyncio.TimeoutError:
-            return unknown_offer(f"The gateway has not answered for {_STATUS_WAIT:.0f} s.")
-        except Unreachable as why:
-            return unknown_offer(str(why))
+        return await offer_within(_STATUS_WAIT, self._ask())
 
     def poll_soon(self) -> None:
         self._is_due.set()

@@ -67,16 +67,22 @@ function ofContact(situation: Situation, trans: Trans): Banner | null {
       key: 'contact'
     };
   }
-  if (situation.contact !== 'started-over' || situation.health) {
+  const hasVanished = situation.contact === 'vanished';
+  if (!(hasVanished || situation.contact === 'started-over') || situation.health) {
     return null;
   }
   const incident = unread(situation);
   const { left, now } = situation;
+  const cost = left
+    ? savedWords(left, now, trans)
+    : hasVanished && trans.__('Every global is lost.');
   return {
     state: 'started-over',
     tone: 'warning',
-    sentence: trans.__('Connected again, but the server started over and this kernel is gone.'),
-    more: [incident?.summary, left && savedWords(left, now, trans)].filter(Boolean).join(' '),
+    sentence: hasVanished
+      ? trans.__('The gateway no longer has this kernel.')
+      : trans.__('Connected again, but the server started over and this kernel is gone.'),
+    more: [incident?.summary, cost].filter(Boolean).join(' '),
     actions: [
       ...(left ? (['restore'] as const) : []),
       'restart',

@@ -2,8 +2,8 @@
 
 import type { Line } from '../client/watch';
 
-/** The last three are what a lost connection turned out to be. */
-export type Says = 'fine' | 'lost' | 'resumed' | 'started-over' | 'shut-down';
+/** A gateway may lose a kernel with no gap here. The last three are what a gap turned out to be. */
+export type Says = 'fine' | 'lost' | 'vanished' | 'resumed' | 'started-over' | 'shut-down';
 
 export interface Sight {
   isReachable: boolean;
@@ -13,6 +13,7 @@ export interface Sight {
   /** That process is live, and is not being replaced. */
   isRunning: boolean;
   wasShutDown: boolean;
+  isBehindGateway: boolean;
 }
 
 export interface Contact {
@@ -39,7 +40,8 @@ export const FIRST_CONTACT: Contact = {
     line: 'opening',
     generation: null,
     isRunning: false,
-    wasShutDown: false
+    wasShutDown: false,
+    isBehindGateway: false
   },
   before: null,
   isRestarting: false,
@@ -80,7 +82,8 @@ function see(state: Contact, sight: Sight): Contact {
     return { ...next, says: 'lost', poll, isPolling: isBack };
   }
   if (sight.generation !== state.sight.generation) {
-    return { ...next, says: 'fine' };
+    const hasVanished = sight.isBehindGateway && !isListed && !sight.wasShutDown;
+    return { ...next, says: hasVanished ? 'vanished' : 'fine' };
   }
   return sight.isRunning ? next : withoutGoodNews(next);
 }

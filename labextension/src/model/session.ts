@@ -1,4 +1,5 @@
 import type { ISessionContext } from '@jupyterlab/apputils';
+import { PageConfig } from '@jupyterlab/coreutils';
 import { Signal } from '@lumino/signaling';
 import { Link } from '../client/link';
 import type { Store } from '../client/store';
@@ -53,10 +54,12 @@ export class SessionModel {
     return this.context.session?.kernel?.status === 'busy';
   }
 
-  /** Its kernel was culled, was shut down during an outage, or went with its server. */
+  /** Its kernel was culled, was shut down during an outage, or went with its server or gateway. */
   get isGone(): boolean {
     const { says } = this.contact;
-    return !this.health && (this.culled || says === 'started-over' || says === 'shut-down');
+    return (
+      !this.health && (this.culled || ['started-over', 'shut-down', 'vanished'].includes(says))
+    );
   }
 
   get situation(): Situation {
@@ -166,7 +169,7 @@ export class SessionModel {
       void this.store.refresh().then(() => this.tell({ type: 'polled', poll }));
     }
     if (says !== before.says) {
-      if (says === 'started-over' && !this.health) {
+      if ((says === 'started-over' || says === 'vanished') && !this.health) {
         void this.findLostServer();
       }
       this.changed.emit();
@@ -183,7 +186,8 @@ export class SessionModel {
       line: this.link?.line ?? 'up',
       generation: listed?.generation ?? null,
       isRunning: health?.verdict === 'live' && health.phase === 'running',
-      wasShutDown: store.shutDown.has(kernelId)
+      wasShutDown: store.shutDown.has(kernelId),
+      isBehindGateway: PageConfig.getOption('kernelRecoveryGateway') === 'true'
     };
     this.tell({ type: 'seen', sight });
     if (health?.verdict === 'live') {
@@ -224,7 +228,9 @@ export class SessionModel {
 
   private async findLostServer(): Promise<void> {
     const [newest] = await this.store.loadIncidents(this.context.path).catch(() => []);
-    this.lostServerIncident = newest?.cause === 'server_lost' ? newest.id : null;
+    const wasItsEnd = newest?.kernel_id === this.kernelId && newest.recovery.state === 'stopped';
+    const explains = this.contact.says === 'vanished' ? wasItsEnd : newest?.cause === 'server_lost';
+    this.lostServerIncident = newest && explains ? newest.id : null;
     this.changed.emit();
   }
 }
