@@ -42,6 +42,7 @@ CELL_WAITS = (
     f"{WRITING} This cell runs once its variables are back. To go on without them, interrupt the "
     "kernel."
 )
+WIDGETS_USED = "Widgets were used after that, and what they changed may be missing."
 SKIPPED = "The restore was skipped."
 WAIT_SKIPPED = f"{SKIPPED} The snapshot will be on offer once it is written."
 

@@ -77,6 +77,15 @@ def watch_for_widgets(request: Request, message: Message) -> None:
         request.shows_widgets |= is_more_than_a_bar and _WIDGET_VIEW in message.parts[3]
 
 
+def is_use_of_widget(message: Message) -> bool:
+    """Not what a page sends by itself: a request for a state, or what an Output has captured."""
+    data = message.content.get("data") if message.msg_type == "comm_msg" else None
+    if not isinstance(data, dict) or data.get("method") in ("request_state", "request_states"):
+        return False
+    state = data.get("state") if data.get("method") == "update" else None
+    return not isinstance(state, dict) or any(k != "outputs" and k[:1] != "_" for k in state)
+
+
 def _id_of(request: Request) -> str:
     """A client may use a msg_id twice."""
     return f"{request.message.msg_id[:64]}-{request.count or 0}"

@@ -11,6 +11,10 @@ class Progress:
         self.busy = False
         #: The id of the comm message that it is handling, which may run a widget's callback.
         self.callback: str | None = None
+        #: How often a widget has been used, and how often that was at the last cell or save.
+        self.widget_uses = self.saved_widget_uses = 0
+        #: The ids of the uses that it has yet to handle.
+        self.coming_widget_uses: set[str] = set()
         self.asked_to_shut_down = False
         #: When a client last had it interrupted.
         self.interrupted_at: float | None = None
@@ -36,6 +40,8 @@ class Progress:
 
     def saw_callback(self, msg_id: str, state: str) -> None:
         self.callback = msg_id if state == "busy" else None
+        self.widget_uses += msg_id in self.coming_widget_uses
+        self.coming_widget_uses.discard(msg_id)
 
     def saw_interrupt(self, now: float) -> None:
         self.interrupted_at = now
@@ -60,4 +66,5 @@ class Progress:
         if request.message.is_users_cell and request.count:
             self.first_count = self.first_count or request.count
             self.finished_count = max(self.finished_count, request.count)
+            self.saved_widget_uses = self.widget_uses
             self.last_count = max(self.last_count, request.count)

@@ -146,6 +146,8 @@ class Relay:
         else:
             if message.msg_type == "interrupt_request":
                 self._tell.on_interrupt(True)
+            elif cells.is_use_of_widget(message):
+                self.progress.coming_widget_uses.add(message.msg_id)
             self._ledger.put(request)
             self._dispatch.release()
             self._returns.answer_early(client, [request])

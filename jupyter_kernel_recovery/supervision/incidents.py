@@ -53,6 +53,8 @@ class IncidentTracker:
         #: The clients that were connected when the state was lost.
         self._witnesses: set[str] = set()
         self._finished = range(0)
+        #: Since the last cell of the kernel that ended. Only a cell leads to a snapshot.
+        self._used_widgets = False
         self._opened_at: float | None = None
         #: What the kernel last opened with; and what a restore has brought, until it is told.
         self.variables = Variables()
@@ -137,7 +139,7 @@ class IncidentTracker:
 
         `undone` is that line, if the snapshot is the last that it had.
         """
-        self._finished = finished
+        self._finished, self._used_widgets = finished, False
         self._cells.clear(line, back_to=undone)
 
     def add_to_notice(self, words: str) -> None:
@@ -189,7 +191,10 @@ class IncidentTracker:
         if automatic and variables.as_of is not None:
             later = range(max(variables.as_of + 1, self._finished.start), self._finished.stop)
             variables = replace(variables, later_cells=tuple(later[-_MOST_LATER_CELLS:]))
-            self._finished = range(0)
+            if self._used_widgets:
+                note = " ".join(filter(None, [variables.note, explain.WIDGETS_USED]))
+                variables = replace(variables, note=note)
+            self._finished, self._used_widgets = range(0), False
             if later and self._settings.queued_cells == "auto":
                 # They may depend on what the cells that were rolled back made.
                 self.abort_waiting(_was_handed_over)
@@ -262,6 +267,8 @@ class IncidentTracker:
     def _note_loss(self) -> None:
         self._witnesses = self._sessions.ids
         self._finished = self._relay.progress.finished or self._finished
+        if (progress := self._relay.progress).opened:
+            self._used_widgets = progress.widget_uses > progress.saved_widget_uses
 
     def _remember(self, incident: Incident) -> None:
         self._incidents[incident.id] = incident

@@ -38,7 +38,9 @@ class SnapshotCommands:
     async def save(self) -> SnapshotInfo:
         if why := self._why_not_now():
             raise CannotDo(why)
+        uses = (progress := self._relay.progress).widget_uses
         snapshot = await self._taker.save_now(self._stages.generation, lambda: self._relay.busy)
+        progress.saved_widget_uses = max(progress.saved_widget_uses, uses)
         return snapshot.info
 
     async def keep_last_cell(self) -> None:
