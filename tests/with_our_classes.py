@@ -6,7 +6,7 @@ from jupyter_server.serverapp import ServerApp
 
 STOCK = "jupyter_server.services.kernels.kernelmanager.AsyncMappingKernelManager"
 OURS = "jupyter_kernel_recovery.server.managers.RecoveringMappingKernelManager"
-#: Each is explained under "Differences from stock" in docs/limits.md.
+#: Each is explained in docs/differences.md.
 DELIBERATE = {
     "kernels/test_api.py::test_kernel_handler_startup_error",
     "kernels/test_api.py::test_kernel_handler_startup_error_pending",
