@@ -101,17 +101,13 @@ class Guard:
         if reading is None:
             return []
         machine, pools = reading.machine, []
-        # gVisor and lxcfs show the limit as the machine's size.
-        if (
-            (limit := reading.limit)
-            and (use := reading.cgroup_use)
-            and limit.memory <= machine.total
-        ):
+        limit, use = reading.limit, reading.cgroup_use
+        # A sandbox may show the limit as the machine's size.
+        if limit and use and limit.memory <= machine.total:
             who = Enforcer.SYSTEM_WITH_SERVER if reading.takes_us_along else Enforcer.SYSTEM
             who = Enforcer.THROTTLE if limit.throttles else who
-            total = (
-                min(use.total, held[limit] + reading.our_share) if use.is_upper_bound else use.total
-            )
+            counted = held[limit] + reading.our_share
+            total = min(use.total, counted) if use.is_upper_bound else use.total
             pools.append(Pool(LimitSource.CGROUP, limit.folder, total, use.most, who, use.freed))
         elif self._hub_limit:
             pools.append(Pool(LimitSource.HUB, "hub", held.total(), self._hub_limit))
@@ -178,9 +174,12 @@ class Guard:
     def _makes_way(self, pool: Pool, now: float) -> bool:
         """A snapshot's memory goes before anyone's cell does, whatever `memory_guard` is."""
         sharing, total = self._sharing(pool), pool.total + pool.freed
+        first = all(kernel.reading.writer_goes_first for kernel in sharing if kernel.reading)
+        if first:
+            # The growth of the cell that a writer is about to save must not count against it.
+            self._paces.pop(pool.key, None)
         pace = self._paces.setdefault(pool.key, pressure.Pace())
         pace.note(total, now)
-        first = all(kernel.reading.writer_goes_first for kernel in sharing if kernel.reading)
         if pressure.writers_must_go(total, pool.limit, pace.sustained, are_first_choice=first):
             families = filter(None, (kernel.process.family for kernel in sharing))
             if writers := [process for family in families for process in family.writer_processes()]:
