@@ -44,7 +44,7 @@ class ByArgument(Authorizer):
 
 c.ServerApp.authorizer_class = ByArgument
 """
-#: It logs the headers of each request.
+#: It logs the headers of each request, and has a limit for the guard on any machine.
 FAR = """
 from jupyter_server.auth import Authorizer
 
@@ -54,6 +54,7 @@ class Telling(Authorizer):
         return True
 
 c.ServerApp.authorizer_class = Telling
+c.KernelRecovery.memory_limit = "4G"
 """
 
 

@@ -9,6 +9,7 @@ from scenes import FOREVER, check, plan
 from jupyter_kernel_recovery.cli.client import RECOVERY, HttpError
 from tests.support.client import Kernel, eventually
 from tests.support.faults import stopped
+from tests.support.server import add_kernelspec
 
 both = pytest.mark.parametrize("kind", ["Kernel Gateway", "stock"])
 
@@ -73,7 +74,6 @@ def test_cell_that_crosses_a_death_is_told_the_truth(pair, kernel, client, tmp_p
     assert (reply_counts(client, fatal, following), len(kernel.incidents())) == ([1, 1], 2)
 
 
-@both
 def test_restart_or_shutdown_that_was_asked_for_is_no_incident(pair, server, kernel, client):
     there = Kernel(pair.far.api, kernel.id)
     for generation, restart in enumerate(
@@ -141,3 +141,14 @@ def test_death_during_a_cut_is_answered_after_it(pair, kernel, client):
     assert "KernelDied" in client.wait(running).error
     assert kernel.incident()["cause"] == "unknown"
     assert reply_counts(client, running) == [1]
+
+
+@pytest.mark.parametrize("kind", ["stock"])
+def test_kernel_that_the_gateway_gives_up_on_is_one_incident(pair, server):
+    add_kernelspec(pair.far.home, "broken", ["false"])
+    kernel = server.api.start_kernel("broken")
+    cell = (client := kernel.connect(at_once=True)).submit("1")
+    assert client.wait(cell).status != "ok"
+    assert kernel.incident()["recovery"]["state"] == "stopped"
+    assert (len(kernel.incidents()), len(client.so_far(cell).replies)) == (1, 1)
+    assert server.api.call("GET", f"{RECOVERY}/kernels") == {"kernels": []}

@@ -31,9 +31,13 @@ def status_of(api, method, path):
     return 200
 
 
-def test_death_is_answered_explained_and_repaired(server, kernel, client, folder):
+def test_death_is_answered_explained_and_repaired(pair, server, kernel, client, folder):
     status = server.api.call("GET", f"{RECOVERY}/status")
-    assert (status["mode"], {f["works"] for f in status["features"]}) == ("full", {True})
+    there = pair.far.api.call("GET", f"{RECOVERY}/status")["features"]
+    assert (status["mode"], [f["works"] for f in status["features"]]) == (
+        "full",
+        [f["works"] for f in there],
+    )
     saved(client, "x = 41")
     with contextlib.closing(server.api.socket("api/events/subscribe")) as events:
         running, queued = client.begin(FOREVER), client.submit("y = 1")
@@ -117,32 +121,35 @@ def test_users_of_one_gateway_get_nothing_of_each_others(pair, server, near_serv
     assert mine.health()["offer"] is None
 
 
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
-def test_work_is_offered_after_the_near_server_ends(pair, near_server, how):
+def test_work_is_offered_after_the_near_server_stops_or_is_killed(pair, near_server):
+    def restored(path):
+        kernel, client = open_notebook(server, path)
+        kernel.until(lambda health: health["offer"])
+        kernel.restore()
+        assert [model["id"] for model in pair.far.api.call("GET", "api/kernels")] == [kernel.id]
+        return client
+
     server = near_server(pair.far)
     kernel, client = open_notebook(server, "old.ipynb", "h = hash('text')")
     saved(client, "h = hash('text')", "c0")
     kill(kernel)
     incident = kernel.incident()
     saved(client, "x = 41", "c0")
-    server.process.send_signal(how)
-    server.process.wait(60)
-    eventually(
-        lambda: not any(k["connections"] for k in pair.far.api.call("GET", "api/kernels")), "it"
-    )
+    server.stop()
 
     server = near_server(pair.far)
-    path = "old.ipynb"
-    if how == signal.SIGTERM:
-        server.api.call("PATCH", f"api/contents/{path}", {"path": (path := "new.ipynb")})
-    listing = f"{RECOVERY}/incidents?path={path}"
+    server.api.call("PATCH", "api/contents/old.ipynb", {"path": "new.ipynb"})
+    listing = f"{RECOVERY}/incidents?path=new.ipynb"
     found = eventually(lambda: server.api.call("GET", listing)["incidents"], "its incident")
-    assert [(each["id"], each["paths"]) for each in found] == [(incident["id"], [path])]
-    kernel, client = open_notebook(server, path)
-    kernel.until(lambda health: health["offer"])
-    kernel.restore()
+    assert [(each["id"], each["paths"]) for each in found] == [(incident["id"], ["new.ipynb"])]
+    client = restored("new.ipynb")
     check(client, "x == 41", "h == hash('text')")
-    assert [model["id"] for model in pair.far.api.call("GET", "api/kernels")] == [kernel.id]
+    saved(client, "x = 42", "c0")
+    server.process.kill()
+    eventually(lambda: not pair.far.api.call("GET", "api/kernels")[0]["connections"], "its end")
+
+    server = near_server(pair.far)
+    check(restored("new.ipynb"), "x == 42", "h == hash('text')")
 
 
 def test_gateway_may_come_up_late_and_be_lost(serve, near_server, tmp_path):

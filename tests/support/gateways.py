@@ -14,13 +14,14 @@ from .timeouts import shortened
 
 #: For a gateway without this extension, which otherwise looks for a death every 3 s.
 QUICK_RESTARTS = "c.KernelRestarter.time_to_dead = 0.3\n"
+_TIMEOUTS = ("gateway poll", "next socket to a gateway", "silence")
 
 
 def near_config(url: str, token: str) -> str:
     return (
         f"c.GatewayClient.url = {url.rstrip('/')!r}\n"
         f"c.GatewayClient.auth_token = {token!r}\n"
-        f"c.GatewayClient.auth_scheme = 'token'\n{shortened('gateway poll', 'silence')}"
+        f"c.GatewayClient.auth_scheme = 'token'\n{shortened(*_TIMEOUTS)}"
     )
 
 

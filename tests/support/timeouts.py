@@ -16,6 +16,7 @@ SHORTER = {
     "start that never ends": ("core.trouble.AFTER_LAUNCH", 5.0),
     "silence": ("core.health.SILENCE", 5.0),
     "gateway poll": ("server.gateway.service._POLL", 0.3),
+    "next socket to a gateway": ("server.gateway.kept_socket._LONGEST_PAUSE", 0.2),
     "client that stops reading": ("relay.client._TICK", 0.01),
     "interrupt that is ignored": ("headless.kernel._INTERRUPT_WAIT", 1.0),
 }

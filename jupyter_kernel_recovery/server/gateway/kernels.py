@@ -95,8 +95,9 @@ class GatewayKernels:
 
     async def _look(self) -> None:
         kernels: list[Kernel] = [*await self.read_health(), *self.watched()]
-        for kernel in kernels:
-            if not await self._far.has_kernel(kernel.id) and not kernel.is_gone:
+        found = await asyncio.gather(*(self._far.has_kernel(kernel.id) for kernel in kernels))
+        for kernel, is_there in zip(kernels, found, strict=True):
+            if not (is_there or kernel.is_gone):
                 await self._end(kernel)
 
     async def _end(self, kernel: Kernel) -> None:

@@ -102,6 +102,9 @@ class Line:
         has_cell = any(request.is_cell for request in self._unanswered)
         return bool(has_cell or self._unsent or self._is_new_process or self.saw_shutdown_request)
 
+    def has_kept_back(self, msg_id: str) -> bool:
+        return any(message.msg_id == msg_id for message in self._unsent)
+
     def open(self) -> None:
         self._socket = self._socket or KeptSocket(self._reach, self._path, self)
 
@@ -182,7 +185,8 @@ class Line:
             return self._on_answer(message)
         if message.parent.get("msg_type") == "shutdown_request" and not self.saw_shutdown_request:
             self.saw_shutdown_request, self._is_continuous = True, False
-            self._begin_check()
+            # With no identity to go by, an answer of the old process would pass for the new one's.
+            self._begin_check(at_once=bool(self._identity) or self._is_new_process)
         return self._deliver(message) if is_passed else None
 
     # Ends
@@ -214,11 +218,12 @@ class Line:
 
     # Checks
 
-    def _begin_check(self) -> None:
+    def _begin_check(self, *, at_once: bool = True) -> None:
         self._end_check()
         if self._socket and self._socket.is_open:
             self._check = check = _Check(list(self._unanswered))
-            self._ask(check)
+            if at_once:
+                self._ask(check)
             self._asking = self._reach.tasks.spawn("checking a kernel", self._ask_again(check))
 
     def _end_check(self) -> None:
@@ -238,7 +243,7 @@ class Line:
             if await happens(check.has_reply, wait):
                 # A subscription to iopub takes a moment to start.
                 check.has_reply.clear()
-                await asyncio.sleep(0.2)
+                await asyncio.sleep(0.5 if self.saw_shutdown_request else 0.1)
             elif self.saw_shutdown_request:
                 pass
             elif any(r.is_cell and r.started for r in self._unanswered) and not self._pending:
@@ -263,9 +268,12 @@ class Line:
             check.has_reply.set()
         if message.channel == "shell" or message.state == "idle":
             sessions.append(str(message.header.get("session")))
-        # A kernel that has been asked to shut down may still answer.
-        if len(sessions) == 2 and not (self.saw_shutdown_request and self._identity):
+        if len(sessions) != 2:
+            return
+        if self._is_new_process or not self.saw_shutdown_request:
             self._finish(check, sessions[0] if sessions[0] == sessions[1] else None)
+        elif self._identity is None:
+            self._note_end(was_announced=False)
 
     def _finish(self, check: _Check, identity: str | None) -> None:
         self._end_check()

@@ -15,7 +15,7 @@ from ...core.gate import GateEvent
 from ...core.health import Health
 from ...core.incident import Incident, Recovery, Variables
 from ...core.language import language_of
-from ...core.ledger import CellStatus, Settlement
+from ...core.ledger import CellStatus, Proof, Settlement
 from ...core.message import timestamp
 from ...core.plan.account import Fate
 from ...core.plan.make import make_plan
@@ -167,7 +167,10 @@ class WatchedKernel:
         if self.is_gone:
             return
         self._relay.hold(recovering=True)
-        settlement = self._relay.settle(None, "abort", only_sent=False)
+        cell = self._relay.current_cell
+        never_left = cell and self._line.has_kept_back(cell.sent.msg_id)
+        proof = _never_started(cell.sent.msg_id) if cell and never_left else None
+        settlement = self._relay.settle(proof, "abort", only_sent=False)
         is_open = self._phase is Phase.RESTARTING
         if not (asked_for or is_open):
             self._file(words.VANISHED, settlement)
@@ -239,11 +242,7 @@ class WatchedKernel:
             policy = "abort" if is_asked else self._watching.services.settings.queued_cells
             return self._relay.settle(None, policy, only_sent=is_asked), set()
         msg_id = cell.message.msg_id
-
-        def proof(sent_id: str) -> tuple[CellStatus, None]:
-            return CellStatus.NEVER_STARTED if sent_id == msg_id else CellStatus.STARTED, None
-
-        settlement = self._relay.settle(proof, "run", only_sent=is_asked)
+        settlement = self._relay.settle(_never_started(msg_id), "run", only_sent=is_asked)
         if cell in settlement.not_run:
             # The relay would not hand it over, but it cannot be called back.
             settlement.not_run.remove(cell)
@@ -288,3 +287,11 @@ class WatchedKernel:
     def _on_interrupt(self, reaches_kernel: bool) -> None:
         if not reaches_kernel:
             self._relay.abort_waiting()
+
+
+def _never_started(msg_id: str) -> Proof:
+    """Of that cell alone."""
+    return lambda sent_id: (
+        CellStatus.NEVER_STARTED if sent_id == msg_id else CellStatus.STARTED,
+        None,
+    )
