@@ -144,10 +144,12 @@ def test_death_during_a_cut_is_answered_after_it(pair, kernel, client):
 
 
 @pytest.mark.parametrize("kind", ["stock"])
-def test_kernel_that_the_gateway_gives_up_on_is_one_incident(pair, server):
-    add_kernelspec(pair.far.home, "broken", ["false"])
+def test_kernel_that_the_gateway_gives_up_on_is_one_incident(pair, server, tmp_path):
+    fails = f"until test -e {tmp_path}/go; do sleep 0.02; done; exit 1"
+    add_kernelspec(pair.far.home, "broken", ["sh", "-c", fails])
     kernel = server.api.start_kernel("broken")
     cell = (client := kernel.connect(at_once=True)).submit("1")
+    (tmp_path / "go").touch()
     assert client.wait(cell).status != "ok"
     assert kernel.incident()["recovery"]["state"] == "stopped"
     assert (len(kernel.incidents()), len(client.so_far(cell).replies)) == (1, 1)
