@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from ...core.wire import to_json
 from ...settings.options import KernelRecovery
 from ..report import Report
-from . import exits, extension, folders, memory, startup, systemd
+from . import exits, extension, folders, gateway, memory, startup, systemd
 from .check import Check
 
 __all__ = ["Check", "run"]
@@ -13,6 +13,7 @@ __all__ = ["Check", "run"]
 #: In the order in which they are shown.
 AREAS: tuple[Callable[[KernelRecovery], Iterable[Check]], ...] = (
     extension.checks,
+    gateway.checks,
     exits.checks,
     memory.checks,
     systemd.checks,
