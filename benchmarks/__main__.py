@@ -16,7 +16,7 @@ BENCHMARKS = {
         *(snapshots.dill, snapshots.scale),
         *(finished_work.run_all, finished_work.long_loop, finished_work.in_place),
         *(finished_work.unchanged, finished_work.variables),
-        *(guard.guard, headless.headless, inline.inline, r.r, r.r_cells),
+        *(guard.guard, guard.guard_v2, headless.headless, inline.inline, r.r, r.r_cells),
         *(measure.continuation, cost.continuation_cost),
     )
 }
