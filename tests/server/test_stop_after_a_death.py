@@ -1,5 +1,6 @@
 """The server is told to stop a moment after a death, as under systemd's OOMPolicy=stop."""
 
+import json
 import os
 import signal
 import subprocess
@@ -19,6 +20,12 @@ LIMIT = 300 * 2**20
 
 def incidents(server):
     return server.api.call("GET", f"{RECOVERY}/incidents")["incidents"]
+
+
+def journal(server):
+    """Of a server that has gone, with no need for another."""
+    files = server.home.rglob("incidents/*.json")
+    return [json.loads(file.read_text())["incident"] for file in files]
 
 
 def limited(server, cgroup):
@@ -66,8 +73,10 @@ def test_kill_is_filed_though_the_stop_is_heard_before_the_exit(serve):
         os.kill(pid, signal.SIGKILL)
         first.process.terminate()
         eventually(lambda: list(first.home.rglob("servers/*/stopping")), "the stop to begin")
+    eventually(lambda: journal(first), "the incident")
+    (first.root / "wait").unlink()
     first.process.wait()
-    (incident,) = incidents(serve())
+    (incident,) = journal(first)
     cells = incident["cells"]
     assert (incident["cause"], incident["signal"]) == ("killed", "SIGKILL")
     assert (cells["running"]["cell_id"], cells["unsaved"][0]["cell_id"]) == ("slow", "unsaved")
@@ -79,7 +88,8 @@ def test_kill_is_filed_though_the_stop_is_heard_before_the_exit(serve):
 def test_end_that_follows_the_oom_kill_of_another_process_is_explained(serve, stack, end, cause):
     cgroup = stack.enter_context(memory_cgroup(LIMIT))
     first = serve(prefix=entering(cgroup))
-    pid = saved(first.api.start_kernel(path="a.ipynb").connect(), "x = 1")["pid"]
+    kernel = first.api.start_kernel(path="a.ipynb")
+    pid = kernel.until(lambda health: health["memory"], phase="running")["pid"]
     eventually(lambda: list(first.home.rglob("servers/*/kernel-*.json")), "its record")
     hog = [*entering(cgroup), "choom", "-n", "1000", "--", sys.executable, "-c", "b'x' * 2**30"]
     with stopped(first.process.pid):
@@ -87,6 +97,6 @@ def test_end_that_follows_the_oom_kill_of_another_process_is_explained(serve, st
         os.kill(pid, end)
         first.process.send_signal(end)
     first.process.wait()
-    (incident,) = incidents(serve())
+    (incident,) = journal(first) if end == signal.SIGTERM else incidents(serve())
     assert (incident["cause"], incident["certainty"]) == (cause, "likely")
     assert any("OOM-kill counter" in fact for fact in incident["evidence"])

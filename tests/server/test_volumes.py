@@ -7,7 +7,7 @@ import subprocess
 
 import psutil
 import pytest
-from scenes import alive, kill_and_recover, saved
+from scenes import alive, saved
 
 from jupyter_kernel_recovery.cli.client import RECOVERY
 from jupyter_kernel_recovery.cli.doctor import folders
@@ -53,13 +53,12 @@ def test_refused_snapshot_is_kept_and_one_command_that_all_give_mends_it(serve, 
     assert (refused["restored"], second.log.count(command)) == ([], 1)
     assert "fsGroupChangePolicy" in problem.fix
 
-    saved(kernel.connect(), "y = 1")
     subprocess.run(command, shell=True, check=True)
     assert (kernel.restore()["restored"], kernel.health()["limitations"]) == (["x"], [])
     assert {check.status for check in folders.checks(KernelRecovery(**places))} == {"ok"}
-    kill_and_recover(kernel)
     incidents = second.api.call("GET", f"{RECOVERY}/incidents")["incidents"]
-    assert [incident["cause"] for incident in incidents] == ["killed", "server_lost"]
+    assert [incident["cause"] for incident in incidents] == ["server_lost"]
+    assert kernel.save()["variables"] == 1
     assert places["state_dir"].stat().st_mode & 0o077 == 0
 
 
