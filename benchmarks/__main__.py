@@ -4,7 +4,18 @@ import sys
 
 from tests.support.faults import Unavailable
 
-from . import contact, deaths, finished_work, guard, headless, inline, overhead, r, snapshots
+from . import (
+    contact,
+    deaths,
+    finished_work,
+    guard,
+    headless,
+    inline,
+    overhead,
+    r,
+    server_side,
+    snapshots,
+)
 from .continuation import cost, measure
 
 BENCHMARKS = {
@@ -16,7 +27,15 @@ BENCHMARKS = {
         *(snapshots.dill, snapshots.scale),
         *(finished_work.run_all, finished_work.long_loop, finished_work.in_place),
         *(finished_work.unchanged, finished_work.variables),
-        *(guard.guard, guard.guard_v2, headless.headless, inline.inline, r.r, r.r_cells),
+        *(
+            guard.guard,
+            guard.guard_v2,
+            headless.headless,
+            server_side.server_side,
+            inline.inline,
+            r.r,
+            r.r_cells,
+        ),
         *(measure.continuation, cost.continuation_cost),
     )
 }
