@@ -199,7 +199,10 @@ class Subject:
                 not incident or "Every global is lost" in incident["notice"]
             )
         else:
-            is_named = found is not None and missing <= set(variables["later_cells"])
+            is_earlier = found not in tokens and "an earlier session" in (variables["note"] or "")
+            is_named = found is not None and (
+                is_earlier or missing <= set(variables["later_cells"])
+            )
         if missing and not is_named:
             raise Broken(f"cells {missing} are missing, and all that is said is: {variables}")
         self.was_fresh[pid] = not missing

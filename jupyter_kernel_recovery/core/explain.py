@@ -73,6 +73,11 @@ def still_on_offer(names: Sequence[str], as_of: int) -> str:
     return f"A snapshot as of cell [{as_of}] holds {listing(map(quoted, names))}, and is on offer."
 
 
+def of_an_earlier_session(unsaved: range) -> str:
+    cells = f"[{unsaved[0]}]" + f" to [{unsaved[-1]}]" * (len(unsaved) > 1)
+    return f"That is an earlier session: the last kernel had no snapshot, so its work in {cells} is lost."
+
+
 def restart_notice(incident: Incident, language: str, variables: str) -> str:
     """What the first cell on a replacement is told. `variables` is what became of those."""
     name = one_line(language, 40)

@@ -53,8 +53,8 @@ class IncidentTracker:
         #: The clients that were connected when the state was lost.
         self._witnesses: set[str] = set()
         self._finished = range(0)
-        #: Since the last cell of the kernel that ended. Only a cell leads to a snapshot.
-        self._used_widgets = False
+        #: What else the next restore lacks of the kernel that ended.
+        self._caveat: str | None = None
         self._opened_at: float | None = None
         #: What the kernel last opened with; and what a restore has brought, until it is told.
         self.variables = Variables()
@@ -134,12 +134,16 @@ class IncidentTracker:
         if words:
             self._behind_state, self.latest_id, self._coming = [], None, words
 
-    def go_back(self, finished: range, line: str | None, undone: str | None) -> None:
+    def go_back(
+        self, finished: range, line: str | None, undone: str | None, unsaved: range
+    ) -> None:
         """From `line`, to a snapshot that its cells say nothing of. `finished` are its own line's.
 
-        `undone` is that line, if the snapshot is the last that it had.
+        `undone` is that line, if the snapshot is the last that it had. `unsaved` are the cells
+        whose work was asked for in its place.
         """
-        self._finished, self._used_widgets = finished, False
+        self._finished = finished
+        self._caveat = explain.of_an_earlier_session(unsaved) if unsaved else None
         self._cells.clear(line, back_to=undone)
 
     def add_to_notice(self, words: str) -> None:
@@ -191,10 +195,10 @@ class IncidentTracker:
         if automatic and variables.as_of is not None:
             later = range(max(variables.as_of + 1, self._finished.start), self._finished.stop)
             variables = replace(variables, later_cells=tuple(later[-_MOST_LATER_CELLS:]))
-            if self._used_widgets:
-                note = " ".join(filter(None, [variables.note, explain.WIDGETS_USED]))
+            if self._caveat:
+                note = " ".join(filter(None, [variables.note, self._caveat]))
                 variables = replace(variables, note=note)
-            self._finished, self._used_widgets = range(0), False
+            self._finished, self._caveat = range(0), None
             if later and self._settings.queued_cells == "auto":
                 # They may depend on what the cells that were rolled back made.
                 self.abort_waiting(_was_handed_over)
@@ -268,7 +272,8 @@ class IncidentTracker:
         self._witnesses = self._sessions.ids
         self._finished = self._relay.progress.finished or self._finished
         if (progress := self._relay.progress).opened:
-            self._used_widgets = progress.widget_uses > progress.saved_widget_uses
+            is_unsaved = progress.widget_uses > progress.saved_widget_uses
+            self._caveat = explain.WIDGETS_USED if is_unsaved else None
 
     def _remember(self, incident: Incident) -> None:
         self._incidents[incident.id] = incident

@@ -18,6 +18,8 @@ class RestartRequest:
     restore: bool = False
     base: str | None = None
     announce: bool = False
+    #: The kernel's own variables were asked for. `base` stands in, since they have no snapshot.
+    is_stand_in: bool = False
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,9 @@ class Requests:
             words = explain.RESTARTED if running else ""
             self._incidents.restart_with_variables(words)
             if request.base:
-                self._incidents.go_back(self._planner.finished_around(request.base), line, undone)
+                unsaved = self._relay.progress.finished if request.is_stand_in else range(0)
+                around = self._planner.finished_around(request.base)
+                self._incidents.go_back(around, line, undone, unsaved)
         else:
             self._planner.start_clean(stages.generation, standing)
             self._incidents.restart_clean(line, running=running)

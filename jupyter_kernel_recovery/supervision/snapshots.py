@@ -62,7 +62,13 @@ class SnapshotCommands:
                 await self.keep_last_cell()
             # A cell that is running may hang, and has nothing to gain from a grace.
             now = self._relay.busy
-            yield RestartRequest(now=now, restore=which is not None, base=base, announce=True)
+            yield RestartRequest(
+                now=now,
+                restore=which is not None,
+                base=base,
+                announce=True,
+                is_stand_in=which == LATEST,
+            )
 
     async def _latest(self) -> str | None:
         """None if it is what a death would bring back."""
