@@ -89,15 +89,16 @@ def holdings(server: Server) -> dict[str, int]:
 
 
 with contextlib.ExitStack() as stack:
-    home, menu = stack.enter_context(scratch()), list(faults.ANYWHERE)
+    home, menu = stack.enter_context(scratch()), faults.ANYWHERE * 3
     disk = faults.Disk(home / "disk")
     if not stack.enter_context(disk.mounted()):
         print("No full disk: a file system cannot be mounted here.")
     elif not options.spare_the_disk:
+        # Less often than the rest, since it takes every kernel's snapshots away meanwhile.
         menu.append(disk.fill)
     try:
         cgroups = [stack.enter_context(memory_cgroup(300 * MiB)) for _ in range(options.kernels)]
-        menu.append(faults.run_out_of_memory)
+        menu += [faults.run_out_of_memory] * 3
     except Unavailable as why:
         cgroups = [None] * options.kernels
         print(f"No real OOM: {why}.")

@@ -45,6 +45,8 @@ class Subject:
         argv = [*prefix, sys.executable, "-c", LAUNCHER, *language.argv]
         add_kernelspec(server.home, name, argv, language=language.name)
         self._tokens = 0
+        #: Of each cell, by its token. A forced stop may bring back those of an earlier start.
+        self._counts: dict[int, int] = {}
         #: By the pid of each kernel that died: the next had the values of its last finished cell.
         self.was_fresh: dict[int, bool] = {}
         self.start()
@@ -81,6 +83,13 @@ class Subject:
     def lines(self) -> list[list]:
         return [json.loads(line) for line in (self.folder / "ran").read_text().split("\n")[:-1]]
 
+    def _counted_lines(self) -> list[list]:
+        """R does not tell a cell its own count."""
+        lines = self.lines()
+        for line in (line for line in lines if line[2] is None):
+            line[2] = self.answer(line[0]).replies[0].get("execution_count")
+        return lines
+
     def begun(self, token: int) -> None:
         eventually(
             lambda: any(line[0] == token for line in self.lines()), "a cell to begin", self.patience
@@ -116,10 +125,7 @@ class Subject:
     def check(self) -> None:
         if (self.folder / "overlap").exists():
             raise Broken("two interpreters lived at once")
-        lines = self.lines()
-        for line in (line for line in lines if line[2] is None):
-            # R does not tell a cell its own count.
-            line[2] = self.answer(line[0]).replies[0].get("execution_count")
+        lines = self._counted_lines()
         runs = Counter(line[0] for line in lines)
         for token in self.sent:
             answer = self.answer(token)
@@ -161,7 +167,8 @@ class Subject:
                 raise Broken(f"the wrong cause was given: {incident['summary']}")
 
     def _check_state(self, lines: list[list]) -> None:
-        counts = {token: count for token, _, count, _, _ in lines}
+        counts = self._counts
+        counts.update({token: count for token, _, count, _, _ in lines})
         restored = {incident["variables"]["as_of"] for incident in self.reported.values()}
         restored |= {variables["as_of"] for variables in self.kept.values()}
         for (before, old_pid, *_), (token, pid, _, found, data) in itertools.pairwise(lines):
@@ -170,7 +177,7 @@ class Subject:
                     raise Broken(f"cell {token} found the state of {found}, not of {before}")
             elif found != data:
                 raise Broken(f"cell {token} found a torn state: {found} and {data}")
-            elif found is not None and counts[found] not in restored:
+            elif found is not None and counts.get(found) not in restored:
                 raise Broken(f"the state of cell {found} came back, which no incident says")
             elif old_pid in self.kept:
                 self._check_freshness([line for line in lines if line[1] == old_pid], found)
@@ -211,6 +218,7 @@ class Subject:
         self.kernel.shutdown()
         for token in self.sent:
             self.answer(token)
+        self._counts.update({line[0]: line[2] for line in self._counted_lines()})
         if self.process:
             raise Broken("the kernel outlived its shutdown")
         for client in self.clients:

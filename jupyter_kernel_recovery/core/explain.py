@@ -75,7 +75,8 @@ def still_on_offer(names: Sequence[str], as_of: int) -> str:
 
 def of_an_earlier_session(unsaved: range) -> str:
     cells = f"[{unsaved[0]}]" + f" to [{unsaved[-1]}]" * (len(unsaved) > 1)
-    return f"That is an earlier session: the last kernel had no snapshot, so its work in {cells} is lost."
+    why = f"the last kernel had no snapshot, so its work in {cells} is lost"
+    return f"That is an earlier session: {why}."
 
 
 def restart_notice(incident: Incident, language: str, variables: str) -> str:
