@@ -74,22 +74,6 @@ def test_kernel_that_hangs_is_replaced_with_its_variables(kernel, client, folder
     assert (client.run("x").text, kernel.incidents()) == ("1", [])
 
 
-def test_earlier_session_that_stands_in_for_unsaved_cells_is_called_so(serve):
-    """An inline snapshot is not made between cells that are queued."""
-    server = serve(settings={"snapshot_method": "inline"})
-    client = (kernel := server.api.start_kernel(path="a.ipynb")).connect()
-    saved(client, "x = 1")
-    kernel.action("restart")
-    first = client.submit("x = input()")
-    hung = client.submit(f"print('begun', flush=True); {FOREVER}")
-    client.wait(first, lambda answer: answer.of("input_request"))
-    client.send("input_reply", {"value": "2"}, "stdin")
-    client.wait(hung, lambda answer: answer.stream())
-    assert "an earlier session" in restart(kernel, "latest")["note"]
-    answer = client.run("x")
-    assert (answer.text, "its work in [1] is lost" in answer.stream("stderr")) == ("1", True)
-
-
 def test_restart_that_cuts_a_cell_short_leaves_an_offer(kernel, client):
     saved(client, "x = 1")
     client.begin("x = 2\n" + FOREVER)

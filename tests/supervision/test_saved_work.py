@@ -304,6 +304,19 @@ async def test_undoing_a_restart_names_the_cells_that_could_not_be_saved(world):
 
 
 @in_world
+async def test_earlier_session_that_stands_in_for_unsaved_cells_is_called_so(world):
+    rig = await world.start()
+    await rig.saved("x = 1")
+    await rig.supervisor.restart()
+    rig.behaviour.save_error = "no room"
+    await rig.saved("x = 2", "y = 3")
+    note = (await rig.supervisor.restart_and_restore("latest")).note
+    assert rig.kernel.variables == {"x": 1}
+    assert "an earlier session" in note and "[1] to [2] is lost" in note
+    assert note in rig.notices[await first_cell(rig)]
+
+
+@in_world
 async def test_notice_stops_naming_an_offer_that_has_gone(world):
     rig = await world.start()
     await rig.saved("x = 1")
