@@ -35,3 +35,7 @@ def mode_of(api: Api) -> Json:
         if isinstance(error, HttpError) and error.status == 404:
             return {"mode": "absent", "detail": "the extension is not loaded"}
         return {"mode": "unreachable", "detail": str(error)[:200]}
+
+
+def is_behind_gateway(mode: Json) -> bool:
+    return str(mode["detail"]).startswith("kernels run behind a gateway")

@@ -75,7 +75,7 @@ class _End:
         if channel == "iopub":
             socket.set(zmq.XPUB_NODROP, 1)
         socket.bind(self.address)
-        self.backlog, self.read_at = Backlog(), now()
+        self.backlog, self.read_at = Backlog(), 0.0
         #: Taken from the backlog, and refused by the socket.
         self.next: Message | None = None
         self.is_due = self.is_abandoned = False
@@ -144,6 +144,7 @@ class Door:
 
     def _adopt(self, end: _End) -> None:
         self._ends.append(end)
+        end.read_at = now()
         self._client = self._client or self._clients.attach(uuid.uuid4().hex, self)
         self._client.has_transcripts = False
         IOLoop.current().add_handler(end.socket.fileno(), lambda *_: self._serve(end), IOLoop.READ)

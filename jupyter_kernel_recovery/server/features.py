@@ -1,7 +1,7 @@
 """What works in this installation, for `GET status` and `doctor`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import get_args
 
@@ -26,6 +26,15 @@ def lacking_on_this_host(settings: KernelRecovery) -> dict[FeatureName, str]:
         "guard": _why_no_guard(settings),
     }
     return {name: why for name, why in reasons.items() if why}
+
+
+def beside_extensions(offered: tuple[Feature, ...], enabled: Container[str]) -> tuple[Feature, ...]:
+    """What a gateway offers, less what an extension of the near server cannot use."""
+    if "jupyter_server_nbmodel" not in enabled:
+        return offered
+    why = "jupyter-server-nbmodel cannot run cells through a gateway, as on stock."
+    lacking = {each.name: each.reason for each in offered if each.reason}
+    return features({**lacking, "server_side_execution": why})
 
 
 def _why_no_restore(settings: KernelRecovery) -> str | None:

@@ -37,7 +37,7 @@ from .bodies import (
     SnapshotList,
     Status,
 )
-from .features import features, lacking_on_this_host
+from .features import beside_extensions, features, lacking_on_this_host
 from .gateway import near_routes
 from .gateway.far import Unreachable
 from .gateway.service import GatewayService
@@ -312,7 +312,10 @@ class StatusHandler(_Handler):
         warnings = tuple(services.settings.warnings)
         if self.gateway:
             offer = await self.gateway.offer()
-            return self.reply(Status(offer.mode, offer.detail, warnings, offer.features))
+            extensions = self.settings["serverapp"].extension_manager.extensions
+            enabled = {name for name, extension in extensions.items() if extension.enabled}
+            found = beside_extensions(offer.features, enabled)
+            return self.reply(Status(offer.mode, offer.detail, warnings, found))
         lacking = await services.look(lambda: lacking_on_this_host(services.settings))
         found = features({**lacking, **mode.lacking})
         return self.reply(Status(mode.mode, mode.detail, warnings, found))

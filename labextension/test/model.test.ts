@@ -175,6 +175,11 @@ const states: [string | undefined, string | undefined, Partial<Situation>][] = [
     'restart',
     { health: health({ verdict: 'unverifiable' }), incident: incident() }
   ],
+  [
+    'not-responding',
+    undefined,
+    { health: health({ verdict: 'unverifiable', pid: null }), isBehindGateway: true }
+  ],
   ['trouble', 'force-stop', { health: health({ trouble, snapshot }), incident: incident() }],
   ['trouble', 'restart', { health: health({ trouble, snapshot_detail: 'It is not Python.' }) }],
   ['trouble', 'restart', { health: health({ trouble, phase: 'starting' }) }],

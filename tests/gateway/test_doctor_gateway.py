@@ -1,5 +1,8 @@
 """`doctor` says what the configured gateway offers."""
 
+import json
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,7 +10,7 @@ from traitlets.config import Config
 
 from jupyter_kernel_recovery.cli.doctor import gateway
 from jupyter_kernel_recovery.settings.options import KernelRecovery
-from tests.support.server import free_port
+from tests.support.server import free_port, scratch_environment
 
 
 @pytest.fixture
@@ -43,3 +46,22 @@ def test_each_kind_of_gateway_is_told_apart(pairs, examine):
     found = examine(url=f"http://user:secret@127.0.0.1:{free_port()}")
     assert ("cannot be reached" in found, "secret" in found) == (True, False)
     assert examine(url="nonsense").startswith("problem: ")
+
+
+def test_near_host_is_not_judged_in_the_gateways_place(pair):
+    command = [sys.executable, "-m", "jupyter", "kernel-recovery", "doctor", "--json"]
+    printed = subprocess.check_output(command, env=scratch_environment(pair.near.home))
+    names = [check["name"] for check in json.loads(printed)["checks"]]
+    assert names == ["extension", "server", "features", "host", "state_dir"]
+
+
+def test_nbmodel_is_not_said_to_work_through_a_gateway(pair, near_server):
+    """Only its name matters."""
+    config = """import sys
+module = sys.modules["jupyter_server_nbmodel"] = type(sys)("jupyter_server_nbmodel")
+module._jupyter_server_extension_points = lambda: [{"module": "jupyter_server_nbmodel"}]
+module._load_jupyter_server_extension = id
+c.ServerApp.jpserver_extensions["jupyter_server_nbmodel"] = True
+"""
+    status = near_server(pair.far, config=config).api.call("GET", "kernel-recovery/v1/status")
+    assert [f["name"] for f in status["features"] if not f["works"]] == ["server_side_execution"]

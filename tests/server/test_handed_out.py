@@ -35,7 +35,7 @@ def inside(kernel):
 def test_it_gets_the_answer_the_notice_and_the_restore(inside, kernel, make):
     _, died, after, again = inside(f"""
         {make}
-        client.start_channels()
+        await in_thread(client.start_channels)
         answers = [await go("x = 41")]
         await manager.supervisor.until(lambda view: view.is_saved)
         answers += [await go(code) for code in ({ABORT!r}, "x + 1", "x")]

@@ -10,8 +10,10 @@ from .check import Check
 
 __all__ = ["Check", "run"]
 
+Area = Callable[[KernelRecovery], Iterable[Check]]
+
 #: In the order in which they are shown.
-AREAS: tuple[Callable[[KernelRecovery], Iterable[Check]], ...] = (
+AREAS: tuple[Area, ...] = (
     extension.checks,
     gateway.checks,
     exits.checks,
@@ -20,10 +22,18 @@ AREAS: tuple[Callable[[KernelRecovery], Iterable[Check]], ...] = (
     startup.checks,
     folders.checks,
 )
+#: Where the kernels are on another host.
+NEAR_AREAS: tuple[Area, ...] = (
+    extension.checks,
+    gateway.checks,
+    gateway.about_the_host,
+    folders.of_state,
+)
 
 
 def run(settings: KernelRecovery) -> Report:
-    checks = [check for area in AREAS for check in area(settings)]
+    areas = NEAR_AREAS if gateway.has_all_kernels(settings) else AREAS
+    checks = [check for area in areas for check in area(settings)]
     lines = []
     for check in checks:
         lines.append(f"{check.status:8} {check.name}: {check.detail}")

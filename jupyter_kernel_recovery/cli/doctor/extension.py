@@ -7,11 +7,11 @@ from jupyter_server.extension.config import ExtensionConfigManager
 
 from ...core.message import Json
 from ...settings.options import KernelRecovery
-from ..servers import mode_of, running_servers
+from ..servers import is_behind_gateway, mode_of, running_servers
 from .check import Check
 
 _ENABLE = "Run `jupyter server extension enable jupyter_kernel_recovery`, then restart the server."
-_ON_GATEWAY = "Check that the gateway runs, and has this extension in its mode `full`."
+_ON_GATEWAY = "Check the gateway's URL and token, and that it has this extension, in mode `full`."
 _FIXES = {
     "absent": "Install and enable the extension in that server's environment, then restart it.",
     "unreachable": "Check that the server runs, and that its token is in its runtime file.",
@@ -33,7 +33,7 @@ def checks(settings: KernelRecovery) -> Iterator[Check]:
         # A server may have had its settings on its command line.
         warnings.update(dict.fromkeys(mode.get("warnings", ())))
         status = {"full": "ok", "partial": "limited"}.get(mode["mode"], "problem")
-        is_far = status == "limited" and mode["detail"].startswith("kernels run behind a gateway")
+        is_far = status == "limited" and is_behind_gateway(mode)
         fix = _ON_GATEWAY if is_far else _FIXES.get(mode["mode"])
         yield Check("server", status, f"port {port}: {mode['mode']}; {mode['detail']}", fix)
         if status != "problem":

@@ -24,6 +24,10 @@ def checks(settings: KernelRecovery) -> Iterator[Check]:
     yield from _refused(Path(settings.snapshot_dir))
 
 
+def of_state(settings: KernelRecovery) -> Iterator[Check]:
+    yield _state(settings)
+
+
 def _state(settings: KernelRecovery) -> Check:
     if problem := why_unwritable(Path(settings.state_dir)):
         return Check(

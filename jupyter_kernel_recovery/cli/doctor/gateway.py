@@ -1,6 +1,7 @@
 """What the gateway offers, if the config files or JUPYTER_GATEWAY_URL name one."""
 
 import asyncio
+import contextlib
 from collections.abc import Iterator
 
 from jupyter_server.gateway.gateway_client import GatewayClient
@@ -9,6 +10,7 @@ from traitlets import TraitError
 from ...server.gateway.far import Far
 from ...server.gateway.offer import Offer, ask_for_offer, offer_within
 from ...settings.options import KernelRecovery
+from ..servers import is_behind_gateway, mode_of, running_servers
 from .check import Check
 
 _WAIT = 10.0
@@ -34,6 +36,19 @@ def checks(settings: KernelRecovery) -> Iterator[Check]:
         yield Check("gateway", "limited", detail, _ASK_THERE if offer.supervises else _INSTALL)
     else:
         yield Check("gateway", "ok", offer.detail)
+
+
+def has_all_kernels(settings: KernelRecovery) -> bool:
+    """Those of each running server; or, with none, those of the next."""
+    if servers := running_servers():
+        return all(is_behind_gateway(mode_of(api)) for api in servers.values())
+    with contextlib.suppress(TraitError):
+        return bool(GatewayClient(config=settings.config).gateway_enabled)
+    return False
+
+
+def about_the_host(settings: KernelRecovery) -> Iterator[Check]:
+    yield Check("host", "ok", f"not examined, since no kernel runs on it. {_ASK_THERE}")
 
 
 async def _ask(client: GatewayClient) -> Offer:

@@ -17,6 +17,8 @@ from .introductions import Introductions
 from .watched import WatchedKernel
 
 _ID = re.compile(r"[\w-]+")
+#: As the gateway speaks of itself. To a user, the server is the near one.
+_ITS_SERVER = re.compile(r"\bThe (whole )?server\b")
 _MOST_KERNELS = 10_000
 
 
@@ -48,7 +50,8 @@ class GatewayIncidents:
             return None
         paths = tuple(filter(None, (near_path(owner, path) for path in incident.paths)))
         is_ours = paths or incident.kernel_id in self._kernel_ids
-        return replace(incident, paths=paths) if is_ours else None
+        summary = _ITS_SERVER.sub("The gateway", incident.summary)
+        return replace(incident, paths=paths, summary=summary) if is_ours else None
 
     async def matching(self, kernel_id: str | None, path: str | None) -> list[Incident]:
         with contextlib.suppress(Unreachable):

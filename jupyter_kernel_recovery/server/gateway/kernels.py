@@ -51,7 +51,7 @@ class GatewayKernels:
 
     def health(self, kernel: Kernel) -> Health:
         if doubt := self.doubt or kernel.doubt:
-            unknown: dict[str, Any] = dict.fromkeys(("memory", "trouble", "restore"))
+            unknown: dict[str, Any] = dict.fromkeys(("pid", "memory", "trouble", "restore"))
             return replace(kernel.health(), verdict=Verdict.UNVERIFIABLE, detail=doubt, **unknown)
         return kernel.health()
 

@@ -96,12 +96,17 @@ function ofKernel(situation: Situation, trans: Trans): Banner | null {
   const { health } = situation;
   const incident = unread(situation);
   if (health?.verdict === 'unverifiable') {
+    // With no word even of its process, it is the gateway that is silent, and a restart needs that.
+    const canRestart = !situation.isBehindGateway || health.pid !== null;
+    const ways: Banner['actions'] = health.snapshot?.variables
+      ? ['force-stop', 'restart']
+      : ['restart'];
     return {
       state: 'not-responding',
       tone: 'warning',
       sentence: trans.__('The kernel is not responding. It may still be running.'),
       more: health.detail ?? undefined,
-      actions: health.snapshot?.variables ? ['force-stop', 'restart'] : ['restart'],
+      actions: canRestart ? ways : [],
       key: 'not-responding'
     };
   }

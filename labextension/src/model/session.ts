@@ -74,6 +74,7 @@ export class SessionModel {
       health,
       incident,
       contact: this.contact.says,
+      isBehindGateway: isBehindGateway(),
       strays,
       forgotten,
       restored,
@@ -187,7 +188,7 @@ export class SessionModel {
       generation: listed?.generation ?? null,
       isRunning: health?.verdict === 'live' && health.phase === 'running',
       wasShutDown: store.shutDown.has(kernelId),
-      isBehindGateway: PageConfig.getOption('kernelRecoveryGateway') === 'true'
+      isBehindGateway: isBehindGateway()
     };
     this.tell({ type: 'seen', sight });
     if (health?.verdict === 'live') {
@@ -233,4 +234,8 @@ export class SessionModel {
     this.lostServerIncident = newest && explains ? newest.id : null;
     this.changed.emit();
   }
+}
+
+function isBehindGateway(): boolean {
+  return PageConfig.getOption('kernelRecoveryGateway') === 'true';
 }

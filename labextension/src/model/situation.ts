@@ -41,6 +41,7 @@ export interface Situation {
   health: Health | null;
   incident: Incident | null;
   contact: Says;
+  isBehindGateway?: boolean;
   /** Runs that no cell of this page can show, and how many more the server had to forget. */
   strays: Stray[];
   forgotten: number;
