@@ -23,8 +23,12 @@ _CELLS = {
 }
 
 
+def _config(*, ours: bool) -> str:
+    return f"c.ServerApp.jpserver_extensions = {{'jupyter_kernel_recovery': {ours}}}{INSIDE}"
+
+
 def server_side() -> Iterator[Figure]:
-    with served(config=INSIDE) as ours, served(config=INSIDE, stock=True) as stock:
+    with served(config=_config(ours=True)) as ours, served(config=_config(ours=False)) as stock:
         kernels = [server.api.start_kernel() for server in (ours, stock)]
         for name, (code, count) in _CELLS.items():
             times: list[list[float]] = [[], []]
