@@ -25,8 +25,9 @@ from . import faults
 from .languages import PYTHON, R
 from .subject import Broken, Subject
 
-#: What the server may hold beyond its warm-up. Its journal keeps up to 500 incidents in memory.
-SLACK = {"descriptors": 0, "threads": 0, "children": 0, "MiB": 25}
+#: What a server may hold beyond its warm-up. It keeps up to 500 incidents in memory, and the readings
+#: of 2,048 cells in each language.
+SLACK = {"descriptors": 0, "threads": 0, "children": 0, "MiB": 35}
 #: Kernels are of these kinds in turn. Each snapshot method has a server, and R always forks.
 KINDS = [("fork", PYTHON), ("inline", PYTHON), ("fork", R), ("fork", PYTHON), ("inline", PYTHON)]
 #: For the server, so that the end of each thread's name can be read from outside.
