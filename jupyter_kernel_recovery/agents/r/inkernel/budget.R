@@ -14,6 +14,9 @@ ROUTINE_PRICE <- 0.25
 REFILL <- 0.02
 # After a fork, the kernel faults once on each page that it writes. That about doubles the price.
 WITH_FAULTS <- 2
+# The collector then writes to all of R's own heap, however small the session. A queue of like
+# cells pays for that too, since it would otherwise fork over and over.
+OWN_HEAP <- 0.06
 
 budget <- list2env(list(credit = ALLOWANCE, routine = ROUTINE, price = 0))
 
@@ -39,8 +42,9 @@ can_pay_for_fork <- function(in_a_queue, is_like_others) {
 
 note_fork_time <- function(seconds) budget$price <- WITH_FAULTS * seconds
 
-pay_for_fork <- function(in_a_queue) {
+pay_for_fork <- function(in_a_queue, is_like_others) {
   part <- routine_part(in_a_queue)
+  more <- if (in_a_queue && is_like_others) OWN_HEAP else 0
   budget$routine <- budget$routine - part
-  budget$credit <- max(budget$credit - (budget$price - part), -ALLOWANCE)
+  budget$credit <- max(budget$credit - (budget$price + more - part), -ALLOWANCE)
 }

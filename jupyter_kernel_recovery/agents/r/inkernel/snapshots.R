@@ -90,7 +90,7 @@ take_if_allowed <- function(cell, is_urgent) {
   in_a_queue <- is_in_a_queue(cell)
   if (is_unheld() && (is_awaited() || can_pay_for_fork(in_a_queue, snapshots$is_like_others))) {
     take_snapshot(is_urgent)
-    pay_for_fork(in_a_queue)
+    pay_for_fork(in_a_queue, snapshots$is_like_others)
   }
 }
 
